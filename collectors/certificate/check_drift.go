@@ -1,0 +1,184 @@
+package certificate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// plannedAfter is the share of its life after which replacing a CA is routine.
+const plannedAfter = 0.6
+
+// identityOf describes an item by its keys.
+func identityOf(it *item) state.Identity {
+	c := it.main()
+	id := state.Identity{
+		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(), CA: c.IsCA || it.path == nil,
+		Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
+	}
+	path := it.path
+	if path == nil {
+		path = pki.Path{c}
+	}
+	if issuer := path[min(1, len(path)-1)]; len(path) > 1 || c.SelfIssued {
+		id.IssuerKey, id.IssuerNotBefore, id.IssuerNotAfter = string(issuer.Key), issuer.NotBefore.Unix(), issuer.NotAfter.Unix()
+	}
+	if id.Root = string(path.Top().IssuerKeyName); path.Top().SelfIssued {
+		id.Root = string(cmp.Or(path.Top().KeyName, path.Top().Key))
+	}
+	if len(it.bundle) > 1 {
+		keys := make([]string, len(it.bundle))
+		for i, ca := range it.bundle {
+			keys[i] = string(ca.Key)
+		}
+		slices.Sort(keys)
+		id.Bundle = strings.Join(slices.Compact(keys), " ")
+	}
+	return id
+}
+
+// change is a replacement that is worth reporting. The zero value is none.
+type change struct {
+	reason   finding.Reason
+	cause    string
+	evidence string
+	// routine, if set, says why the change is only information.
+	routine string
+	// oldKey and newKey are those of the CA concerned.
+	oldKey, newKey string
+}
+
+func (c change) alarming() bool { return c.reason != "" && c.routine == "" }
+
+// compare judges the replacement of old by current at the time at.
+func compare(old, current state.Identity, at time.Time) change {
+	switch {
+	case old.CA && current.CA && old.Key != current.Key:
+		return change{
+			reason: finding.CertificateIssuerChanged, cause: "ca_key_changed", oldKey: old.Key, newKey: current.Key,
+			evidence: fmt.Sprintf("The CA %s was replaced by %s", describe(old.Subject, old.Key, old.NotAfter), describe(current.Subject, current.Key, current.NotAfter)),
+			routine:  routine(old, current, old.Key, old.NotBefore, old.NotAfter, at),
+		}
+	case issuerChanged(old, current):
+		// Where the issuer's dates are unknown, a change at the certificate's normal renewal is weak evidence.
+		from, until := cmp.Or(old.IssuerNotBefore, old.NotBefore), cmp.Or(old.IssuerNotAfter, old.NotAfter)
+		oldKey, newKey := cmp.Or(old.IssuerKey, old.IssuerKeyName), cmp.Or(current.IssuerKey, current.IssuerKeyName)
+		return change{
+			reason: finding.CertificateIssuerChanged, cause: "issuer_changed", oldKey: oldKey, newKey: newKey,
+			evidence: fmt.Sprintf("Its issuer changed from %s to %s", describe(old.Issuer, oldKey, old.IssuerNotAfter), describe(current.Issuer, newKey, current.IssuerNotAfter)),
+			routine:  routine(old, current, old.IssuerKey, from, until, at),
+		}
+	}
+	return change{}
+}
+
+// issuerChanged goes by key, and by name only if neither certificate tells its issuer's key.
+func issuerChanged(old, current state.Identity) bool {
+	switch {
+	case old.IssuerKey != "" && current.IssuerKey != "":
+		return old.IssuerKey != current.IssuerKey
+	case old.IssuerKeyName != "" && current.IssuerKeyName != "":
+		return old.IssuerKeyName != current.IssuerKeyName
+	}
+	return old.Issuer != current.Issuer
+}
+
+func routine(old, current state.Identity, oldKey string, from, until int64, at time.Time) string {
+	switch {
+	case oldKey != "" && strings.Contains(current.Bundle, oldKey), overlaps(old.Bundle, current):
+		return "Old and new overlap in the bundle, as in a planned rotation."
+	case old.Root != "" && old.Root == current.Root:
+		return "Both chain to the same root."
+	case float64(at.Unix()-from) >= plannedAfter*float64(until-from):
+		return "The old one was past 60% of its life."
+	}
+	return ""
+}
+
+// overlaps reports whether the old bundle already held the CA that is used now.
+func overlaps(oldBundle string, current state.Identity) bool {
+	key := current.IssuerKey
+	if current.CA {
+		key = current.Key
+	}
+	return key != "" && strings.Contains(oldBundle, key)
+}
+
+func describe(name, key string, notAfter int64) string {
+	var details []string
+	if key != "" {
+		details = append(details, "key "+key)
+	}
+	if notAfter != 0 {
+		details = append(details, "valid until "+text.Time(time.Unix(notAfter, 0)))
+	}
+	if details == nil {
+		return strconv.Quote(name)
+	}
+	return fmt.Sprintf("%q (%s)", name, strings.Join(details, ", "))
+}
+
+// advance returns the record after seeing current. A drift ends when it is undone or has lasted its time.
+func advance(record state.Record, current state.Identity, now time.Time, lasts time.Duration) state.Record {
+	next := state.Record{Current: current, Since: record.Since, Drift: record.Drift}
+	if d := next.Drift; d != nil && now.Sub(time.Unix(d.At, 0)) >= lasts {
+		next.Drift = nil
+	}
+	if current == record.Current {
+		return next
+	}
+	next.Since = now.Unix()
+	if d := next.Drift; d != nil {
+		if compare(d.Old, current, time.Unix(d.At, 0)).reason == "" {
+			next.Drift = nil
+			return next
+		}
+		// Keep the first baseline, so that a second change does not hide an alarming one.
+		if compare(d.Old, current, time.Unix(d.At, 0)).alarming() {
+			return next
+		}
+	}
+	if record.Since != 0 && compare(record.Current, current, now).reason != "" {
+		next.Drift = &state.Drift{Old: record.Current, At: now.Unix()}
+	}
+	return next
+}
+
+// checkDrift reports a record's drift. Everything that one CA's replacement changed is one finding.
+func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Finding {
+	if record.Drift == nil {
+		return nil
+	}
+	at := time.Unix(record.Drift.At, 0)
+	c := compare(record.Drift.Old, record.Current, at)
+	if c.reason == "" {
+		return nil
+	}
+	f := finding.Finding{
+		Reason: c.reason, Cause: c.cause, Severity: finding.Warning, Object: it.Object,
+		Evidence: fmt.Sprintf("%s, seen at %s. Clients that hold only the old CA refuse what the new one signs.", c.evidence, text.Time(at)),
+		Fix: "If nobody meant this, restore the old certificate and key from a backup. Otherwise give every client the new CA, kubeconfigs on nodes included. " +
+			"This finding ends at " + text.Time(at.Add(lasts)) + ".",
+	}
+	if c.routine != "" {
+		f.Severity, f.Fix = finding.Info, "Nothing, if this was planned."
+		f.Evidence = fmt.Sprintf("%s, seen at %s. %s", c.evidence, text.Time(at), c.routine)
+	}
+	if c.oldKey != "" {
+		replaced := finding.About("ca replaced", c.oldKey, c.newKey)
+		signer := finding.About("signer replaced", c.oldKey, c.newKey)
+		f.Explains, f.ExplainedBy = []finding.Topic{replaced}, []finding.Topic{signer, replaced}
+		if it.path != nil && record.Current.CA {
+			f.Explains, f.ExplainedBy = []finding.Topic{signer}, []finding.Topic{signer}
+		}
+	}
+	return []finding.Finding{f}
+}

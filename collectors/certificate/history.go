@@ -1,0 +1,98 @@
+package certificate
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+)
+
+// forgetAfter is how long the baseline of a deleted object waits for it to be recreated.
+const forgetAfter = 7 * 24 * time.Hour
+
+// history compares items with what stood in their place before.
+type history struct {
+	// store is nil if baselines live only in memory.
+	store state.Store
+	lasts time.Duration
+
+	baselines state.Baselines
+	unsaved   bool
+	// setAside reports a stored state that could not be used, for as long as a drift would have lasted.
+	setAside      error
+	setAsideUntil time.Time
+}
+
+func place(o finding.Object) string {
+	return strings.Join([]string{o.Kind, o.Namespace, o.Name, o.Item}, "/")
+}
+
+// observe returns the drift findings. Unless the items are complete, absence does not mean deletion.
+func (h *history) observe(ctx context.Context, items []*item, complete bool, now time.Time) (findings []finding.Finding, gap error) {
+	if err := h.load(ctx, now); err != nil {
+		return nil, err
+	}
+	present := make(map[string]bool, len(items))
+	for _, it := range items {
+		if it.main() == nil {
+			continue
+		}
+		key := place(it.Object)
+		present[key] = true
+		record := advance(h.baselines[key], identityOf(it), now, h.lasts)
+		h.set(key, record)
+		findings = append(findings, checkDrift(it, record, h.lasts)...)
+	}
+	for key, record := range h.baselines {
+		switch {
+		case present[key] || !complete:
+		case record.Missing == 0:
+			record.Missing = now.Unix()
+			h.set(key, record)
+		case now.Sub(time.Unix(record.Missing, 0)) > forgetAfter:
+			delete(h.baselines, key)
+			h.unsaved = true
+		}
+	}
+	if now.After(h.setAsideUntil) {
+		h.setAside = nil
+	}
+	return findings, errors.Join(h.setAside, h.save(ctx))
+}
+
+func (h *history) set(key string, record state.Record) {
+	if h.baselines[key] != record {
+		h.baselines[key], h.unsaved = record, true
+	}
+}
+
+func (h *history) load(ctx context.Context, now time.Time) error {
+	switch {
+	case h.baselines != nil:
+		return nil
+	case h.store == nil:
+		h.baselines = state.Baselines{}
+		return nil
+	}
+	var err error
+	if h.baselines, err = h.store.Load(ctx); h.baselines == nil {
+		return err
+	}
+	h.setAside, h.setAsideUntil = err, now.Add(h.lasts)
+	return nil
+}
+
+func (h *history) save(ctx context.Context) error {
+	if h.store == nil {
+		return &finding.Gap{Source: "state", Cause: finding.NotConfigured, Fix: "A CA that is replaced between two runs goes unseen. Pass --state.file to keep baselines."}
+	}
+	if !h.unsaved {
+		return nil
+	}
+	err := h.store.Save(ctx, h.baselines)
+	h.unsaved = err != nil
+	return err
+}

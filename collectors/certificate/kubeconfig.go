@@ -1,0 +1,126 @@
+package certificate
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"net"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// kubeconfig has only the fields that are read, so tokens and exec plugins never
+// leave the parser. Unlike clientcmd's, one damaged entry does not fail the rest.
+type kubeconfig struct {
+	Clusters []struct {
+		Name    string
+		Cluster kubeconfigCluster
+	}
+	Users []struct {
+		Name string
+		User struct {
+			Certificate     string `json:"client-certificate"`
+			CertificateData string `json:"client-certificate-data"`
+		}
+	}
+}
+
+type kubeconfigCluster struct {
+	Server     string
+	ServerName string `json:"tls-server-name"`
+	Insecure   bool   `json:"insecure-skip-tls-verify"`
+	Proxy      string `json:"proxy-url"`
+	CA         string `json:"certificate-authority"`
+	CAData     string `json:"certificate-authority-data"`
+}
+
+func isKubeconfig(data []byte) bool {
+	lower := bytes.ToLower(data)
+	return bytes.Contains(lower, []byte("clusters")) && regexp.MustCompile(`(?m)(^|")clusters"?[ \t]*:`).Match(lower) &&
+		regexp.MustCompile(`\b(server|contexts)"?[ \t]*:`).Match(lower)
+}
+
+func parseKubeconfig(data []byte) (config kubeconfig, err error) {
+	if err = yaml.Unmarshal(data, &config); err == nil && len(config.Clusters)+len(config.Users) > 0 {
+		return config, nil
+	}
+	// Try again without what was saved above it, such as a prompt or a warning.
+	if start := regexp.MustCompile(`(?mi)^(\{|(apiVersion|kind|clusters|contexts|users|current-context)[ \t]*:)`).FindIndex(data); start != nil && start[0] > 0 {
+		if config = (kubeconfig{}); yaml.Unmarshal(data[start[0]:], &config) == nil {
+			return config, nil
+		}
+	}
+	if err != nil { // its text may quote a token
+		err = errors.New(strings.TrimSpace("it is not a valid kubeconfig " + regexp.MustCompile(`line \d+`).FindString(err.Error())))
+	}
+	return config, err
+}
+
+func readKubeconfig(path string, data []byte) (items []*item, gap error) {
+	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: path, Item: entry} }
+	config, err := parseKubeconfig(data)
+	if err != nil {
+		return []*item{{Object: object(""), problems: []string{err.Error()}}}, nil
+	}
+	var gaps []error
+	for _, entry := range config.Clusters {
+		contents, err := readEntry(path, entry.Cluster.CAData, entry.Cluster.CA)
+		it := newBundle(object("cluster "+entry.Name), contents)
+		if gaps = append(gaps, err); err == nil && (len(contents.Certs) > 0 || len(contents.Problems) == 0) {
+			it.server, err = serverOf(path, entry.Cluster)
+			gaps = append(gaps, err)
+		}
+		items = append(items, it)
+	}
+	for _, entry := range config.Users {
+		contents, err := readEntry(path, entry.User.CertificateData, entry.User.Certificate)
+		items, gaps = append(items, newIdentity(object("user "+entry.Name), contents, nil)), append(gaps, err)
+	}
+	return items, errors.Join(gaps...)
+}
+
+// readEntry parses inline data, or else the file that the kubeconfig refers to.
+func readEntry(kubeconfigPath, inline, reference string) (pki.Contents, error) {
+	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(inline), ""))
+	if err != nil {
+		return pki.Contents{Problems: []string{"its inline data is not base64"}}, nil //nolint:nilerr // a problem of the entry
+	}
+	if len(data) == 0 && reference != "" {
+		if !filepath.IsAbs(reference) {
+			reference = filepath.Join(filepath.Dir(kubeconfigPath), reference)
+		}
+		if data, err = readFile(reference); err != nil {
+			return pki.Contents{}, fileGap(reference+", which "+kubeconfigPath+" refers to,", err)
+		}
+	}
+	contents := pki.ParsePEM(text.Decode(data))
+	if len(data) > 0 && len(contents.Certs)+len(contents.Problems) == 0 {
+		contents.Problems = []string{"it holds no certificate"}
+	}
+	return contents, nil
+}
+
+// serverOf returns nil for a cluster whose clients verify nothing.
+func serverOf(path string, cluster kubeconfigCluster) (s *server, gap error) {
+	address, err := url.Parse(cluster.Server)
+	if err == nil && address.Scheme == "https" && !cluster.Insecure {
+		s = &server{target: served.Target{
+			Address:    net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "443")),
+			ServerName: cmp.Or(cluster.ServerName, address.Hostname()), Named: true,
+		}}
+	}
+	if s != nil && cluster.Proxy != "" {
+		return nil, &finding.Gap{Source: serversSource, Cause: finding.NotProbeable, Fix: path + " reaches its server through a proxy, so its trust is not checked."}
+	}
+	return s, nil
+}

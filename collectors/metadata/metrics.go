@@ -1,0 +1,29 @@
+package metadata
+
+import "github.com/blindspotexporter/blindspot-exporter/internal/metric"
+
+const (
+	reachableMetric = "blindspot_metadata_reachable"
+	expectedMetric  = "blindspot_metadata_expected_reachable"
+	stageMetric     = "blindspot_metadata_stage_success"
+	durationMetric  = "blindspot_metadata_stage_duration_seconds"
+)
+
+func (*collector) Metrics() []metric.Family {
+	place, stage := []string{"provider", "node", "vantage"}, []string{"provider", "node", "vantage", "stage"}
+	return []metric.Family{
+		{Name: reachableMetric, Help: "Whether the metadata service gave its usual answer.", Labels: place},
+		{Name: expectedMetric, Help: "1 for --metadata.expect=reachable, 0 for blocked.", Labels: place},
+		{Name: stageMetric, Help: "Whether a stage (name, connect, token, answer) succeeded. Stages that were not reached are absent.", Labels: stage},
+		{Name: durationMetric, Help: "How long a stage took.", Labels: stage},
+	}
+}
+
+func measure(samples metric.Samples, o observation) {
+	samples.Add(reachableMetric, metric.Bool(o.attempt.last().ok()), o.provider, o.node, o.vantage)
+	samples.Add(expectedMetric, metric.Bool(!o.expectBlocked), o.provider, o.node, o.vantage)
+	for _, s := range o.attempt {
+		samples.Add(stageMetric, metric.Bool(s.ok()), o.provider, o.node, o.vantage, s.stage)
+		samples.Add(durationMetric, s.duration.Seconds(), o.provider, o.node, o.vantage, s.stage)
+	}
+}

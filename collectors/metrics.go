@@ -1,0 +1,108 @@
+package collectors
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+)
+
+const (
+	findingMetric     = "blindspot_finding"
+	affectsMetric     = "blindspot_finding_affects"
+	findingsMetric    = "blindspot_findings"
+	uncheckedMetric   = "blindspot_unchecked"
+	successMetric     = "blindspot_collector_success"
+	staleMetric       = "blindspot_collector_stale"
+	durationMetric    = "blindspot_collector_duration_seconds"
+	lastSuccessMetric = "blindspot_collector_last_success_timestamp_seconds"
+	droppedMetric     = "blindspot_series_dropped"
+
+	affectedPerFinding = 10
+)
+
+// Metrics describes the families that the runner adds to those of its collectors.
+func Metrics() []metric.Family {
+	collector := []string{"collector"}
+	return []metric.Family{
+		{Name: findingMetric, Help: "1 for each current finding.",
+			Labels: []string{"collector", "reason", "cause", "severity", "kind", "namespace", "name", "item"}},
+		{Name: affectsMetric, Help: "1 for each of the first ten other objects that a finding's cause also breaks.",
+			Labels: []string{"reason", "kind", "namespace", "name", "item", "affected_kind", "affected_namespace", "affected_name"}},
+		{Name: findingsMetric, Help: "Number of current findings. Never capped.", Labels: []string{"collector", "reason"}},
+		{Name: uncheckedMetric, Help: "1 for each source that could not be checked.", Labels: []string{"collector", "source", "cause"}},
+		{Name: successMetric, Help: "Whether the latest round examined something, with fresh data.", Labels: collector},
+		{Name: staleMetric, Help: "Whether some of the collector's results rest on data that could not be refreshed.", Labels: collector},
+		{Name: durationMetric, Help: "Duration of the latest round.", Labels: collector},
+		{Name: lastSuccessMetric, Help: "When the latest successful round ended, or 0. Collectors run in the background, not at scrape time.", Labels: collector},
+		{Name: droppedMetric, Help: "Series left out of a family by --metrics.series-limit.", Labels: []string{"family"}},
+	}
+}
+
+// samples returns the runner's own measurements of a snapshot.
+func (s *Snapshot) samples(seriesLimit int) metric.Samples {
+	samples := metric.Samples{}
+	counts := map[finding.Reason]int{}
+	for _, f := range s.Findings {
+		counts[f.Reason]++
+		samples.Add(findingMetric, 1, f.Collector, string(f.Reason), f.Cause, string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item)
+		for _, a := range f.Affects[:min(len(f.Affects), affectedPerFinding)] {
+			samples.Add(affectsMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, a.Kind, a.Namespace, a.Name)
+		}
+	}
+	dropped := samples.Limit(seriesLimit)
+	dropped[findingMetric] += 0 // so that the family exists before anything is dropped
+
+	for _, u := range s.Unchecked {
+		samples.Add(uncheckedMetric, 1, u.Collector, u.Source, u.Cause)
+	}
+	catalogue := finding.Catalogue()
+	for _, c := range s.Collectors {
+		for _, entry := range catalogue {
+			if entry.Collector == c.Name {
+				samples.Add(findingsMetric, float64(counts[entry.Reason]), c.Name, string(entry.Reason))
+			}
+		}
+		samples.Add(successMetric, metric.Bool(c.Success), c.Name)
+		samples.Add(staleMetric, metric.Bool(c.Stale), c.Name)
+		samples.Add(durationMetric, c.Duration.Seconds(), c.Name)
+		samples.Add(lastSuccessMetric, metric.Timestamp(c.LastSuccess), c.Name)
+		maps.Copy(dropped, c.Dropped)
+	}
+	for _, family := range slices.Sorted(maps.Keys(dropped)) {
+		samples.Add(droppedMetric, float64(dropped[family]), family)
+	}
+	return samples
+}
+
+// Describe sends nothing: the series follow the cluster, so the runner is an unchecked collector.
+func (*Runner) Describe(chan<- *prometheus.Desc) {}
+
+// Collect sends the latest snapshot. It does no I/O.
+func (r *Runner) Collect(out chan<- prometheus.Metric) {
+	snapshot := r.Snapshot()
+	send(out, Metrics(), snapshot.samples(r.options.SeriesLimit))
+	for i, c := range r.collectors {
+		send(out, c.Metrics(), snapshot.Collectors[i].Samples)
+	}
+}
+
+func send(out chan<- prometheus.Metric, families []metric.Family, samples metric.Samples) {
+	for _, family := range families {
+		desc := prometheus.NewDesc(family.Name, family.Help, family.Labels, nil)
+		kind := prometheus.GaugeValue
+		if family.Counter {
+			kind = prometheus.CounterValue
+		}
+		for _, sample := range samples[family.Name] {
+			m, err := prometheus.NewConstMetric(desc, kind, sample.Value, sample.Labels...)
+			if err != nil {
+				m = prometheus.NewInvalidMetric(desc, err)
+			}
+			out <- m
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package podsecurity
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// clue is a system call that failed, taken from a container's last words. Logs can
+// hold secrets, so nothing else of them is kept.
+type clue struct {
+	failure failure
+	// subject is the path or port concerned.
+	subject string
+}
+
+type failure string
+
+const denied failure = "Permission denied"
+
+// clueReader finds clues in text.
+type clueReader struct{ path *regexp.Regexp }
+
+func newClueReader() clueReader {
+	// A path starts a word, which leaves out URLs.
+	return clueReader{path: regexp.MustCompile(`(?:^|[\s'"‘“=(\[` + "`" + `])(/[\w.@+-]+(?:/[\w.@+-]+)*)`)}
+}
+
+// read returns the clues in the order they were logged, without repeats.
+func (r clueReader) read(words string) (clues []clue) {
+	const most = 20
+	for line := range strings.Lines(words) {
+		if c, ok := r.readLine(line); ok && len(clues) < most && !slices.Contains(clues, c) {
+			clues = append(clues, c)
+		}
+	}
+	return clues
+}
+
+func (r clueReader) readLine(line string) (clue, bool) {
+	at := strings.Index(asciiLower(line), "permission denied")
+	if at < 0 {
+		return clue{}, false
+	}
+	path := r.pathNear(line, at, at+len("permission denied"))
+	return clue{denied, path}, path != ""
+}
+
+// asciiLower keeps every byte in its place, which strings.ToLower does not.
+func asciiLower(s string) string {
+	lower := []byte(s)
+	for i, c := range lower {
+		if 'A' <= c && c <= 'Z' {
+			lower[i] = c + 'a' - 'A'
+		}
+	}
+	return string(lower)
+}
+
+// pathNear returns the path that the system's error text in line[start:end] is about:
+// C and Go put it just before, Python and Node just after. A path that stands
+// further off belongs to an application's own refusal, such as "GET /admin for bob".
+func (r clueReader) pathNear(line string, start, end int) string {
+	const longest = 200
+	// What may stand between the two: punctuation, an errno, nginx's "failed", Node's system call.
+	adjacent := func(between string) bool {
+		words := strings.FieldsFunc(between, func(c rune) bool { return !unicode.IsLetter(c) })
+		return !slices.ContainsFunc(words, func(word string) bool {
+			return !slices.Contains([]string{"failed", "open", "mkdir", "access", "scandir", "rb", "sysopen", "dir", "s"}, word)
+		})
+	}
+	var path string
+	if before := r.path.FindAllStringSubmatchIndex(line[:start], -1); len(before) > 0 {
+		if m := before[len(before)-1]; adjacent(line[m[3]:start]) && !isRequest(line[:m[2]]) {
+			path = line[m[2]:m[3]]
+		}
+	}
+	if m := r.path.FindStringSubmatchIndex(line[end:]); path == "" && m != nil && adjacent(line[end:end+m[2]]) {
+		path = line[end+m[2] : end+m[3]]
+	}
+	return strings.Clone(text.Shorten(path, longest))
+}
+
+// isRequest reports whether the text before a path makes it an HTTP path.
+func isRequest(before string) bool {
+	words := strings.Fields(strings.TrimRight(before, `"'`))
+	return len(words) > 0 && slices.Contains([]string{"GET", "PUT", "POST", "PATCH", "DELETE", "HEAD"}, strings.TrimLeft(words[len(words)-1], `"'`))
+}

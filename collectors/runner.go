@@ -1,0 +1,147 @@
+package collectors
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+)
+
+// Options configure a Runner.
+type Options struct {
+	Interval time.Duration
+	// Timeout ends a round that takes too long.
+	Timeout time.Duration
+	// SeriesLimit caps each metric family.
+	SeriesLimit int
+	Ignores     finding.Ignores
+	Logger      *slog.Logger
+}
+
+// Runner schedules and times collectors, contains their failures, and publishes snapshots.
+type Runner struct {
+	options    Options
+	collectors []Collector
+
+	mu       sync.Mutex // orders publishers; readers only load the snapshot
+	outcomes []outcome
+	snapshot atomic.Pointer[Snapshot]
+}
+
+// NewRunner returns a runner that has run nothing yet.
+func NewRunner(options Options, collectors ...Collector) *Runner {
+	r := &Runner{options: options, collectors: collectors}
+	for _, c := range collectors {
+		r.outcomes = append(r.outcomes, outcome{Status: Status{Name: c.Name()}})
+	}
+	r.snapshot.Store(newSnapshot(r.outcomes, options.Ignores))
+	return r
+}
+
+// Snapshot returns the latest results, which must not be modified.
+func (r *Runner) Snapshot() *Snapshot { return r.snapshot.Load() }
+
+// Run repeats every collector until the context ends.
+func (r *Runner) Run(ctx context.Context) {
+	r.each(func(i int) {
+		ticker := time.NewTicker(r.options.Interval)
+		defer ticker.Stop()
+		for ctx.Err() == nil {
+			returned := r.round(ctx, i)
+			select {
+			case <-returned: // a hung collector is not started a second time
+			case <-ctx.Done():
+			}
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+			}
+		}
+	})
+}
+
+// RunOnce runs one round of every collector.
+func (r *Runner) RunOnce(ctx context.Context) *Snapshot {
+	r.each(func(i int) { r.round(ctx, i) })
+	return r.Snapshot()
+}
+
+func (r *Runner) each(f func(i int)) {
+	var group sync.WaitGroup
+	for i := range r.collectors {
+		group.Go(func() { f(i) })
+	}
+	group.Wait()
+}
+
+// round publishes one round of collector i. The channel closes when Collect has returned.
+func (r *Runner) round(ctx context.Context, i int) <-chan struct{} {
+	started := time.Now()
+	limited, cancel := context.WithTimeout(ctx, r.options.Timeout)
+	defer cancel()
+
+	returned := make(chan struct{})
+	result := make(chan *Round, 1)
+	go func() {
+		defer close(returned)
+		result <- r.collect(limited, r.collectors[i], started)
+	}()
+
+	var round *Round
+	select {
+	case round = <-result:
+	case <-limited.Done():
+	}
+	if ctx.Err() != nil {
+		return returned
+	}
+	if limited.Err() != nil { // probes that were cut short would read as faults
+		round = failedRound(finding.TimedOut, fmt.Sprintf("The round did not end within %s. Raise --collector.timeout if the cluster is large or slow.", r.options.Timeout))
+	}
+	r.publish(i, round, started)
+	return returned
+}
+
+func (r *Runner) collect(ctx context.Context, c Collector, now time.Time) (round *Round) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.options.Logger.Error("Collector panicked", "collector", c.Name(), "panic", cause, "stack", string(debug.Stack()))
+			round = failedRound(finding.Failed, "The collector panicked. Please report it, with the stack trace from the log.")
+		}
+	}()
+	round = &Round{Now: now, Samples: metric.Samples{}}
+	c.Collect(ctx, round)
+	return round
+}
+
+func failedRound(cause, fix string) *Round {
+	return &Round{gaps: []finding.Gap{{Source: "collector", Cause: cause, Fix: fix}}}
+}
+
+func (r *Runner) publish(i int, round *Round, started time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	previous := r.outcomes[i]
+	r.outcomes[i] = previous.next(round, started, time.Now(), r.options.SeriesLimit)
+	r.snapshot.Store(newSnapshot(r.outcomes, r.options.Ignores))
+
+	// A gap is logged when it opens, not on every round.
+	for _, gap := range round.gaps {
+		known := slices.ContainsFunc(previous.gaps, func(g finding.Gap) bool { return g.Source == gap.Source && g.Cause == gap.Cause })
+		if known || r.options.Ignores.Gap(gap) {
+			continue
+		}
+		level := slog.LevelWarn
+		if gap.Chosen() {
+			level = slog.LevelInfo
+		}
+		r.options.Logger.Log(context.Background(), level, "Could not check", "collector", previous.Name, "source", gap.Source, "cause", gap.Cause, "fix", gap.Fix)
+	}
+}

@@ -1,0 +1,179 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// probe is one endpoint as seen from both vantages.
+type probe struct {
+	kube.Endpoint
+	direct served.Result
+	// viaAPIServer is nil if that vantage could not be used.
+	viaAPIServer *proxied
+	// hangs says that it finishes a handshake, and then answers no request.
+	hangs bool
+}
+
+type proxied struct {
+	// failure is the API server's account of what went wrong, or empty.
+	failure  string
+	duration time.Duration
+}
+
+func (p probe) offLimits() bool        { return errors.Is(p.direct.Err, served.ErrOffLimits) }
+func (p probe) answersDirectly() bool  { return p.direct.Err == nil }
+func (p probe) failsDirectly() bool    { return p.direct.Err != nil && !p.offLimits() }
+func (p probe) answersAPIServer() bool { return p.viaAPIServer != nil && p.viaAPIServer.failure == "" }
+func (p probe) failsAPIServer() bool   { return p.viaAPIServer != nil && p.viaAPIServer.failure != "" }
+
+func (p probe) String() string {
+	if p.Pod == "" {
+		return p.Address()
+	}
+	return "pod " + p.Pod + " (" + p.Address() + ")"
+}
+
+type probes []probe
+
+func (ps probes) where(keep func(probe) bool) probes {
+	return slices.DeleteFunc(slices.Clone(ps), func(p probe) bool { return !keep(p) })
+}
+
+func (ps probes) count(keep func(probe) bool) int { return len(ps.where(keep)) }
+
+func (ps probes) String() string {
+	names := make([]string, len(ps))
+	for i, p := range ps {
+		names[i] = p.String()
+	}
+	return text.List(names)
+}
+
+// prober probes each endpoint once a round, however many hooks share it.
+type prober struct {
+	config  Config
+	cluster *kube.Cluster
+	tls     *served.Prober
+	// hanging holds the endpoints that hung last round.
+	hanging map[kube.Endpoint]bool
+}
+
+type job struct {
+	backend  *kube.Backend
+	endpoint kube.Endpoint
+	route    *route
+}
+
+// route is what the API server's proxy is asked to reach.
+type route struct {
+	resource, name string
+	port           int32
+}
+
+func (p *prober) probe(ctx context.Context, backends map[kube.Target]*kube.Backend) (map[kube.Target]probes, error) {
+	var jobs []job
+	var gaps []error
+	router := &router{enabled: p.config.Proxy, can: p.cluster.Can, answers: map[kube.Access]bool{}}
+	for _, backend := range slices.SortedFunc(maps.Values(backends), func(a, b *kube.Backend) int { return cmp.Compare(a.String(), b.String()) }) {
+		for _, endpoint := range backend.Endpoints {
+			route, gap := router.route(ctx, backend, endpoint)
+			jobs, gaps = append(jobs, job{backend, endpoint, route}), append(gaps, gap)
+		}
+	}
+	type outcome struct {
+		probe probe
+		gap   error
+	}
+	results, hanging := map[kube.Target]probes{}, map[kube.Endpoint]bool{}
+	for i, o := range parallel.Map(p.config.Concurrency, jobs, func(j job) (o outcome) {
+		o.probe, o.gap = p.probeEndpoint(ctx, j)
+		return o
+	}) {
+		target := jobs[i].backend.Target
+		results[target], gaps = append(results[target], o.probe), append(gaps, o.gap)
+		hanging[o.probe.Endpoint] = o.probe.hangs
+	}
+	p.hanging = hanging
+	return results, errors.Join(gaps...)
+}
+
+func (p *prober) probeEndpoint(ctx context.Context, j job) (result probe, gap error) {
+	result.Endpoint = j.endpoint
+	target := served.Target{Address: j.endpoint.Address(), ServerName: j.backend.ServerName}
+	// The API server waits for a hung backend even after we have left, so do not send it there again.
+	result.hangs = p.hanging[j.endpoint] && p.hangs(ctx, target)
+	parallel.Do(
+		func() { result.direct = p.tls.Handshake(ctx, target) },
+		func() {
+			if j.route != nil && !result.hangs {
+				result.viaAPIServer, gap = p.throughAPIServer(ctx, j)
+			}
+		},
+	)
+	// Only the probe through the API server sends a request, so a hung server would pass for a firewall.
+	if result.answersDirectly() && result.failsAPIServer() && served.Cause(result.viaAPIServer.failure) == served.Timeout && p.hangs(ctx, target) {
+		result.hangs, result.viaAPIServer = true, nil
+	}
+	return result, gap
+}
+
+func (p *prober) throughAPIServer(ctx context.Context, j job) (result *proxied, gap error) {
+	const attempts = 2
+	for range attempts {
+		started := time.Now()
+		err := p.cluster.Proxy(ctx, j.route.resource, j.backend.Namespace, j.route.name, j.route.port, p.tls.Timeout())
+		result = &proxied{duration: time.Since(started)}
+		failure, failed := errors.AsType[*kube.ProxyError](err)
+		if !failed && err != nil {
+			return nil, err
+		} else if !failed {
+			break
+		}
+		result.failure = failure.Message
+	}
+	return result, nil
+}
+
+// hangs reports whether the server finishes a handshake and leaves a request unanswered.
+func (p *prober) hangs(ctx context.Context, target served.Target) bool {
+	ctx, cancel := context.WithTimeout(ctx, p.tls.Timeout())
+	defer cancel()
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+target.Address+kube.ProbePath, http.NoBody)
+	if err != nil {
+		return false
+	}
+	response, err := transport(target, &tls.Config{InsecureSkipVerify: true}).RoundTrip(request) //nolint:gosec // nothing is sent or believed
+	if err == nil {
+		_ = response.Body.Close()
+	}
+	return sent.Load() && err != nil && ctx.Err() != nil
+}
+
+// transport reaches one endpoint, by HTTP/1.1 like the API server, through no proxy.
+func transport(target served.Target, config *tls.Config) *http.Transport {
+	const longestHeader = 64 << 10
+	config.ServerName = target.ServerName
+	return &http.Transport{
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return served.Dialer(false).DialContext(ctx, network, target.Address)
+		},
+		TLSClientConfig: config, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: longestHeader,
+	}
+}

@@ -1,0 +1,52 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// router picks the proxy that the exporter has a right to. It asks first, so
+// that a missing right does not fill the audit log with refusals.
+type router struct {
+	enabled bool
+	can     func(context.Context, kube.Access) (bool, error)
+	answers map[kube.Access]bool
+}
+
+// route prefers the pod proxy, which reaches each endpoint, to the service proxy, which picks one.
+func (r *router) route(ctx context.Context, backend *kube.Backend, endpoint kube.Endpoint) (*route, error) {
+	const source = "pods/proxy"
+	if endpoint.Pod == "" {
+		return nil, nil //nolint:nilnil // the proxy reaches only pods; blindSpot says so
+	}
+	if !r.enabled {
+		return nil, &finding.Gap{Source: source, Cause: finding.Disabled, Fix: "The path from the API server to webhooks is not probed. Pass --webhook.proxy, and grant get on pods/proxy."}
+	}
+	pod, service := &route{"pods", endpoint.Pod, endpoint.Port}, &route{"services", backend.Service, backend.Port}
+	for _, option := range []struct {
+		route           *route
+		namespace, name string
+	}{
+		{pod, "", ""},
+		{pod, backend.Namespace, ""},
+		{service, "", ""},
+		{service, backend.Namespace, fmt.Sprintf("https:%s:%d", backend.Service, backend.Port)},
+	} {
+		right := kube.Access{Verb: "get", Resource: option.route.resource, Subresource: "proxy", Namespace: option.namespace, Name: option.name}
+		if _, asked := r.answers[right]; !asked {
+			allowed, err := r.can(ctx, right)
+			if err != nil {
+				return nil, err
+			}
+			r.answers[right] = allowed
+		}
+		if r.answers[right] {
+			return option.route, nil
+		}
+	}
+	return nil, &finding.Gap{Source: source, Cause: finding.Forbidden, Fix: fmt.Sprintf(
+		"Grant the exporter's user the right to get pods/proxy or services/proxy in namespace %s, to see its webhooks as the API server does.", backend.Namespace)}
+}

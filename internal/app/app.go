@@ -1,0 +1,95 @@
+// Package app is the command line: flags, and the wiring of sources to collectors.
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+
+	"github.com/prometheus/common/version"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/logging"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+const program = "blindspot-exporter"
+
+// Exit codes.
+const (
+	exitClean    = 0
+	exitFindings = 1
+	exitTrouble  = 2
+)
+
+// Streams are the process's standard streams.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Run runs the command line, whose first word is the program, and returns its exit code.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" { // built by go install, without a stamp
+		version.Version = strings.Trim(info.Main.Version, "v()")
+	}
+	fail := func(err error) int {
+		fmt.Fprintf(streams.Err, "%s: %s\n", program, text.Line(err.Error()))
+		return exitTrouble
+	}
+	commandLine, c := newCommandLine(program)
+	commandLine.Version(version.Print(program)).UsageWriter(streams.Out)
+	command, err := commandLine.Parse(joinDash(args[1:]))
+	if err != nil {
+		return fail(fmt.Errorf("%w; see --help", err))
+	}
+	c.check = command == "check"
+
+	logger := c.logger(streams.Err)
+	logging.CaptureLibraries(logger)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	enabled, err := c.collectors(c.sources(ctx, streams.In, logger))
+	if err != nil {
+		return fail(err)
+	}
+	c.runner.Logger = logger
+	runner := collectors.NewRunner(c.runner, enabled...)
+
+	code := exitClean
+	if c.check {
+		code, err = check(ctx, runner, c.output, streams)
+	} else {
+		err = serve(ctx, runner, c, logger)
+	}
+	if err != nil {
+		return fail(err)
+	}
+	return code
+}
+
+// joinDash rewrites "--flag -" as "--flag=-", since kingpin takes a lone dash for a flag.
+func joinDash(args []string) (joined []string) {
+	for _, arg := range args {
+		if last := len(joined) - 1; arg == "-" && last >= 0 && strings.HasPrefix(joined[last], "--") && !strings.Contains(joined[last], "=") {
+			joined[last] += "=-"
+		} else {
+			joined = append(joined, arg)
+		}
+	}
+	return joined
+}
+
+func (c *config) logger(w io.Writer) *slog.Logger {
+	fallback := "info"
+	if c.check { // the report says it all
+		fallback = "error"
+	}
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(cmp.Or(c.logLevel, fallback))) // the flag is an enum
+	return logging.New(w, c.logFormat, level)
+}

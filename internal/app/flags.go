@@ -1,0 +1,112 @@
+package app
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/certificate"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/metadata"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/podsecurity"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/rbac"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/webhook"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// config is the command line.
+type config struct {
+	check               bool
+	output              string
+	logLevel, logFormat string
+	web                 *toolkit.FlagConfig
+	metricsPath         string
+	probeTimeout        time.Duration
+	stateFile           string
+
+	disableDefaults bool
+	enabled         map[string]*choice
+
+	runner  collectors.Options
+	cluster kube.Options
+	audit   audit.Options
+
+	webhook     webhook.Config
+	certificate certificate.Config
+	rbac        rbac.Config
+	metadata    metadata.Config
+	podsecurity podsecurity.Config
+	readLogs    choice
+}
+
+func newCommandLine(name string) (*kingpin.Application, *config) {
+	c := &config{enabled: map[string]*choice{}}
+	app := kingpin.New(name, "Finds the Kubernetes failures that leave everything green, names the cause and gives the fix.")
+	app.HelpFlag.Short('h')
+	app.Command("serve", "Check continuously, and serve metrics and a status page.").Default()
+	app.Command("check", "Check once and print a report. Exits 0 if nothing is above info, 1 on findings, and 2 on bad usage or if a collector could check nothing.").
+		Flag("output", "Format of the report: text or json.").Short('o').Default("text").EnumVar(&c.output, "text", "json")
+
+	c.generalFlags(app)
+	c.webhookFlags(app)
+	c.certificateFlags(app)
+	c.rbacFlags(app)
+	c.metadataFlags(app)
+	c.podSecurityFlags(app)
+	c.web = kingpinflag.AddFlags(app, ":10073")
+	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&c.metricsPath)
+	app.Flag("log.level", "Least level to log: debug, info, warn or error. The default is info for serve and error for check.").EnumVar(&c.logLevel, "debug", "info", "warn", "error")
+	app.Flag("log.format", "Format of the log: logfmt or json.").Default("logfmt").EnumVar(&c.logFormat, "logfmt", "json")
+	return app, c
+}
+
+func (c *config) generalFlags(app *kingpin.Application) {
+	app.Flag("kubeconfig", "Kubeconfig of the cluster. The default is KUBECONFIG, ~/.kube/config, or the pod's service account.").PlaceHolder("FILE").StringVar(&c.cluster.Kubeconfig)
+	app.Flag("context", "Context of the kubeconfig.").StringVar(&c.cluster.Context)
+	app.Flag("cluster", "Read the cluster. Switch it off where only files or metadata are checked.").Default("true").BoolVar(&c.cluster.Enabled)
+	for _, d := range definitions() {
+		c.enabled[d.name] = &choice{}
+		app.Flag("collector."+d.name, fmt.Sprintf("Enable the %s collector (default: %t).", d.name, d.byDefault)).SetValue(c.enabled[d.name])
+	}
+	app.Flag("collector.disable-defaults", "Enable only the collectors that are named.").BoolVar(&c.disableDefaults)
+	app.Flag("collector.timeout", "Longest round of a collector.").Default("2m").SetValue((*duration)(&c.runner.Timeout))
+	app.Flag("interval", "Time between rounds.").Default("30s").SetValue((*duration)(&c.runner.Interval))
+	app.Flag("probe.timeout", "Longest wait for a webhook or TLS server to answer a probe. A failure is tried twice.").Default("4s").SetValue((*duration)(&c.probeTimeout))
+	app.Flag("ignore", "Hide findings, or an unchecked source. Globs; repeatable.").PlaceHolder("REASON[:KIND/NAMESPACE/NAME]").SetValue(&c.runner.Ignores)
+	app.Flag("metrics.series-limit", "Most series in a metric family. The worst are kept, and the rest counted.").Default("50000").SetValue((*count)(&c.runner.SeriesLimit))
+}
+
+func (c *config) webhookFlags(app *kingpin.Application) {
+	app.Flag("webhook.proxy", "Probe webhooks through the API server's proxy.").Default("true").BoolVar(&c.webhook.Proxy)
+	app.Flag("webhook.concurrency", "Most endpoints probed at once.").Default("32").SetValue((*count)(&c.webhook.Concurrency))
+}
+
+func (c *config) certificateFlags(app *kingpin.Application) {
+	app.Flag("certificate.path", "File, folder or glob of certificates and kubeconfigs. Repeatable.").PlaceHolder("PATH").StringsVar(&c.certificate.Paths)
+	app.Flag("certificate.drift-duration", "How long a replaced CA or a shortened life is reported.").Default("1d").SetValue((*duration)(&c.certificate.DriftDuration))
+	app.Flag("state.file", "File that keeps drift baselines across restarts.").PlaceHolder("FILE").StringVar(&c.stateFile)
+}
+
+func (c *config) rbacFlags(app *kingpin.Application) {
+	app.Flag("audit.file", "Audit log: a file, a glob, or - for standard input. serve follows it; check reads it whole. Repeatable.").PlaceHolder("PATH").StringsVar(&c.audit.Files)
+	app.Flag("rbac.loop-duration", "How long refusals must go on to be a loop, not a burst.").Default("1m").SetValue((*duration)(&c.rbac.LoopDuration))
+	app.Flag("rbac.max-requests", "Most distinct refused requests to track.").Default("4000").SetValue((*count)(&c.rbac.MaxRequests))
+}
+
+func (c *config) metadataFlags(app *kingpin.Application) {
+	app.Flag("metadata.provider", "Cloud whose metadata service is probed.").PlaceHolder("NAME").StringVar(&c.metadata.Provider)
+	app.Flag("metadata.endpoint", "URL of the metadata service. If set, no other address or name is contacted.").PlaceHolder("URL").StringVar(&c.metadata.Endpoint)
+	app.Flag("metadata.expect", "What is healthy: reachable or blocked.").Default("reachable").EnumVar(&c.metadata.Expect, "reachable", "blocked")
+	app.Flag("metadata.vantage", "Network that this instance runs in: pod or host.").Default("pod").EnumVar(&c.metadata.Vantage, "pod", "host")
+	app.Flag("metadata.timeout", "Longest stage of a probe.").Default("2s").SetValue((*duration)(&c.metadata.Timeout))
+	app.Flag("metadata.startup-grace", "How long after the start an unexpected result is tried again.").Default("10s").DurationVar(&c.metadata.StartupGrace)
+	app.Flag("node.name", "Node that this instance runs on. The default is the host name.").PlaceHolder("NAME").StringVar(&c.metadata.Node)
+}
+
+func (c *config) podSecurityFlags(app *kingpin.Application) {
+	app.Flag("podsecurity.logs", "Read the previous log of confined containers that crash-loop (default: on in check, off in serve).").SetValue(&c.readLogs)
+}

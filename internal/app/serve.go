@@ -1,0 +1,47 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/common/version"
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/web"
+)
+
+const shutdownGrace = 5 * time.Second
+
+func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *slog.Logger) error {
+	handler, err := web.NewHandler(runner, c.metricsPath, logger)
+	if err != nil {
+		return err
+	}
+	logger.Info("Starting "+program, "version", version.Info(), "build_context", version.BuildContext())
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- toolkit.ListenAndServe(server, c.web, logger) }()
+
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { runner.Run(ctx) })
+
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	logger.Info("Shutting down")
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		return server.Close()
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/common/model"
+)
+
+// choice is a boolean flag whose default depends on other flags.
+type choice struct{ given, value bool }
+
+func (c *choice) or(fallback bool) bool { return c.given && c.value || !c.given && fallback }
+func (c *choice) String() string        { return strconv.FormatBool(c.value) }
+func (*choice) IsBoolFlag() bool        { return true }
+
+func (c *choice) Set(s string) (err error) {
+	c.given = true
+	c.value, err = strconv.ParseBool(s)
+	return err
+}
+
+// duration is a positive duration, in Go's notation or in Prometheus's, which has days.
+type duration time.Duration
+
+func (d *duration) String() string { return model.Duration(*d).String() }
+
+func (d *duration) Set(s string) error {
+	parsed, err := time.ParseDuration(s)
+	if long, longErr := model.ParseDuration(s); longErr == nil {
+		parsed, err = time.Duration(long), nil
+	}
+	if err != nil || parsed < time.Millisecond {
+		return fmt.Errorf("%q is not a positive duration such as 30s, 5m or 7d", s)
+	}
+	*d = duration(parsed)
+	return nil
+}
+
+// count is a positive number.
+type count int
+
+func (c *count) String() string { return strconv.Itoa(int(*c)) }
+
+func (c *count) Set(s string) error {
+	n, err := strconv.Atoi(s)
+	if err != nil || n <= 0 {
+		return errors.New(strconv.Quote(s) + " is not a positive number")
+	}
+	*c = count(n)
+	return nil
+}

@@ -1,0 +1,90 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/common/version"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/certificate"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/metadata"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/podsecurity"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/rbac"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/webhook"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+)
+
+// sources are shared by the collectors. None does anything until it is read.
+type sources struct {
+	cluster *kube.Cluster
+	audit   *audit.Stream
+	tls     *served.Prober
+	state   state.Store
+}
+
+type definition struct {
+	name      string
+	byDefault bool
+	build     func(*config, sources) (collectors.Collector, error)
+}
+
+// definitions lists every collector.
+func definitions() []definition {
+	return []definition{
+		{"webhook", true, func(c *config, s sources) (collectors.Collector, error) {
+			return webhook.New(c.webhook, s.cluster, s.tls), nil
+		}},
+		{"certificate", true, func(c *config, s sources) (collectors.Collector, error) {
+			return certificate.New(c.certificate, s.cluster, s.tls, s.state), nil
+		}},
+		{"rbac", true, func(c *config, s sources) (collectors.Collector, error) {
+			c.rbac.WholeLog = c.check
+			return rbac.New(c.rbac, s.cluster, s.audit), nil
+		}},
+		{"metadata", false, func(c *config, _ sources) (collectors.Collector, error) {
+			return metadata.New(c.metadata)
+		}},
+		{"podsecurity", true, func(c *config, s sources) (collectors.Collector, error) {
+			c.podsecurity.ReadLogs = c.readLogs.or(c.check)
+			return podsecurity.New(c.podsecurity, s.cluster), nil
+		}},
+	}
+}
+
+func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logger) sources {
+	interval := c.runner.Interval
+	c.cluster.Interval, c.cluster.Logger, c.cluster.UserAgent = interval, logger, program+"/"+version.Version
+	c.audit.Interval, c.audit.Stdin, c.audit.Follow = interval, stdin, !c.check
+	s := sources{cluster: kube.New(ctx, c.cluster), audit: audit.New(ctx, c.audit), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
+	if c.stateFile != "" {
+		s.state = state.File{Path: c.stateFile}
+	}
+	return s
+}
+
+func (c *config) collectors(s sources) (enabled []collectors.Collector, err error) {
+	for _, d := range definitions() {
+		if !c.enabled[d.name].or(d.byDefault && !c.disableDefaults) {
+			continue
+		}
+		collector, err := d.build(c, s)
+		if err != nil {
+			return nil, err
+		}
+		enabled = append(enabled, collector)
+	}
+	if len(enabled) == 0 {
+		return nil, errors.New("no collector is enabled; add --collector.NAME")
+	}
+	if c.metadata.Provider+c.metadata.Endpoint != "" && !c.enabled["metadata"].given {
+		return nil, errors.New("the --metadata flags take effect only with --collector.metadata")
+	}
+	return enabled, nil
+}

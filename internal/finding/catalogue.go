@@ -1,0 +1,118 @@
+package finding
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Reason is the kind of a finding. Its alert is AlertPrefix + Reason.
+type Reason string
+
+// AlertPrefix starts the name of every alert.
+const AlertPrefix = "Blindspot"
+
+// Reasons. Each has an entry in Catalogue.
+const (
+	WebhookServiceMissing       Reason = "WebhookServiceMissing"
+	WebhookNoEndpoints          Reason = "WebhookNoEndpoints"
+	WebhookUnreachable          Reason = "WebhookUnreachable"
+	WebhookBlockedFromAPIServer Reason = "WebhookBlockedFromAPIServer"
+	NamespaceStuckTerminating   Reason = "NamespaceStuckTerminating"
+
+	CertificateIssuerChanged Reason = "CertificateIssuerChanged"
+	CertificateUntrusted     Reason = "CertificateUntrusted"
+	CertificateUnreadable    Reason = "CertificateUnreadable"
+
+	RBACDenied        Reason = "RBACDenied"
+	RBACDenialLoop    Reason = "RBACDenialLoop"
+	RBACBindingBroken Reason = "RBACBindingBroken"
+
+	MetadataUnreachable Reason = "MetadataUnreachable"
+	MetadataBadResponse Reason = "MetadataBadResponse"
+
+	PodSecurityCrashLoop Reason = "PodSecurityCrashLoop"
+)
+
+// Entry describes a reason. Alert rules and the reference are generated from it.
+type Entry struct {
+	Reason    Reason
+	Collector string
+	Summary   string
+	Causes    []string
+	// For is how long a finding lasts before its alert fires.
+	For time.Duration
+	// InfoOnly reasons have no alert.
+	InfoOnly bool
+}
+
+// Catalogue lists every reason.
+func Catalogue() []Entry {
+	const soon, later = 5 * time.Minute, 15 * time.Minute
+	return slices.Concat(
+		of("webhook", []Entry{
+			{Reason: WebhookServiceMissing, For: soon, Summary: "A webhook points to a Service or port that does not exist.",
+				Causes: []string{"service_missing", "port_missing"}},
+			{Reason: WebhookNoEndpoints, For: soon, Summary: "A webhook's Service has no ready endpoint.",
+				Causes: []string{"no_endpoints"}},
+			{Reason: WebhookUnreachable, For: soon, Summary: "Some or all endpoints of a webhook answer nobody.",
+				Causes: []string{"timeout", "refused", "no_route", "reset", "not_tls", "dns", "some_endpoints_failing"}},
+			{Reason: WebhookBlockedFromAPIServer, For: soon, Summary: "The API server cannot reach a webhook that pods can reach.",
+				Causes: []string{"timeout", "refused", "no_route", "reset"}},
+			{Reason: NamespaceStuckTerminating, For: later, Summary: "A namespace cannot finish deleting.",
+				Causes: []string{"content_failure", "discovery_failure", "group_version_parsing_failure"}},
+		}),
+		of("certificate", []Entry{
+			{Reason: CertificateIssuerChanged, For: time.Minute, Summary: "A CA's key or a certificate's issuer was replaced.",
+				Causes: []string{"ca_key_changed", "issuer_changed"}},
+			{Reason: CertificateUntrusted, For: soon, Summary: "A certificate is not signed by the CA that its client trusts.",
+				Causes: []string{"stale_ca", "unknown_issuer"}},
+			{Reason: CertificateUnreadable, For: later, Summary: "A certificate, bundle or key store cannot be parsed.",
+				Causes: []string{"malformed", "bundle_partly_unreadable"}},
+		}),
+		of("rbac", []Entry{
+			{Reason: RBACDenied, InfoOnly: true, Summary: "A subject was refused, and is not looping.", Causes: denialCauses()},
+			{Reason: RBACDenialLoop, For: soon, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
+			{Reason: RBACBindingBroken, For: later, Summary: "A binding refers to a role that does not exist.",
+				Causes: []string{"role_missing"}},
+		}),
+		of("metadata", []Entry{
+			{Reason: MetadataUnreachable, For: 2 * soon, Summary: "The cloud's metadata service does not answer.",
+				Causes: []string{"dns", "refused", "dropped", "no_route", "no_answer"}},
+			{Reason: MetadataBadResponse, For: 2 * soon, Summary: "The metadata service answers, but not usefully.",
+				Causes: []string{"bad_status"}},
+		}),
+		of("podsecurity", []Entry{
+			{Reason: PodSecurityCrashLoop, For: soon, Summary: "A workload crash-loops because of its confinement.",
+				Causes: []string{"needs_root"}},
+		}),
+	)
+}
+
+func denialCauses() []string {
+	return []string{"rule_missing", "now_allowed"}
+}
+
+func of(collector string, entries []Entry) []Entry {
+	for i := range entries {
+		entries[i].Collector = collector
+	}
+	return entries
+}
+
+// Validate reports how a finding departs from the catalogue.
+func Validate(f Finding) error {
+	catalogue := Catalogue()
+	i := slices.IndexFunc(catalogue, func(e Entry) bool { return e.Reason == f.Reason })
+	switch {
+	case i < 0:
+		return fmt.Errorf("reason %q is not in the catalogue", f.Reason)
+	case !slices.Contains(catalogue[i].Causes, f.Cause):
+		return fmt.Errorf("%s has no cause %q", f.Reason, f.Cause)
+	case catalogue[i].InfoOnly && f.Severity != Info:
+		return fmt.Errorf("%s is only ever info, not %s", f.Reason, f.Severity)
+	case f.Severity == "" || f.Kind == "" || f.Name == "" || f.Evidence == "" || f.Fix == "":
+		return fmt.Errorf("%s on %s lacks its severity, object, evidence or fix", f.Reason, f.Object)
+	}
+	return nil
+}

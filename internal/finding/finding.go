@@ -1,0 +1,97 @@
+// Package finding defines what the exporter says: findings, gaps in what it
+// could check, and the catalogue of reasons.
+package finding
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Severity says how soon a person should look.
+type Severity string
+
+// Severities, worst first.
+const (
+	Critical Severity = "critical" // present breakage or imminent expiry
+	Warning  Severity = "warning"  // a latent risk
+	Info     Severity = "info"     // weak evidence; never alerts
+)
+
+// Compare orders severities worst first.
+func (s Severity) Compare(other Severity) int {
+	order := []Severity{Critical, Warning, Info}
+	return cmp.Compare(slices.Index(order, s), slices.Index(order, other))
+}
+
+// Object is what a finding is about. Item is a part of it: a hook, a key, a container.
+type Object struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Item      string `json:"item"`
+}
+
+// String returns "Kind namespace/name (item)", without the parts that are empty.
+func (o Object) String() string {
+	s := o.Name
+	if o.Namespace != "" {
+		s = o.Namespace + "/" + s
+	}
+	if o.Item != "" {
+		s += " (" + o.Item + ")"
+	}
+	return o.Kind + " " + s
+}
+
+// Compare orders objects by kind, namespace, name and item.
+func (o Object) Compare(other Object) int {
+	return cmp.Or(strings.Compare(o.Kind, other.Kind), strings.Compare(o.Namespace, other.Namespace),
+		strings.Compare(o.Name, other.Name), strings.Compare(o.Item, other.Item))
+}
+
+// Finding is one cause of failure, with its evidence and its fix.
+type Finding struct {
+	Collector string   `json:"collector"`
+	Reason    Reason   `json:"reason"`
+	Cause     string   `json:"cause"`
+	Severity  Severity `json:"severity"`
+	Object
+	Evidence string `json:"evidence"`
+	Fix      string `json:"fix"`
+	// Count is the number of requests behind the finding, where they were counted.
+	Count int `json:"count,omitempty"`
+	// Stale marks a finding kept from an earlier round that could not be repeated.
+	Stale bool `json:"stale,omitempty"`
+	// Affects lists the objects whose findings Fold merged into this one.
+	Affects []Object `json:"affects,omitempty"`
+
+	// Explains and ExplainedBy hold the topics by which Fold joins a symptom to its cause.
+	Explains    []Topic `json:"-"`
+	ExplainedBy []Topic `json:"-"`
+}
+
+// Sort orders findings worst first, and the same way every time.
+func Sort(findings []Finding) {
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason),
+			a.Compare(b.Object), cmp.Compare(a.Cause, b.Cause))
+	})
+}
+
+// Summary is the JSON of `check` and of the API.
+type Summary struct {
+	Findings  []Finding   `json:"findings"`
+	Unchecked []Unchecked `json:"unchecked"`
+}
+
+// Count returns the number of findings of a severity.
+func (s Summary) Count(severity Severity) int {
+	n := 0
+	for _, f := range s.Findings {
+		if f.Severity == severity {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,89 @@
+package finding
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Topic names something broken that findings of any collector can refer to.
+type Topic string
+
+// About builds a topic from its parts, such as About("webhook", name).
+func About(parts ...string) Topic { return Topic(strings.Join(parts, "\x00")) }
+
+// Fold merges every symptom into the finding that explains it, and returns what
+// is left, worst first. A cause takes the severity of its worst symptom.
+// Findings that explain each other share one cause, and the first stands for all.
+func Fold(findings []Finding) []Finding {
+	findings = slices.Clone(findings)
+	Sort(findings)
+
+	explainer := map[Topic]int{}
+	for i, f := range slices.Backward(findings) {
+		for _, topic := range f.Explains {
+			explainer[topic] = i
+		}
+	}
+	causeOf := map[int]int{}
+	root := func(i int) int {
+		for {
+			cause, folded := causeOf[i]
+			if !folded {
+				return i
+			}
+			i = cause
+		}
+	}
+	for i, f := range slices.Backward(findings) {
+		for _, topic := range f.ExplainedBy {
+			if cause, ok := explainer[topic]; ok && root(cause) != i {
+				causeOf[i] = root(cause)
+				break
+			}
+		}
+	}
+
+	symptoms := map[int][]Finding{}
+	for i, f := range findings {
+		if cause := root(i); cause != i {
+			symptoms[cause] = append(symptoms[cause], f)
+		}
+	}
+	folded := make([]Finding, 0, len(findings)-len(causeOf))
+	for i, f := range findings {
+		if root(i) == i {
+			folded = append(folded, absorb(f, symptoms[i]))
+		}
+	}
+	Sort(folded)
+	return folded
+}
+
+func absorb(cause Finding, symptoms []Finding) Finding {
+	var reasons []Reason
+	names := map[Reason][]string{}
+	cause.Affects = nil
+	for _, s := range symptoms {
+		if s.Severity.Compare(cause.Severity) < 0 {
+			cause.Severity = s.Severity
+		}
+		if s.Object == cause.Object {
+			continue
+		}
+		if names[s.Reason] == nil {
+			reasons = append(reasons, s.Reason)
+		}
+		names[s.Reason] = append(names[s.Reason], s.String())
+		cause.Affects = append(cause.Affects, s.Object)
+	}
+	for _, reason := range reasons {
+		lead := " It also causes " + string(reason) + " on "
+		if reason == cause.Reason {
+			lead = " The same holds for "
+		}
+		cause.Evidence += lead + text.List(names[reason]) + "."
+	}
+	return cause
+}

@@ -1,0 +1,44 @@
+package finding
+
+import "slices"
+
+// Gap is something that could not be checked: neither healthy nor a fault.
+// Sources return it as their error.
+type Gap struct {
+	Source string `json:"source"`
+	Cause  string `json:"cause"`
+	// Fix says what happened and which permission or setting closes the gap.
+	Fix string `json:"fix"`
+	// Stale says that the source goes on giving what it last knew.
+	Stale bool `json:"-"`
+}
+
+// Causes of gaps.
+const (
+	NotConfigured = "not_configured"
+	Disabled      = "disabled"
+	NotProbeable  = "not_probeable"
+	Forbidden     = "forbidden"
+	Unauthorized  = "unauthorized"
+	Unreachable   = "unreachable"
+	Untrusted     = "untrusted"
+	Unreadable    = "unreadable"
+	Throttled     = "throttled"
+	NotFound      = "not_found"
+	TimedOut      = "timeout"
+	Failed        = "error"
+)
+
+func (g *Gap) Error() string { return g.Fix }
+
+// ChosenCauses lists the causes that follow from how the user set things up. They never alert.
+func ChosenCauses() []string { return []string{NotConfigured, Disabled, NotProbeable} }
+
+// Chosen reports whether the gap follows from how the user set things up.
+func (g *Gap) Chosen() bool { return slices.Contains(ChosenCauses(), g.Cause) }
+
+// Unchecked is a gap as one collector met it.
+type Unchecked struct {
+	Collector string `json:"collector"`
+	Gap
+}

@@ -1,0 +1,114 @@
+// Package pki parses certificates, keeps the facts about them, and verifies
+// them as their clients would.
+package pki
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// ID is a shortened SHA-256 digest, in hexadecimal.
+type ID string
+
+func digest(data []byte) ID {
+	sum := sha256.Sum256(data)
+	return ID(hex.EncodeToString(sum[:8]))
+}
+
+// Cert holds the facts of a certificate.
+type Cert struct {
+	Subject, Issuer     string
+	NotBefore, NotAfter time.Time
+	IsCA, SelfIssued    bool
+	// Fingerprint identifies the certificate, and Key its public key.
+	Fingerprint, Key ID
+	// KeyName and IssuerKeyName digest the key identifier extensions, if present.
+	KeyName, IssuerKeyName ID
+	// Names are its DNS names and IP addresses.
+	Names []string
+
+	parsed *x509.Certificate
+}
+
+// NewCert takes the facts from a certificate.
+func NewCert(c *x509.Certificate) *Cert {
+	cert := &Cert{
+		Subject: displayName(c.Subject), Issuer: displayName(c.Issuer), NotBefore: c.NotBefore, NotAfter: c.NotAfter,
+		IsCA: c.IsCA, SelfIssued: bytes.Equal(c.RawSubject, c.RawIssuer),
+		Fingerprint: digest(c.Raw), Key: digest(c.RawSubjectPublicKeyInfo), Names: slices.Clone(c.DNSNames), parsed: c,
+	}
+	if len(c.SubjectKeyId) > 0 {
+		cert.KeyName = digest(c.SubjectKeyId)
+	}
+	if len(c.AuthorityKeyId) > 0 {
+		cert.IssuerKeyName = digest(c.AuthorityKeyId)
+		cert.SelfIssued = cert.SelfIssued && cert.IssuerKeyName == cmp.Or(cert.KeyName, cert.IssuerKeyName)
+	}
+	for _, ip := range c.IPAddresses {
+		cert.Names = append(cert.Names, ip.String())
+	}
+	return cert
+}
+
+// NewCerts is NewCert for a chain.
+func NewCerts(chain []*x509.Certificate) []*Cert {
+	certs := make([]*Cert, len(chain))
+	for i, c := range chain {
+		certs[i] = NewCert(c)
+	}
+	return certs
+}
+
+func displayName(name pkix.Name) string {
+	const longest = 200
+	if name.CommonName != "" {
+		return text.Shorten(name.CommonName, longest)
+	}
+	return text.Shorten(name.String(), longest)
+}
+
+// Facts returns the certificate without its encoding. It takes a tenth of the
+// memory, and can no longer be verified.
+func (c *Cert) Facts() *Cert {
+	facts := *c
+	facts.parsed = nil
+	return &facts
+}
+
+// Lifetime is the time from NotBefore to NotAfter.
+func (c *Cert) Lifetime() time.Duration { return c.NotAfter.Sub(c.NotBefore) }
+
+// String names the certificate and its key, since names survive a change of key.
+func (c *Cert) String() string { return fmt.Sprintf("%q (key %s)", c.Subject, c.Key) }
+
+// Covers reports whether the certificate is valid for a host name or address.
+func (c *Cert) Covers(host string) bool {
+	names := x509.Certificate{}
+	for _, name := range c.Names {
+		if ip := net.ParseIP(name); ip != nil {
+			names.IPAddresses = append(names.IPAddresses, ip)
+		} else {
+			names.DNSNames = append(names.DNSNames, name)
+		}
+	}
+	return names.VerifyHostname(host) == nil
+}
+
+// SignedBy reports whether issuer's key signed the certificate, and was allowed to.
+func (c *Cert) SignedBy(issuer *Cert) bool {
+	return c.namesIssuer(issuer) && c.parsed.CheckSignatureFrom(issuer.parsed) == nil
+}
+
+func (c *Cert) namesIssuer(issuer *Cert) bool {
+	return c.parsed != nil && issuer.parsed != nil && bytes.Equal(c.parsed.RawIssuer, issuer.parsed.RawSubject)
+}

@@ -1,0 +1,95 @@
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+const (
+	apiServer      = "apiserver"
+	pingTimeout    = 5 * time.Second
+	requestTimeout = 30 * time.Second
+)
+
+type health struct {
+	mu    sync.Mutex
+	at    time.Time
+	err   error
+	sawIt bool
+}
+
+// Ping returns a gap if the API server does not answer. Watches cannot tell a
+// frozen server from a quiet one, so collectors ask first. They share the answer.
+func (c *Cluster) Ping(ctx context.Context) error {
+	conn, err := c.connect()
+	if err != nil {
+		return err
+	}
+	h := &c.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.at) < min(time.Second, c.options.Interval/2) {
+		return h.err
+	}
+	// A credential plugin may wait for a person on the first request.
+	timeout := pingTimeout
+	if conn.config.ExecProvider != nil && !h.sawIt {
+		timeout = requestTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = conn.api.Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
+	h.at, h.err = time.Now(), nil
+	if err != nil && !apierrors.IsForbidden(err) {
+		gap := conn.explain(err, apiServer, "get /version")
+		gap.Source, gap.Stale = apiServer, h.sawIt
+		h.err = gap
+	}
+	h.sawIt = h.sawIt || h.err == nil
+	return h.err
+}
+
+// explain turns a failed request into a gap. need is the right that the request takes.
+func (conn *connection) explain(err error, source, need string) *finding.Gap {
+	gap := func(source, cause, fix string) *finding.Gap {
+		return &finding.Gap{Source: source, Cause: cause, Fix: fix}
+	}
+	server := "The API server at " + conn.config.Host
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return gap(apiServer, finding.Untrusted, fmt.Sprintf("%s presents a certificate from %q that the exporter cannot verify (%v). If the cluster's CA was replaced, give the exporter the new one.",
+			server, untrusted.UnverifiedCertificates[0].Issuer, untrusted.Err))
+	}
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case apierrors.IsForbidden(err):
+		return gap(source, finding.Forbidden, "Grant the exporter's user the right to "+need+".")
+	case apierrors.IsUnauthorized(err):
+		return gap(apiServer, finding.Unauthorized, server+" does not accept the credentials. Log in again, or renew the token or client certificate.")
+	case apierrors.IsTooManyRequests(err):
+		return gap(apiServer, finding.Throttled, server+" answers 429. It is overloaded, or the exporter's FlowSchema has too small a share.")
+	case apierrors.IsNotFound(err):
+		return gap(source, finding.NotFound, fmt.Sprintf("%s answers 404 to %s.", server, need))
+	case answered:
+		return gap(source, finding.Failed, fmt.Sprintf("%s fails to %s (%s). See its log.", server, need, text.Shorten(err.Error(), 200)))
+	}
+	return gap(apiServer, finding.Unreachable, fmt.Sprintf("%s does not answer (%s). Check that it is up and that the kubeconfig names the right address.", server, text.Shorten(err.Error(), 200)))
+}
+
+// Is reports whether err is a gap with the given cause.
+func Is(err error, cause string) bool {
+	gap, ok := errors.AsType[*finding.Gap](err)
+	return ok && gap.Cause == cause
+}

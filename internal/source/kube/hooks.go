@@ -1,0 +1,104 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// Kinds of objects that make the API server call out.
+const (
+	Validating = "ValidatingWebhookConfiguration"
+	Mutating   = "MutatingWebhookConfiguration"
+)
+
+// Hook is something that the API server calls.
+type Hook struct {
+	// Object's Item is the hook's name within its configuration.
+	finding.Object
+	Target   Target
+	Path     string
+	CABundle []byte
+	Timeout  time.Duration
+	FailOpen bool
+	// Idle hooks are never called as they stand.
+	Idle bool
+	// Admission is set for admission webhooks.
+	Admission *Admission
+}
+
+// Target is where a hook is served: a URL, or a port of a Service.
+type Target struct {
+	URL                string
+	Namespace, Service string
+	Port               int32
+}
+
+// Admission says which requests an admission webhook sees, and how.
+type Admission struct {
+	Rules                             []admissionregistrationv1.RuleWithOperations
+	NamespaceSelector, ObjectSelector *metav1.LabelSelector
+	// Conditional hooks also have CEL match conditions.
+	Conditional    bool
+	DryRunSafe     bool
+	ReviewVersions []string
+}
+
+// Hooks returns every hook in the cluster.
+func (c *Cluster) Hooks(ctx context.Context) ([]Hook, error) {
+	hooks, err := c.hooks.Read(ctx)
+	return slices.Concat(hooks...), err
+}
+
+func watchHooks(c *Cluster) Watches[[]Hook] {
+	const group = admissionregistrationv1.GroupName
+	return Watches[[]Hook]{
+		NewWatch(c, V1(group, "validatingwebhookconfigurations"), func(o *admissionregistrationv1.ValidatingWebhookConfiguration) (hooks []Hook, keep bool) {
+			for _, w := range o.Webhooks {
+				hooks = append(hooks, admissionHook(Validating, o.Name, w))
+			}
+			return hooks, true
+		}),
+		NewWatch(c, V1(group, "mutatingwebhookconfigurations"), func(o *admissionregistrationv1.MutatingWebhookConfiguration) (hooks []Hook, keep bool) {
+			for _, w := range o.Webhooks {
+				hooks = append(hooks, admissionHook(Mutating, o.Name, admissionregistrationv1.ValidatingWebhook{
+					Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy,
+					NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, SideEffects: w.SideEffects,
+					TimeoutSeconds: w.TimeoutSeconds, AdmissionReviewVersions: w.AdmissionReviewVersions, MatchConditions: w.MatchConditions,
+				}))
+			}
+			return hooks, true
+		}),
+	}
+}
+
+func admissionHook(kind, configuration string, w admissionregistrationv1.ValidatingWebhook) Hook {
+	sideEffects := ptr.Deref(w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
+	hook := Hook{
+		Object:   finding.Object{Kind: kind, Name: configuration, Item: w.Name},
+		Target:   Target{URL: ptr.Deref(w.ClientConfig.URL, "")},
+		CABundle: w.ClientConfig.CABundle,
+		Timeout:  time.Duration(ptr.Deref(w.TimeoutSeconds, 10)) * time.Second,
+		FailOpen: ptr.Deref(w.FailurePolicy, admissionregistrationv1.Fail) == admissionregistrationv1.Ignore,
+		Idle:     len(w.Rules) == 0,
+		Admission: &Admission{
+			Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
+			Conditional: len(w.MatchConditions) > 0, ReviewVersions: w.AdmissionReviewVersions,
+			DryRunSafe: sideEffects == admissionregistrationv1.SideEffectClassNone || sideEffects == admissionregistrationv1.SideEffectClassNoneOnDryRun,
+		},
+	}
+	if s := w.ClientConfig.Service; s != nil {
+		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
+	}
+	return hook
+}
+
+func serviceTarget(namespace, name string, port *int32) Target {
+	return Target{Namespace: namespace, Service: name, Port: ptr.Deref(port, 443)}
+}

@@ -1,0 +1,51 @@
+package kube
+
+import rbacv1 "k8s.io/api/rbac/v1"
+
+// Role is a Role or a ClusterRole.
+type Role struct {
+	Ref
+	Rules []rbacv1.PolicyRule
+}
+
+// Binding is a RoleBinding or a ClusterRoleBinding.
+type Binding struct {
+	Ref
+	Role     Ref
+	Subjects []rbacv1.Subject
+}
+
+func watchRoles(c *Cluster) Watches[Role] {
+	return Watches[Role]{
+		NewWatch(c, V1(rbacv1.GroupName, "clusterroles"), func(o *rbacv1.ClusterRole) (Role, bool) {
+			return Role{Ref{"ClusterRole", "", o.Name}, o.Rules}, true
+		}),
+		NewWatch(c, V1(rbacv1.GroupName, "roles"), func(o *rbacv1.Role) (Role, bool) {
+			return Role{Ref{"Role", o.Namespace, o.Name}, o.Rules}, true
+		}),
+	}
+}
+
+func watchBindings(c *Cluster) Watches[Binding] {
+	return Watches[Binding]{
+		NewWatch(c, V1(rbacv1.GroupName, "clusterrolebindings"), func(o *rbacv1.ClusterRoleBinding) (Binding, bool) {
+			return newBinding(Ref{"ClusterRoleBinding", "", o.Name}, o.RoleRef, o.Subjects), true
+		}),
+		NewWatch(c, V1(rbacv1.GroupName, "rolebindings"), func(o *rbacv1.RoleBinding) (Binding, bool) {
+			return newBinding(Ref{"RoleBinding", o.Namespace, o.Name}, o.RoleRef, o.Subjects), true
+		}),
+	}
+}
+
+func newBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) Binding {
+	binding := Binding{Ref: ref, Role: Ref{Kind: role.Kind, Name: role.Name}, Subjects: subjects}
+	if role.Kind == "Role" {
+		binding.Role.Namespace = ref.Namespace
+	}
+	for i, subject := range subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "" {
+			subjects[i].Namespace = ref.Namespace
+		}
+	}
+	return binding
+}

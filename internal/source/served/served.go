@@ -1,0 +1,150 @@
+// Package served is TLS endpoints as a source: it finishes a handshake, sends
+// nothing, and returns the chain that was presented, trusted or not.
+package served
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// ErrOffLimits is returned, without dialling, for an address that is never probed.
+var ErrOffLimits = errors.New("the address is on loopback or link-local, and is not probed")
+
+// Target is a TLS server.
+type Target struct {
+	Address    string
+	ServerName string
+	// Named is true if the user named the address, which may then be on loopback.
+	Named bool
+}
+
+// Result is the outcome of a handshake.
+type Result struct {
+	// Chain is set if the server presented one, even if it then refused us as a client.
+	Chain    []*x509.Certificate
+	Err      error
+	Duration time.Duration
+}
+
+// Prober shares each handshake among all who ask for it at about the same time.
+type Prober struct {
+	timeout, keep time.Duration
+
+	mu     sync.Mutex
+	recent map[Target]func() Result
+}
+
+// NewProber returns a prober that reuses a result for the duration keep.
+func NewProber(timeout, keep time.Duration) *Prober {
+	return &Prober{timeout: timeout, keep: keep, recent: map[Target]func() Result{}}
+}
+
+// Timeout is how long one attempt may take.
+func (p *Prober) Timeout() time.Duration { return p.timeout }
+
+// Handshake returns what the target presents. A failure is tried a second time.
+func (p *Prober) Handshake(ctx context.Context, target Target) Result {
+	p.mu.Lock()
+	probe, shared := p.recent[target]
+	if !shared {
+		probe = sync.OnceValue(func() Result {
+			defer time.AfterFunc(p.keep, func() { p.forget(target) })
+			// Others wait for this result, so the first caller's deadline must not cut it short.
+			ctx := context.WithoutCancel(ctx)
+			if result := p.handshake(ctx, target); result.Err == nil {
+				return result
+			}
+			return p.handshake(ctx, target)
+		})
+		p.recent[target] = probe
+	}
+	p.mu.Unlock()
+	return probe()
+}
+
+func (p *Prober) forget(target Target) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.recent, target)
+}
+
+func (p *Prober) handshake(ctx context.Context, target Target) Result {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	var result Result
+	started := time.Now()
+	dialer := tls.Dialer{NetDialer: Dialer(target.Named), Config: &tls.Config{
+		ServerName:         target.ServerName,
+		InsecureSkipVerify: true, //nolint:gosec // the chain is verified later, once for each client's bundle
+		VerifyConnection: func(state tls.ConnectionState) error {
+			result.Chain = state.PeerCertificates
+			return nil
+		},
+	}}
+	conn, err := dialer.DialContext(ctx, "tcp", target.Address)
+	result.Duration = time.Since(started)
+	if err == nil {
+		_ = conn.Close()
+	} else if result.Chain == nil {
+		result.Err = err
+	}
+	return result
+}
+
+// Dialer refuses off-limits addresses after their names are resolved.
+func Dialer(allowLoopback bool) *net.Dialer {
+	return &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
+		resolved, err := netip.ParseAddrPort(address)
+		if err != nil || offLimits(resolved.Addr(), allowLoopback) {
+			return ErrOffLimits
+		}
+		return nil
+	}}
+}
+
+func offLimits(ip netip.Addr, allowLoopback bool) bool {
+	ip = ip.Unmap().WithZone("")
+	if ip.IsLoopback() || ip.IsUnspecified() {
+		return !allowLoopback
+	}
+	// The last two are the metadata services that are not link-local.
+	return ip.IsLinkLocalUnicast() || ip.IsMulticast() ||
+		ip == netip.MustParseAddr("100.100.100.200") || netip.MustParsePrefix("fd00:ec2::/32").Contains(ip)
+}
+
+// Causes of a failed connection.
+const (
+	Timeout = "timeout"
+	Refused = "refused"
+	NoRoute = "no_route"
+	Reset   = "reset"
+	NotTLS  = "not_tls"
+	DNS     = "dns"
+)
+
+// Cause classifies the text of a connection error, ours or one that the API
+// server reports. It returns "" for anything else.
+func Cause(message string) string {
+	for _, known := range []struct{ phrase, cause string }{
+		{"no such host", DNS}, {"lookup ", DNS},
+		{"connection refused", Refused},
+		{"no route to host", NoRoute}, {"network is unreachable", NoRoute}, {"operation not permitted", NoRoute},
+		{"does not look like a TLS handshake", NotTLS}, {"HTTP response to HTTPS client", NotTLS},
+		{"connection reset", Reset}, {"EOF", Reset}, {"broken pipe", Reset},
+		{"i/o timeout", Timeout}, {"deadline exceeded", Timeout}, {"handshake timeout", Timeout},
+		{"timed out", Timeout}, {"request canceled while waiting", Timeout},
+	} {
+		if strings.Contains(message, known.phrase) {
+			return known.cause
+		}
+	}
+	return ""
+}
