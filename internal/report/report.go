@@ -34,13 +34,8 @@ const margin = "            "
 // Text writes findings worst first, then what could not be checked, then totals.
 func Text(w io.Writer, summary finding.Summary, style Style) error {
 	var b strings.Builder
-	colours := map[finding.Severity]string{finding.Critical: red, finding.Warning: yellow, finding.Info: cyan}
 	for _, f := range summary.Findings {
-		fmt.Fprintf(&b, "%s  %s  %s\n", style.paint(colours[f.Severity], strings.ToUpper(string(f.Severity))), style.paint(bold, string(f.Reason)), f.Object)
-		style.field(&b, "Cause", f.Cause)
-		style.field(&b, "Evidence", f.Evidence)
-		style.field(&b, "Fix", f.Fix)
-		b.WriteString("\n")
+		b.WriteString(Finding(f, style) + "\n")
 	}
 	gaps := merge(summary.Unchecked)
 	if len(gaps) > 0 {
@@ -55,6 +50,17 @@ func Text(w io.Writer, summary finding.Summary, style Style) error {
 	b.WriteString(totals(summary, len(gaps)) + "\n")
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+// Finding lays out one finding.
+func Finding(f finding.Finding, style Style) string {
+	var b strings.Builder
+	colours := map[finding.Severity]string{finding.Critical: red, finding.Warning: yellow, finding.Info: cyan}
+	fmt.Fprintf(&b, "%s  %s  %s\n", style.paint(colours[f.Severity], strings.ToUpper(string(f.Severity))), style.paint(bold, string(f.Reason)), f.Object)
+	style.field(&b, "Cause", f.Cause)
+	style.field(&b, "Evidence", f.Evidence)
+	style.field(&b, "Fix", f.Fix)
+	return b.String()
 }
 
 // merge makes one entry of a gap that several collectors met.

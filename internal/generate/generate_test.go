@@ -1,0 +1,57 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+const root = "../../"
+
+func TestGeneratedFilesAreCurrent(t *testing.T) {
+	files, err := generated()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range files {
+		if got, _ := os.ReadFile(root + path); string(got) != want {
+			t.Errorf("%s is out of date; run make generate", path)
+		}
+	}
+}
+
+func TestAlertsAndRunbooksMatch(t *testing.T) {
+	paths, _ := filepath.Glob(root + "alerts/runbooks/*.md")
+	unclaimed := map[string]bool{}
+	for _, path := range paths {
+		unclaimed[filepath.Base(path)] = true
+	}
+	for _, group := range ruleGroups() {
+		for _, r := range group.Rules {
+			delete(unclaimed, r.Alert+".md")
+			runbook, _ := os.ReadFile(root + "alerts/runbooks/" + r.Alert + ".md")
+			for _, part := range []string{"# " + r.Alert + "\n", "## Meaning\n", "## Impact\n", "## Diagnosis\n", "## Mitigation\n", "```sh\n"} {
+				if !strings.Contains(string(runbook), part) {
+					t.Errorf("the runbook of %s lacks %q", r.Alert, part)
+				}
+			}
+		}
+	}
+	for name := range unclaimed {
+		t.Errorf("runbook %s has no alert", name)
+	}
+}
+
+func TestRunbooksCoverEveryCause(t *testing.T) {
+	for _, entry := range finding.Catalogue() {
+		runbook, _ := os.ReadFile(root + "alerts/runbooks/" + finding.AlertPrefix + string(entry.Reason) + ".md")
+		for _, cause := range entry.Causes {
+			if !entry.InfoOnly && !strings.Contains(string(runbook), "`"+cause+"`") {
+				t.Errorf("the runbook of %s does not mention `%s`", entry.Reason, cause)
+			}
+		}
+	}
+}

@@ -1,0 +1,26 @@
+// Package e2e tests the real binary against a real control plane.
+package e2e
+
+import (
+	"os"
+	"testing"
+
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+func TestMain(m *testing.M) {
+	lab.Isolate()
+	os.Exit(m.Run())
+}
+
+// newLab starts a lab for a test that runs beside others.
+func newLab(t *testing.T, options lab.Options) *lab.Lab {
+	t.Helper()
+	t.Parallel()
+	return lab.New(t, options)
+}
+
+// only returns the flags that enable one collector, and more.
+func only(collector string, more ...string) []string {
+	return append([]string{"--collector.disable-defaults", "--collector." + collector}, more...)
+}

@@ -1,0 +1,182 @@
+package lab
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// Exporter is the real binary, serving.
+type Exporter struct {
+	*Process
+	Address string
+
+	lab   *Lab
+	host  *Host
+	flags []string
+}
+
+// Serve starts the exporter with a short interval, and waits until it is ready.
+// It reads the cluster as the administrator, unless the flags say otherwise.
+func (l *Lab) Serve(host *Host, flags ...string) *Exporter {
+	l.T.Helper()
+	e := &Exporter{lab: l, host: host, Address: host.IP + ":" + l.Port()}
+	e.flags = withDefaults(flags, "--web.listen-address="+e.Address, "--interval=500ms", "--probe.timeout=1s", "--kubeconfig="+l.Kubeconfig)
+	e.Restart()
+	return e
+}
+
+// withDefaults adds the defaults whose flags are not given, and moves NAME=value words to the front.
+func withDefaults(words []string, defaults ...string) []string {
+	environment := 0
+	for environment < len(words) && !strings.HasPrefix(words[environment], "-") && strings.Contains(words[environment], "=") {
+		environment++
+	}
+	words = slices.Insert(slices.Clone(words), environment, "blindspot-exporter")
+	for _, flag := range defaults {
+		name, _, _ := strings.Cut(flag, "=")
+		if !slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, name+"=") }) {
+			words = append(words, flag)
+		}
+	}
+	return words
+}
+
+// Launch starts the exporter again, after it was stopped.
+func (e *Exporter) Launch() {
+	process := e.lab.Start(e.host, e.flags...)
+	e.Process = process
+	e.lab.T.Cleanup(func() {
+		if log := process.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+			e.lab.T.Errorf("the exporter's log:\n%s", log)
+		}
+	})
+}
+
+// Restart is Launch, and waits until it is ready.
+func (e *Exporter) Restart() {
+	e.lab.T.Helper()
+	e.Launch()
+	e.lab.Eventually("the exporter", func() error {
+		if e.Exited() {
+			e.lab.T.Fatalf("the exporter has exited")
+		}
+		status, body := e.Get("/-/ready")
+		return Expect(status == http.StatusOK, "%s", body)
+	})
+}
+
+// Get returns the status and body of one of its routes.
+func (e *Exporter) Get(path string) (int, string) { return e.host.Get("http://" + e.Address + path) }
+
+// Summary returns its findings, having checked them against the catalogue.
+func (e *Exporter) Summary() Summary {
+	e.lab.T.Helper()
+	_, body := e.Get("/api/v1/findings")
+	return e.lab.parseSummary(body)
+}
+
+// Metric returns the sum of the series of a family whose line holds every one of the parts, and their number.
+func (e *Exporter) Metric(family string, parts ...string) (sum float64, series int) {
+	_, body := e.Get("/metrics")
+	for line := range strings.Lines(body) {
+		if (strings.HasPrefix(line, family+"{") || strings.HasPrefix(line, family+" ")) && containsAll(line, parts) {
+			fields := strings.Fields(line)
+			sum, series = sum+Must(strconv.ParseFloat(fields[len(fields)-1], 64)), series+1
+		}
+	}
+	return sum, series
+}
+
+// AwaitMetric waits until the series exist and add up to want.
+func (e *Exporter) AwaitMetric(want float64, family string, parts ...string) {
+	e.lab.T.Helper()
+	e.lab.Eventually(fmt.Sprint(family, parts), func() error {
+		sum, series := e.Metric(family, parts...)
+		return Expect(series > 0 && sum == want, "got %v in %d series, want %v", sum, series, want)
+	})
+}
+
+// Await waits for a finding whose one-line form holds every one of the parts.
+func (e *Exporter) Await(parts ...string) (found finding.Finding) {
+	e.lab.T.Helper()
+	e.lab.Eventually(fmt.Sprintf("a finding with %q", parts), func() (err error) {
+		found, err = e.Summary().Find(parts...)
+		return err
+	})
+	return found
+}
+
+// AwaitQuiet waits until nothing above info holds every one of the parts, and sees that it stays so for some rounds.
+func (e *Exporter) AwaitQuiet(parts ...string) {
+	e.lab.T.Helper()
+	e.lab.Eventually(fmt.Sprintf("quiet about %q", parts), func() error { return e.Summary().Quiet(parts...) })
+	e.StaysQuiet(parts...)
+}
+
+// StaysQuiet fails if something above info holds every one of the parts before each collector has run twice more.
+func (e *Exporter) StaysQuiet(parts ...string) {
+	e.lab.T.Helper()
+	const family = "blindspot_collector_duration_seconds"
+	var previous []string
+	var changes []int
+	e.lab.Eventually("more rounds", func() error {
+		Check(e.lab.T, e.Summary().Quiet(parts...))
+		_, body := e.Get("/metrics")
+		lines := slices.DeleteFunc(strings.Split(body, "\n"), func(line string) bool { return !strings.HasPrefix(line, family) })
+		if previous == nil {
+			previous, changes = lines, make([]int, len(lines))
+		}
+		for i := range lines {
+			if lines[i] != previous[i] {
+				changes[i]++
+			}
+		}
+		previous = lines
+		return Expect(slices.Min(changes) >= 2, "rounds so far: %v", changes)
+	})
+	Check(e.lab.T, e.Summary().Quiet(parts...))
+}
+
+// Result is the outcome of a command.
+type Result struct {
+	Code           int
+	Stdout, Stderr string
+}
+
+// Exec runs a program on a host to its end.
+func (l *Lab) Exec(host *Host, words ...string) Result {
+	l.T.Helper()
+	command := exec.Command("env", words...)
+	var stdout, stderr bytes.Buffer
+	command.Dir, command.Stdout, command.Stderr = l.Dir, &stdout, &stderr
+	Check(l.T, host.do(command.Start))
+	_ = command.Wait()
+	if strings.Contains(stderr.String(), "DATA RACE") {
+		l.T.Errorf("%s", &stderr)
+	}
+	return Result{command.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+// Report runs `check` on a host, for its report as people see it.
+func (l *Lab) Report(host *Host, flags ...string) Result {
+	l.T.Helper()
+	words := withDefaults(flags, "--probe.timeout=1s", "--kubeconfig="+l.Kubeconfig)
+	return l.Exec(host, slices.Insert(words, slices.Index(words, "blindspot-exporter")+1, "check")...)
+}
+
+// RunCheck runs `check` on a host, and returns its findings and exit code.
+func (l *Lab) RunCheck(host *Host, flags ...string) (Summary, int) {
+	l.T.Helper()
+	result := l.Report(host, append(flags, "--output=json")...)
+	if result.Stdout == "" {
+		l.T.Fatalf("check printed nothing: %s", result.Stderr)
+	}
+	return l.parseSummary(result.Stdout), result.Code
+}

@@ -1,0 +1,170 @@
+package lab
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Addresses, all from the ranges reserved for documentation. The node routes
+// between the control plane and the pods.
+const (
+	APIServerIP = "198.51.100.2"
+	// CloudIP is one hop from the node and two from the pods, like a metadata service.
+	CloudIP     = "198.51.100.3"
+	NodeIP      = "198.51.100.1"
+	PodSourceIP = "198.51.100.18"
+	PodCIDR     = "203.0.113.0/24"
+	serviceCIDR = "198.51.100.128/25"
+)
+
+// Host is a network namespace.
+type Host struct {
+	t         T
+	namespace *os.File
+	// IP is where other hosts reach it.
+	IP string
+}
+
+func newHost(t T, ip string) *Host {
+	h := &Host{t: t, IP: ip}
+	Check(t, onSpareThread(func() (err error) {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		h.namespace, err = os.Open("/proc/thread-self/ns/net")
+		return err
+	}))
+	t.Cleanup(func() { _ = h.namespace.Close() })
+	h.Run("", "ip", "link", "set", "lo", "up")
+	return h
+}
+
+// onSpareThread runs f on a thread that ends with it, so that no other goroutine inherits its namespace.
+func onSpareThread(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == os.Getpid() { // the main thread never ends, so hold it and use another
+			defer runtime.UnlockOSThread()
+			done <- onSpareThread(f)
+			return
+		}
+		done <- f()
+	}()
+	return <-done
+}
+
+func (h *Host) do(f func() error) error {
+	return onSpareThread(func() error {
+		if err := unix.Setns(int(h.namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		return f()
+	})
+}
+
+func (l *Lab) connectHosts() {
+	l.Control, l.Node, l.Pods = newHost(l.T, APIServerIP), newHost(l.T, NodeIP), newHost(l.T, PodSourceIP)
+	path := func(h *Host) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()) }
+	l.Node.Run(`link add control type veth peer name eth0 netns `+path(l.Control)+`
+		link add pods type veth peer name eth0 netns `+path(l.Pods)+`
+		address add `+NodeIP+`/28 dev control
+		address add 198.51.100.17/30 dev pods
+		link set control up
+		link set pods up
+		route add `+PodCIDR+` via `+PodSourceIP+"\n", "ip", "-batch", "-")
+	l.Node.Run("", "sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
+	l.Control.Run(`address add `+APIServerIP+`/28 dev eth0
+		address add `+CloudIP+`/28 dev eth0
+		link set eth0 up
+		route add default via `+NodeIP+"\n", "ip", "-batch", "-")
+	// On lo, a prefix makes every address in it local.
+	l.Pods.Run(`address add `+PodSourceIP+`/30 dev eth0
+		address add 203.0.113.1/24 dev lo
+		link set eth0 up
+		route add default via 198.51.100.17`+"\n", "ip", "-batch", "-")
+}
+
+// Run runs a program on the host, and returns its output. It must succeed.
+func (h *Host) Run(stdin, program string, args ...string) string {
+	h.t.Helper()
+	command := exec.Command(program, args...)
+	command.Stdin = strings.NewReader(stdin)
+	var output []byte
+	if err := h.do(func() (err error) {
+		output, err = command.CombinedOutput()
+		return err
+	}); err != nil {
+		h.t.Fatalf("%s: %v\n%s", command, err, output)
+	}
+	return string(output)
+}
+
+// Firewall adds an nftables rule to a hook (input, forward or output), and returns what removes it.
+func (h *Host) Firewall(hook, rule string) (remove func()) {
+	h.t.Helper()
+	table := fmt.Sprintf("fault%d", time.Now().UnixNano())
+	h.Run(fmt.Sprintf("table inet %s {\nchain c {\ntype filter hook %s priority 0;\n%s\n}\n}\n", table, hook, rule), "nft", "-f", "-")
+	return func() { h.Run("", "nft", "delete", "table", "inet", table) }
+}
+
+// Listen listens on the host until the test ends.
+func (h *Host) Listen(address string) (listener net.Listener) {
+	h.t.Helper()
+	Check(h.t, h.do(func() (err error) {
+		listener, err = net.Listen("tcp4", address)
+		return err
+	}))
+	h.t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// Dial connects from the host.
+func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = h.do(func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// Client returns an HTTP client on the host.
+func (h *Host) Client() *http.Client {
+	return &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}}
+}
+
+// Get returns the status and body of a URL, or 0 and the error's text.
+func (h *Host) Get(url string) (int, string) {
+	response, err := h.Client().Get(url)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(body)
+}
+
+// Serve serves HTTP on the host, with TLS if certificate is not nil.
+func (h *Host) Serve(address string, certificate func() *tls.Certificate, handler http.Handler) *http.Server {
+	h.t.Helper()
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	listener := h.Listen(address)
+	if certificate != nil {
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil }})
+	}
+	go func() { _ = server.Serve(listener) }()
+	h.t.Cleanup(func() { _ = server.Close() })
+	return server
+}

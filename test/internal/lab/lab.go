@@ -1,0 +1,140 @@
+// Package lab runs a real control plane, Prometheus and Alertmanager in private
+// network namespaces. There is no kubelet: pods are listeners, and the lab
+// writes their status. Call Isolate first.
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+)
+
+// T is the part of testing.T that the lab uses, so that the demo can use it too.
+type T interface {
+	Helper()
+	Context() context.Context
+	Cleanup(func())
+	Failed() bool
+	Logf(format string, args ...any)
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// Lab is one cluster, with one node.
+type Lab struct {
+	T                   T
+	Dir                 string
+	Control, Node, Pods *Host
+	CA                  *pkitest.Pair
+	APIServer           *Process
+	// Admin is a client with every right, and Kubeconfig a file for the same user.
+	Admin      *kubernetes.Clientset
+	Config     *rest.Config
+	Kubeconfig string
+	AuditLog   string
+
+	options Options
+	dynamic dynamic.Interface
+	serial  *atomic.Int32
+	podIPs  *atomic.Int32
+}
+
+// Options adjust the control plane.
+type Options struct {
+	// APIServer returns more flags, and NAME=value words for its environment.
+	APIServer func(*Lab) []string
+	// NoControllers leaves out kube-controller-manager.
+	NoControllers bool
+}
+
+// New starts a lab that lasts as long as the test.
+func New(t T, options Options) *Lab {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "")
+	Check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	l := &Lab{T: t, Dir: dir, options: options, serial: new(atomic.Int32), podIPs: new(atomic.Int32), AuditLog: filepath.Join(dir, "audit.log")}
+	l.connectHosts()
+	l.startControlPlane()
+	return l
+}
+
+// With returns the same lab for a subtest, whose end stops what it starts.
+func (l *Lab) With(t T) *Lab {
+	sub := *l
+	sub.T = t
+	for _, host := range []**Host{&sub.Control, &sub.Node, &sub.Pods} {
+		*host = &Host{t: t, namespace: (*host).namespace, IP: (*host).IP}
+	}
+	return &sub
+}
+
+// Port returns a port that is free on every host.
+func (l *Lab) Port() string { return strconv.Itoa(20000 + int(l.serial.Add(1))) }
+
+// Write writes a file in the lab's folder, atomically, and returns its path.
+func (l *Lab) Write(name string, content []byte) string {
+	l.T.Helper()
+	path := filepath.Join(l.Dir, name)
+	Check(l.T, os.MkdirAll(filepath.Dir(path), 0o700))
+	temporary := filepath.Join(l.Dir, ".writing"+l.Port())
+	Check(l.T, os.WriteFile(temporary, content, 0o600))
+	Check(l.T, os.Rename(temporary, path))
+	return path
+}
+
+// Check ends the test on an error.
+func Check(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Must returns the value of a call that the lab's own set-up relies on.
+func Must[V any](value V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Eventually waits until condition returns nil. The deadline is generous: it only ends a test that has failed.
+func (l *Lab) Eventually(what string, condition func() error) {
+	l.T.Helper()
+	deadline := time.Now().Add(90 * time.Second)
+	for {
+		err := condition()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			l.T.Fatalf("gave up waiting for %s: %v", what, err)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+// Expect returns an error with the description unless ok.
+func Expect(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+// ErrorContains returns nil if err holds the text.
+func ErrorContains(err error, text string) error {
+	return Expect(err != nil && strings.Contains(err.Error(), text), "want an error with %q, got %v", text, err)
+}
