@@ -142,12 +142,12 @@ func advance(record state.Record, current state.Identity, now time.Time, lasts t
 			return next
 		}
 		// Keep the first baseline, so that a second change does not hide an alarming one.
-		if compare(d.Old, current, time.Unix(d.At, 0)).alarming() {
+		if compare(d.Old, d.New, time.Unix(d.At, 0)).alarming() {
 			return next
 		}
 	}
 	if record.Since != 0 && compare(record.Current, current, now).reason != "" {
-		next.Drift = &state.Drift{Old: record.Current, At: now.Unix()}
+		next.Drift = &state.Drift{Old: record.Current, New: current, At: now.Unix()}
 	}
 	return next
 }
@@ -158,7 +158,7 @@ func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Fi
 		return nil
 	}
 	at := time.Unix(record.Drift.At, 0)
-	c := compare(record.Drift.Old, record.Current, at)
+	c := compare(record.Drift.Old, record.Drift.New, at)
 	if c.reason == "" {
 		return nil
 	}

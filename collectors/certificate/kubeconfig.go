@@ -70,7 +70,7 @@ func readKubeconfig(path string, data []byte) (items []*item, gap error) {
 	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: path, Item: entry} }
 	config, err := parseKubeconfig(data)
 	if err != nil {
-		return []*item{{Object: object(""), problems: []string{err.Error()}}}, nil
+		return []*item{{Object: object(""), problems: []string{err.Error()}}}, nil //nolint:nilerr // a finding, not a gap
 	}
 	var gaps []error
 	for _, entry := range config.Clusters {

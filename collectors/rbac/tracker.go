@@ -62,7 +62,7 @@ func (t *tracker) add(r request, e audit.Event) {
 	if !e.Time.Before(d.last) {
 		d.latest = e
 	}
-	d.recurrence.add(e.Time, t.loopDuration)
+	d.add(e.Time, t.loopDuration)
 	if !e.Replayed {
 		d.counted++
 	}

@@ -29,6 +29,7 @@ type Record struct {
 // Drift is a change that is still being reported.
 type Drift struct {
 	Old Identity `json:"old"`
+	New Identity `json:"new"`
 	At  int64    `json:"at"`
 }
 

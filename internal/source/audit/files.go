@@ -168,7 +168,7 @@ func (f *files) read(c candidate) (*position, error) {
 	if plain && log.offset > 0 {
 		rest = io.NewSectionReader(file, log.offset, math.MaxInt64-log.offset)
 	} else if _, err := io.CopyN(io.Discard, content, log.offset); err != nil {
-		return log, nil //nolint:nilerr // a copy that is still being written, with nothing new yet
+		return log, nil // a copy that is still being written, with nothing new yet
 	}
 	follow := f.stream.options.Follow
 	n, counts, err := f.stream.consume(rest, follow, follow && !f.started)

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
@@ -55,7 +55,7 @@ func (w *Watch[T]) mirror(ctx context.Context, conn *connection) {
 		default:
 			w.setGap(conn.explain(err, w.resource.Resource, w.resource.need()))
 		}
-		parallel.Sleep(ctx, backoff+rand.N(backoff/2))
+		parallel.Sleep(ctx, wait.Jitter(backoff, 0.5))
 		backoff = max(firstBackoff, min(2*backoff, interval/2))
 	}
 }
@@ -119,7 +119,7 @@ func (w *Watch[T]) list(ctx context.Context, conn *connection) (version string, 
 
 // follow applies changes until the watch ends, and returns the version to go on from.
 func (w *Watch[T]) follow(ctx context.Context, conn *connection, version string) (string, error) {
-	period := watchPeriod + rand.N(watchPeriod)
+	period := wait.Jitter(watchPeriod, 1)
 	ctx, cancel := context.WithTimeout(ctx, period+requestTimeout)
 	defer cancel()
 	stream, err := w.request(conn).Param("watch", "true").Param("allowWatchBookmarks", "true").

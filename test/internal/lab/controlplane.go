@@ -25,7 +25,7 @@ const NodeName = "node-1"
 // APIServerURL is where every host reaches the API server.
 const APIServerURL = "https://" + APIServerIP + ":6443"
 
-const adminToken = "lab-admin" //nolint:gosec // valid only inside the lab
+const adminToken = "lab-admin"
 
 func (l *Lab) startControlPlane() {
 	l.T.Helper()

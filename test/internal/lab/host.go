@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"log"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 )
 
 // Addresses, all from the ranges reserved for documentation. The node routes
@@ -143,6 +146,13 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 // Client returns an HTTP client on the host.
 func (h *Host) Client() *http.Client {
 	return &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}}
+}
+
+// TLSClient returns an HTTPS client on the host that trusts one CA.
+func (h *Host) TLSClient(ca *pkitest.Pair) *http.Client {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	config.RootCAs.AddCert(ca.Certificate)
+	return &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true, TLSClientConfig: config}}
 }
 
 // Get returns the status and body of a URL, or 0 and the error's text.

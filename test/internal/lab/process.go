@@ -28,7 +28,7 @@ func (l *Lab) Start(host *Host, words ...string) *Process {
 	defer log.Close()
 	p := &Process{Cmd: exec.Command(words[0], words[1:]...), log: log.Name(), exited: make(chan struct{})}
 	p.Env, p.Dir, p.Stdout, p.Stderr = environment, l.Dir, log, log
-	Check(l.T, host.do(p.Cmd.Start))
+	Check(l.T, host.do(p.Start))
 	go func() {
 		_ = p.Wait()
 		close(p.exited)

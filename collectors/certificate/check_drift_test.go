@@ -1,0 +1,73 @@
+package certificate
+
+import (
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+)
+
+const day, year = pkitest.Day, pkitest.Year
+
+func contents(pairs ...*pkitest.Pair) pki.Contents { return pki.ParsePEM(pkitest.PEM(pairs...)) }
+
+// stored is a Secret with a chain and the CAs beside it.
+func stored(name string, chain []*pkitest.Pair, cas ...*pkitest.Pair) *item {
+	return newIdentity(finding.Object{Kind: "Secret", Name: name}, contents(chain...), contents(cas...).Certs)
+}
+
+func chain(pairs ...*pkitest.Pair) []*pkitest.Pair { return pairs }
+
+func TestDrift(t *testing.T) {
+	young, namesake := pkitest.NewCA("ca", pkitest.Valid(-year, 9*year)), pkitest.NewCA("ca")
+	aged := pkitest.NewCA("ca", pkitest.Valid(-7*year, 3*year))
+	left, right := young.Issue("left", pkitest.AsCA), young.Issue("right", pkitest.AsCA)
+	signer := func(ca *pkitest.Pair) *item { return stored("signer", chain(ca)) }
+	leaf := func(ca *pkitest.Pair, bundle ...*pkitest.Pair) *item {
+		return stored("leaf", chain(ca.Issue("a")), bundle...)
+	}
+	bundle := func(cas ...*pkitest.Pair) *item {
+		return newBundle(finding.Object{Kind: "ConfigMap", Name: "b"}, contents(cas...))
+	}
+	dated := func(from, until time.Duration) *item {
+		return stored("leaf", chain(young.Issue("a", pkitest.Valid(from, until))), young)
+	}
+	const keyChanged, issuerChanged = "CertificateIssuerChanged/ca_key_changed", "CertificateIssuerChanged/issuer_changed"
+
+	for name, test := range map[string]struct {
+		rounds [][]*item
+		want   string
+	}{
+		"first sight":                  {[][]*item{{signer(young)}}, ""},
+		"renewal":                      {[][]*item{{dated(-60*day, 30*day)}, {dated(0, 90*day)}}, ""},
+		"CA renewed with its key":      {[][]*item{{signer(young)}, {signer(pkitest.NewCA("ca", pkitest.WithKey(young.Key)))}}, ""},
+		"same name, new key":           {[][]*item{{signer(young)}, {signer(namesake)}}, "warning " + keyChanged},
+		"deleted, then recreated":      {[][]*item{{signer(young)}, {}, {signer(namesake)}}, "warning " + keyChanged},
+		"restored":                     {[][]*item{{signer(young)}, {signer(namesake)}, {signer(young)}}, ""},
+		"CA past 60% of its life":      {[][]*item{{signer(aged)}, {signer(namesake)}}, "info " + keyChanged},
+		"replaced again, early":        {[][]*item{{signer(aged)}, {signer(young)}, {signer(namesake)}}, "warning " + keyChanged},
+		"leaf from a new CA":           {[][]*item{{leaf(young, young)}, {leaf(namesake, namesake)}}, "warning " + issuerChanged},
+		"the same without ca.crt":      {[][]*item{{leaf(young)}, {leaf(namesake)}}, "warning " + issuerChanged},
+		"ca.crt added later":           {[][]*item{{leaf(young)}, {leaf(young, young)}}, ""},
+		"a renewal does not hide it":   {[][]*item{{leaf(young, young)}, {leaf(namesake, namesake)}, {leaf(namesake, namesake)}}, "warning " + issuerChanged},
+		"F10 overlap in the bundle":    {[][]*item{{leaf(young, young)}, {leaf(namesake, young, namesake)}}, "info " + issuerChanged},
+		"F10 bundle gains, then drops": {[][]*item{{bundle(young)}, {bundle(young, namesake)}, {bundle(namesake)}}, "info " + keyChanged},
+		"bundle swapped outright":      {[][]*item{{bundle(young)}, {bundle(namesake)}}, "warning " + keyChanged},
+		"intermediates of one root":    {[][]*item{{stored("leaf", chain(left.Issue("a"), left))}, {stored("leaf", chain(right.Issue("a"), right))}}, "info " + issuerChanged},
+		"one CA is one finding":        {[][]*item{{leaf(young, young), bundle(young), signer(young)}, {leaf(namesake, namesake), bundle(namesake), signer(namesake)}}, "warning " + keyChanged},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := &history{lasts: day}
+			var findings []finding.Finding
+			for _, items := range test.rounds {
+				findings, _ = h.observe(t.Context(), items, true, time.Now())
+			}
+			findingtest.Expect(t, findings, test.want)
+			findings, _ = h.observe(t.Context(), test.rounds[len(test.rounds)-1], true, time.Now().Add(day))
+			findingtest.Expect(t, findings, "")
+		})
+	}
+}

@@ -1,0 +1,38 @@
+package report
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+func TestText(t *testing.T) {
+	gap := finding.Gap{Source: "apiserver", Cause: "unreachable", Fix: "Start it."}
+	summary := finding.Summary{
+		Findings: []finding.Finding{{
+			Reason: finding.RBACDenialLoop, Cause: "rule_missing", Severity: finding.Warning, Object: finding.Object{Kind: "User", Name: "bob"},
+			Evidence: "one two three four five six seven eight nine ten eleven twelve thirteen", Fix: "Run:\n  a command that is much too long for the line, but is kept whole",
+		}},
+		Unchecked: []finding.Unchecked{{Collector: "rbac", Gap: gap}, {Collector: "webhook", Gap: gap}},
+	}
+	const want = `WARNING  RBACDenialLoop  User bob
+  Cause     rule_missing
+  Evidence  one two three four five six seven eight nine ten
+            eleven twelve thirteen
+  Fix       Run:
+a command that is much too long for the line, but is kept whole
+
+Could not check
+  apiserver (unreachable; rbac, webhook): Start it.
+
+0 critical, 1 warning, 0 info; 1 source not checked.
+`
+	var plain, coloured strings.Builder
+	if err := Text(&plain, summary, Style{Width: 60}); err != nil || plain.String() != want {
+		t.Errorf("got %v:\n%s", err, &plain)
+	}
+	if err := Text(&coloured, summary, Style{Colour: true}); err != nil || !strings.Contains(coloured.String(), "\x1b[1;33mWARNING\x1b[0m") {
+		t.Errorf("got %v: %q", err, &coloured)
+	}
+}
