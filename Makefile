@@ -2,7 +2,7 @@
 export TOOLS ?= $(CURDIR)/.tools
 LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager prometheus promtool alertmanager
 
-.PHONY: build tools test lint generate demo
+.PHONY: build tools test lint generate demo bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/blindspot-exporter .
@@ -27,3 +27,7 @@ generate:
 # KEEP=1 leaves the lab up until Ctrl-C.
 demo: tools
 	@go run ./test/demo $(if $(KEEP),-keep)
+
+# BENCH names some of the benchmarks in test/bench/main.go.
+bench: tools
+	@go run ./test/bench $(BENCH)

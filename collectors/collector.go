@@ -68,6 +68,12 @@ func (r *Round) Usable(err error) bool {
 	return gap.Stale
 }
 
+// Fresh is Usable for data that is worthless once it is stale.
+func (r *Round) Fresh(err error) bool {
+	r.Usable(err)
+	return err == nil
+}
+
 // Skip records something as unchecked. Gaps with one source and cause become one.
 func (r *Round) Skip(gap finding.Gap) {
 	const longestFix = 2000

@@ -51,6 +51,9 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 		} else {
 			complete = false
 		}
+		served, err := c.readHooks(ctx)
+		round.Usable(err)
+		items = append(items, served...)
 	}
 	round.Usable(dialServers(ctx, c.tls, items))
 

@@ -40,8 +40,7 @@ type observation struct {
 }
 
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
-	if err := c.cluster.Ping(ctx); err != nil {
-		round.Usable(err)
+	if !round.Fresh(c.cluster.Ping(ctx)) {
 		return
 	}
 	namespaces, namespacesErr := c.cluster.Namespaces.Read(ctx)

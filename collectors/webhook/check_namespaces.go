@@ -3,7 +3,6 @@ package webhook
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,13 +13,12 @@ import (
 
 // checkNamespaces reports each namespace with a deletion failure condition. It
 // stands alone only if no finding explains the hooks that the condition names.
-func checkNamespaces(namespaces []kube.Namespace) (findings []finding.Finding) {
+func checkNamespaces(namespaces []kube.Namespace, mentions mentioner) (findings []finding.Finding) {
 	causes := map[corev1.NamespaceConditionType]string{
 		corev1.NamespaceDeletionContentFailure:   "content_failure",
 		corev1.NamespaceDeletionDiscoveryFailure: "discovery_failure",
 		corev1.NamespaceDeletionGVParsingFailure: "group_version_parsing_failure",
 	}
-	failedCall := regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 	for _, namespace := range namespaces {
 		f := finding.Finding{
 			Reason: finding.NamespaceStuckTerminating, Severity: finding.Warning, Object: finding.Object{Kind: "Namespace", Name: namespace.Name},
@@ -34,8 +32,8 @@ func checkNamespaces(namespaces []kube.Namespace) (findings []finding.Finding) {
 			}
 			f.Cause = cmp.Or(f.Cause, causes[condition.Type])
 			f.Evidence += fmt.Sprintf(" %s: %s", condition.Type, text.Shorten(condition.Message, 500))
-			for _, match := range failedCall.FindAllStringSubmatch(condition.Message, -1) {
-				f.ExplainedBy = append(f.ExplainedBy, hookTopic(match[1]))
+			for _, mention := range mentions.find(condition.Message) {
+				f.ExplainedBy = append(f.ExplainedBy, hookTopic(mention))
 			}
 		}
 		if f.Cause != "" {

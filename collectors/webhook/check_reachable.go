@@ -12,10 +12,22 @@ import (
 // checkReachable compares the two vantages. A failed direct dial alone is never a
 // fault: hardened hooks admit only the API server.
 func checkReachable(o *observation) verdict {
-	blocked := o.probes.where(func(p probe) bool { return p.answersDirectly() && p.failsAPIServer() })
-	dead := o.probes.where(func(p probe) bool { return p.failsDirectly() && p.failsAPIServer() })
+	for _, p := range o.probes.where(probe.failsAPIServer) {
+		if v := controlPlanePath(p.viaAPIServer.failure); v.reason != "" {
+			v.evidence = fmt.Sprintf("The API server cannot reach %s (%s). %s", p, p.viaAPIServer.failure, v.evidence)
+			return v
+		}
+	}
+	blocked, siblingsAnswer := o.probes.where(probe.blocked), o.probes.count(probe.answersDirectly) > 0
+	dead := o.probes.where(func(p probe) bool {
+		if p.viaAPIServer != nil || !p.failsDirectly() {
+			return p.failsDirectly() && p.failsAPIServer()
+		}
+		// Without the API server's view, only a refusal beside pods that answer is strong enough.
+		return siblingsAnswer && served.Cause(p.direct.Err.Error()) == served.Refused
+	})
 	switch {
-	case len(dead) == len(o.probes):
+	case len(dead) > 0 && len(dead) == len(o.probes):
 		return unreachable(o, dead)
 	case len(dead) > 0:
 		return someFailing(o, dead)
@@ -29,14 +41,13 @@ func transportCause(failure string) string { return cmp.Or(served.Cause(failure)
 
 func blockedFromAPIServer(o *observation, blocked probes) verdict {
 	port, failure := blocked[0].Port, blocked[0].viaAPIServer.failure
+	share := ""
+	if len(blocked) < len(o.probes) {
+		share = fmt.Sprintf("%d of the %d endpoints of ", len(blocked), len(o.probes))
+	}
 	return verdict{finding.WebhookBlockedFromAPIServer, transportCause(failure),
-		fmt.Sprintf("The API server cannot reach pod port %d on %d of %s of %s (%s), though the exporter can: %s.",
-			port, len(blocked), text.Count(len(o.probes), "endpoint"), o.backend, failure, blocked),
-		firewallFix(port)}
-}
-
-func firewallFix(port int32) string {
-	return fmt.Sprintf("Allow TCP port %d from the control plane to the nodes and their pods, in the firewall and in any NetworkPolicy. It is the pod's port that counts, not the Service's.", port)
+		fmt.Sprintf("The API server cannot reach %s%s on pod port %d (%s), though the exporter can: %s.", share, o.backend, port, failure, blocked),
+		o.firewallFix(port)}
 }
 
 func unreachable(o *observation, dead probes) verdict {
@@ -44,16 +55,26 @@ func unreachable(o *observation, dead probes) verdict {
 	v := verdict{finding.WebhookUnreachable, transportCause(failure),
 		fmt.Sprintf("%s is ready, but answers neither the API server (%s) nor the exporter: %s.", o.backend, failure, dead),
 		fmt.Sprintf("Check that the process serves TLS on port %d, on all addresses, and that this is the Service's targetPort:", dead[0].Port) + logsCommand(o, dead[0])}
-	if !o.podsAnswer && v.cause == served.Timeout {
+	if !o.cluster.podsAnswer && v.cause == served.Timeout {
 		v.evidence += " No pod answers from where the exporter runs, so a firewall before the API server looks just the same."
-		v.fix = firewallFix(dead[0].Port) + " If that is open already:\n" + v.fix
+		v.fix = o.firewallFix(dead[0].Port) + "\nIf that port is open already: " + v.fix
 	}
 	return v
 }
 
+const someEndpoints = "some_endpoints_failing"
+
 func someFailing(o *observation, dead probes) verdict {
-	return verdict{finding.WebhookUnreachable, "some_endpoints_failing",
-		fmt.Sprintf("%d of %d ready endpoints of %s do not answer, so that share of calls fails: %s.", len(dead), len(o.probes), o.backend, dead),
+	var names []string
+	for _, p := range dead {
+		name := p.String()
+		if owner := o.cluster.owners[o.podRef(p)]; owner.Kind != "" {
+			name += " of " + owner.Kind + " " + owner.Name
+		}
+		names = append(names, name)
+	}
+	return verdict{finding.WebhookUnreachable, someEndpoints,
+		fmt.Sprintf("%d of %d ready endpoints of %s do not answer, so that share of calls fails: %s.", len(dead), len(o.probes), o.backend, text.List(names)),
 		"If these pods belong to something else, narrow the Service's selector. If not, see why they do not listen:" + logsCommand(o, dead[0])}
 }
 

@@ -14,7 +14,7 @@ import (
 // checkService reads the configuration: the Service and its port must exist.
 func checkService(o *observation) verdict {
 	b := o.backend
-	edit := text.Command("kubectl", "edit", strings.ToLower(o.hook.Kind), o.hook.Name)
+	edit := editCommand(o)
 	switch {
 	case !b.ServiceFound && len(b.Elsewhere) > 0:
 		return verdict{finding.WebhookServiceMissing, "service_missing",
@@ -45,5 +45,9 @@ func checkEndpoints(o *observation) verdict {
 	if len(b.Selector) == 0 {
 		v.fix = "The Service has no selector, so give it one or restore its EndpointSlice."
 	}
-	return v
+	return deadlocked(o, v)
+}
+
+func editCommand(o *observation) string {
+	return text.Command("kubectl", "edit", strings.ToLower(o.hook.Kind), o.hook.Name)
 }

@@ -41,6 +41,8 @@ func (p probe) failsDirectly() bool    { return p.direct.Err != nil && !p.offLim
 func (p probe) answersAPIServer() bool { return p.viaAPIServer != nil && p.viaAPIServer.failure == "" }
 func (p probe) failsAPIServer() bool   { return p.viaAPIServer != nil && p.viaAPIServer.failure != "" }
 
+func (p probe) blocked() bool { return p.answersDirectly() && p.failsAPIServer() }
+
 func (p probe) String() string {
 	if p.Pod == "" {
 		return p.Address()
@@ -55,6 +57,11 @@ func (ps probes) where(keep func(probe) bool) probes {
 }
 
 func (ps probes) count(keep func(probe) bool) int { return len(ps.where(keep)) }
+
+// allAnswer reports whether every endpoint answered the API server, or us where that could not be tried.
+func (ps probes) allAnswer() bool {
+	return len(ps) > 0 && len(ps) == ps.count(func(p probe) bool { return p.answersAPIServer() || p.viaAPIServer == nil && p.answersDirectly() })
+}
 
 func (ps probes) String() string {
 	names := make([]string, len(ps))
@@ -109,6 +116,14 @@ func (p *prober) probe(ctx context.Context, backends map[kube.Target]*kube.Backe
 		hanging[o.probe.Endpoint] = o.probe.hangs
 	}
 	p.hanging = hanging
+	for _, j := range jobs {
+		// The service proxy picks any endpoint, so among mixed ones its results belong to none.
+		if ps := results[j.backend.Target]; j.route != nil && j.route.resource == "services" && ps.count(probe.answersDirectly)%len(ps) != 0 {
+			for i := range ps {
+				ps[i].viaAPIServer = nil
+			}
+		}
+	}
 	return results, errors.Join(gaps...)
 }
 
@@ -126,7 +141,7 @@ func (p *prober) probeEndpoint(ctx context.Context, j job) (result probe, gap er
 		},
 	)
 	// Only the probe through the API server sends a request, so a hung server would pass for a firewall.
-	if result.answersDirectly() && result.failsAPIServer() && served.Cause(result.viaAPIServer.failure) == served.Timeout && p.hangs(ctx, target) {
+	if result.blocked() && served.Cause(result.viaAPIServer.failure) == served.Timeout && p.hangs(ctx, target) {
 		result.hangs, result.viaAPIServer = true, nil
 	}
 	return result, gap

@@ -1,13 +1,21 @@
-// Package webhook judges everything that the API server calls out to, from the
-// API server's side as well as from the pod network.
+// Package webhook judges everything that the API server calls out to: admission
+// and conversion webhooks, and aggregated APIs. It combines their configuration,
+// a direct probe, a probe through the API server, and what real calls suffer.
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
@@ -16,25 +24,43 @@ import (
 type Config struct {
 	// Proxy allows probing through the API server's proxy.
 	Proxy bool
+	// DryRun allows sending a dry-run AdmissionReview to hooks without side effects.
+	DryRun bool
 	// Concurrency bounds the endpoints that are probed at once.
 	Concurrency int
+	// TrafficWindow is how long a real call counts as recent.
+	TrafficWindow time.Duration
 }
 
 type collector struct {
-	cluster *kube.Cluster
-	prober  *prober
+	config     Config
+	cluster    *kube.Cluster
+	audit      *audit.Stream
+	prober     *prober
+	reviewer   *reviewer
+	complaints *complaints
+	baselines  kube.Baselines
+	histories  map[finding.Object]*history
+	// providerID is that of some Node, once a firewall's fix has needed it.
+	providerID *string
 }
 
 // New returns the webhook collector.
-func New(config Config, cluster *kube.Cluster, tls *served.Prober) collectors.Collector {
-	return &collector{cluster: cluster, prober: &prober{config: config, cluster: cluster, tls: tls}}
+func New(config Config, cluster *kube.Cluster, tls *served.Prober, stream *audit.Stream) collectors.Collector {
+	c := &collector{
+		config: config, cluster: cluster, audit: stream, baselines: kube.Baselines{MaxAge: config.TrafficWindow},
+		prober:     &prober{config: config, cluster: cluster, tls: tls},
+		reviewer:   &reviewer{concurrency: config.Concurrency, discover: cluster.Discover, resources: map[schema.GroupVersion][]metav1.APIResource{}},
+		complaints: &complaints{mentioner: newMentioner(), window: config.TrafficWindow, audited: map[string]complaint{}},
+	}
+	stream.Subscribe(c.complaints.audit)
+	return c
 }
 
 func (*collector) Name() string { return "webhook" }
 
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
-	if err := c.cluster.Ping(ctx); err != nil {
-		round.Usable(err)
+	if !round.Fresh(c.cluster.Ping(ctx)) {
 		return
 	}
 	hooks, err := c.cluster.Hooks(ctx)
@@ -42,34 +68,66 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 		return
 	}
 	backends, err := c.cluster.Backends(ctx, hooks)
-	if round.Usable(err); err != nil && (len(backends) == 0 || !kube.Is(err, finding.Forbidden)) {
+	if !round.Fresh(err) && (len(backends) == 0 || !kube.Is(err, finding.Forbidden)) {
 		return
+	}
+	// The first round has no earlier sample of real calls, so it takes one and lets a moment pass.
+	var settled time.Time
+	if c.histories == nil && len(hooks) > 0 {
+		if sample, err := c.cluster.Metrics(ctx, round.Now); err == nil {
+			c.baselines.Add(sample)
+			settled = time.Now().Add(c.prober.tls.Timeout() / 2)
+		}
 	}
 	probes, err := c.prober.probe(ctx, backends)
 	round.Usable(err)
+	observations, cluster := c.observe(hooks, backends, probes, round.Now)
+	if c.config.DryRun {
+		c.reviewer.review(ctx, observations)
+	}
+	parallel.Sleep(ctx, time.Until(settled))
 	// If the API server failed meanwhile, so did every probe through it.
-	if err := c.cluster.Ping(ctx); err != nil {
-		round.Usable(err)
+	if !round.Fresh(c.cluster.Ping(ctx)) {
 		return
 	}
 	round.Checked()
 
+	namespaces, err := c.cluster.Namespaces.Read(ctx)
+	round.Usable(err)
+	cluster.namespaces = kube.Index(namespaces, func(n kube.Namespace) string { return n.Name })
+	measured := c.addTraffic(ctx, round, observations)
+	c.addPods(ctx, round, observations, cluster)
+	c.addCloud(ctx, observations, cluster)
+
+	round.Report(judge(observations, cluster, c.config.TrafficWindow)...)
+	round.Report(checkNamespaces(namespaces, c.complaints.mentioner)...)
+	for _, o := range observations {
+		for _, gap := range blindSpots(o, c.config.DryRun) {
+			round.Skip(gap)
+		}
+		measure(round.Samples, o, measured)
+	}
+}
+
+func (c *collector) observe(hooks []kube.Hook, backends map[kube.Target]*kube.Backend, probes map[kube.Target]probes, now time.Time) ([]*observation, *surroundings) {
 	var observations []*observation
+	cluster, histories, named := &surroundings{}, map[finding.Object]*history{}, map[[2]string]int{}
 	for _, hook := range hooks {
+		named[[2]string{hook.Kind, hook.Mention}]++
+	}
+	for _, hook := range hooks {
+		histories[hook.Object] = cmp.Or(c.histories[hook.Object], &history{})
 		if backend := backends[hook.Target]; backend != nil {
-			observations = append(observations, &observation{hook: hook, backend: backend, probes: probes[hook.Target]})
+			observations = append(observations, &observation{
+				now: now, hook: hook, backend: backend, probes: probes[hook.Target], history: histories[hook.Object],
+				namesake: named[[2]string{hook.Kind, hook.Mention}] > 1, cluster: cluster,
+			})
 		}
 	}
-	podsAnswer := slices.ContainsFunc(observations, func(o *observation) bool {
+	c.histories = histories
+	cluster.cutOffPorts = cutOffPorts(observations)
+	cluster.podsAnswer = slices.ContainsFunc(observations, func(o *observation) bool {
 		return o.backend.URL == "" && o.probes.count(probe.answersDirectly) > 0
 	})
-	for _, o := range observations {
-		o.podsAnswer = podsAnswer
-		round.Report(judge(o)...)
-		round.Usable(blindSpot(o))
-		measure(round.Samples, o)
-	}
-	if namespaces, err := c.cluster.Namespaces.Read(ctx); round.Usable(err) {
-		round.Report(checkNamespaces(namespaces)...)
-	}
+	return observations, cluster
 }

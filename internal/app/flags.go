@@ -35,12 +35,12 @@ type config struct {
 	cluster kube.Options
 	audit   audit.Options
 
-	webhook     webhook.Config
-	certificate certificate.Config
-	rbac        rbac.Config
-	metadata    metadata.Config
-	podsecurity podsecurity.Config
-	readLogs    choice
+	webhook          webhook.Config
+	certificate      certificate.Config
+	rbac             rbac.Config
+	metadata         metadata.Config
+	podsecurity      podsecurity.Config
+	dryRun, readLogs choice
 }
 
 func newCommandLine(name string) (*kingpin.Application, *config) {
@@ -82,6 +82,8 @@ func (c *config) generalFlags(app *kingpin.Application) {
 
 func (c *config) webhookFlags(app *kingpin.Application) {
 	app.Flag("webhook.proxy", "Probe webhooks through the API server's proxy.").Default("true").BoolVar(&c.webhook.Proxy)
+	app.Flag("webhook.dry-run", "Send a dry-run AdmissionReview to hooks that declare no side effects (default: on in check, off in serve).").SetValue(&c.dryRun)
+	app.Flag("webhook.traffic-window", "How long a real call counts as recent.").Default("5m").SetValue((*duration)(&c.webhook.TrafficWindow))
 	app.Flag("webhook.concurrency", "Most endpoints probed at once.").Default("32").SetValue((*count)(&c.webhook.Concurrency))
 }
 

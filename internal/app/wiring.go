@@ -39,7 +39,8 @@ type definition struct {
 func definitions() []definition {
 	return []definition{
 		{"webhook", true, func(c *config, s sources) (collectors.Collector, error) {
-			return webhook.New(c.webhook, s.cluster, s.tls), nil
+			c.webhook.DryRun = c.dryRun.or(c.check)
+			return webhook.New(c.webhook, s.cluster, s.tls, s.audit), nil
 		}},
 		{"certificate", true, func(c *config, s sources) (collectors.Collector, error) {
 			return certificate.New(c.certificate, s.cluster, s.tls, s.state), nil

@@ -18,6 +18,13 @@ const (
 	WebhookNoEndpoints          Reason = "WebhookNoEndpoints"
 	WebhookUnreachable          Reason = "WebhookUnreachable"
 	WebhookBlockedFromAPIServer Reason = "WebhookBlockedFromAPIServer"
+	WebhookUntrusted            Reason = "WebhookUntrusted"
+	WebhookNameMismatch         Reason = "WebhookNameMismatch"
+	WebhookBadResponse          Reason = "WebhookBadResponse"
+	WebhookSlow                 Reason = "WebhookSlow"
+	WebhookCallsFailing         Reason = "WebhookCallsFailing"
+	WebhookDeadlockRisk         Reason = "WebhookDeadlockRisk"
+	APIServiceUnavailable       Reason = "APIServiceUnavailable"
 	NamespaceStuckTerminating   Reason = "NamespaceStuckTerminating"
 
 	CertificateIssuerChanged Reason = "CertificateIssuerChanged"
@@ -54,11 +61,26 @@ func Catalogue() []Entry {
 			{Reason: WebhookServiceMissing, For: soon, Summary: "A webhook points to a Service or port that does not exist.",
 				Causes: []string{"service_missing", "port_missing"}},
 			{Reason: WebhookNoEndpoints, For: soon, Summary: "A webhook's Service has no ready endpoint.",
-				Causes: []string{"no_endpoints"}},
+				Causes: []string{"no_endpoints", "self_deadlock", "mutual_deadlock"}},
 			{Reason: WebhookUnreachable, For: soon, Summary: "Some or all endpoints of a webhook answer nobody.",
-				Causes: []string{"timeout", "refused", "no_route", "reset", "not_tls", "dns", "some_endpoints_failing"}},
+				Causes: []string{"timeout", "refused", "no_route", "reset", "not_tls", "dns", "some_endpoints_failing", "timeout_blocks_leases"}},
 			{Reason: WebhookBlockedFromAPIServer, For: soon, Summary: "The API server cannot reach a webhook that pods can reach.",
-				Causes: []string{"timeout", "refused", "no_route", "reset"}},
+				Causes: []string{"timeout", "refused", "no_route", "reset", "not_tls", "dns", "timeout_blocks_leases", "pod_network_not_routable", "control_plane_tunnel_down", "apiserver_proxy"}},
+			{Reason: WebhookUntrusted, For: soon, Summary: "The API server cannot verify a webhook's certificate.",
+				Causes: []string{"ca_bundle_invalid", "ca_bundle_empty", "ca_bundle_mismatch", "expired", "not_yet_valid", "weak_signature", "wrong_usage"}},
+			{Reason: WebhookNameMismatch, For: soon, Summary: "A webhook's certificate does not cover the name that the API server dials.",
+				Causes: []string{"san_mismatch", "no_san"}},
+			{Reason: WebhookBadResponse, For: soon, Summary: "A webhook's answer is not a valid AdmissionReview.",
+				Causes: []string{"path_not_found", "bad_response", "redirect", "too_large"}},
+			{Reason: WebhookSlow, For: 2 * soon, Summary: "A webhook uses up most or all of its timeout.",
+				Causes: []string{"near_timeout", "timeout", "timeout_blocks_leases", "timeout_budget_exceeded"}},
+			// It waits longer than the traffic window, so that one burst of failures does not alert.
+			{Reason: WebhookCallsFailing, For: 2 * soon, Summary: "Real calls to a webhook fail, though the probes find nothing.",
+				Causes: []string{"call_failed", "failing_open", "timeout", "timeout_blocks_leases", "tls", "conversion_rejects_object"}},
+			{Reason: WebhookDeadlockRisk, For: later, Summary: "A webhook would block the pods that it needs to come back.",
+				Causes: []string{"blocks_own_pods", "mutual", "blocks_kube_system"}},
+			{Reason: APIServiceUnavailable, For: soon, Summary: "An aggregated API is not available.",
+				Causes: []string{"service_missing", "port_missing", "no_endpoints", "unreachable", "blocked_from_apiserver", "discovery_failed", "pod_network_not_routable", "control_plane_tunnel_down", "apiserver_proxy"}},
 			{Reason: NamespaceStuckTerminating, For: later, Summary: "A namespace cannot finish deleting.",
 				Causes: []string{"content_failure", "discovery_failure", "group_version_parsing_failure"}},
 		}),

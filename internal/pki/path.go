@@ -99,6 +99,8 @@ func Untrusted(partial Path, anchors []*Cert) Fault {
 	issuer := fmt.Sprintf("%q", top.Issuer)
 	if top.SelfIssued {
 		issuer = top.String()
+	} else if top.parsed != nil && len(top.parsed.AuthorityKeyId) > 0 {
+		issuer += fmt.Sprintf(" (key identifier %.8x)", top.parsed.AuthorityKeyId)
 	}
 	// Go reports a SHA-1 signature as an unknown authority, so look for it first.
 	if top.parsed != nil && !top.SelfIssued {
@@ -110,7 +112,11 @@ func Untrusted(partial Path, anchors []*Cert) Fault {
 	var held []string
 	for _, anchor := range anchors {
 		if top.namesIssuer(anchor) {
-			return Fault{StaleCA, fmt.Sprintf("it is issued by %s, and the bundle holds %s: the same name, a different key", issuer, anchor)}
+			held := anchor.String()
+			if !top.SelfIssued && len(anchor.parsed.SubjectKeyId) > 0 { // so that like is compared with like
+				held = fmt.Sprintf("%q (key identifier %.8x)", anchor.Subject, anchor.parsed.SubjectKeyId)
+			}
+			return Fault{StaleCA, fmt.Sprintf("it is issued by %s, and the bundle holds %s: same name, different key", issuer, held)}
 		}
 		held = append(held, anchor.String())
 	}
@@ -124,10 +130,7 @@ func Untrusted(partial Path, anchors []*Cert) Fault {
 // uses the system's roots; without a host it skips the name. The path is the
 // best that was found, also when there is a fault.
 func VerifyServer(chain, anchors []*Cert, host string, now time.Time) (Path, *Fault) {
-	options := x509.VerifyOptions{Intermediates: pool(chain[1:]), CurrentTime: now}
-	if len(anchors) > 0 {
-		options.Roots = pool(anchors)
-	}
+	options := x509.VerifyOptions{Roots: Roots(anchors), Intermediates: pool(chain[1:]), CurrentTime: now}
 	leaf := chain[0]
 	verified, err := leaf.parsed.Verify(options)
 	if err != nil {
@@ -162,6 +165,14 @@ func diagnose(chain, anchors []*Cert, now time.Time, err error) (Path, *Fault) {
 		}
 	}
 	return path, &Fault{WrongUsage, err.Error()}
+}
+
+// Roots returns the anchors as a pool, and nil, which means the system's roots, if there are none.
+func Roots(anchors []*Cert) *x509.CertPool {
+	if len(anchors) == 0 {
+		return nil
+	}
+	return pool(anchors)
 }
 
 func pool(certs []*Cert) *x509.CertPool {

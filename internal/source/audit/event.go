@@ -36,7 +36,7 @@ type Event struct {
 
 func (e *Event) interesting() bool {
 	return e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden || e.Decision == "forbid" ||
-		len(e.FailedOpen) > 0 || e.Code == http.StatusInternalServerError && strings.Contains(e.Message, "failed calling webhook")
+		len(e.FailedOpen) > 0 || e.Code == http.StatusInternalServerError && strings.Contains(e.Message, "webhook")
 }
 
 // native is an audit.k8s.io Event.

@@ -50,9 +50,11 @@ type Cluster struct {
 	connect  func() (*connection, error)
 	health   health
 	refusals refusals
+	samples  samples
 
 	Namespaces *Watch[Namespace]
 	Pods       *Watch[*Pod]
+	Events     *Watch[Event]
 	Roles      Watches[Role]
 	Bindings   Watches[Binding]
 	Workloads  Watches[*Workload]
@@ -67,7 +69,7 @@ func New(ctx context.Context, options Options) *Cluster {
 	c := &Cluster{options: options, lifetime: ctx, refusals: refusals{rights: map[Access]refusal{}}}
 	c.connect = sync.OnceValues(func() (*connection, error) { return connect(options) })
 	c.Namespaces = watchNamespaces(c)
-	c.Pods = watchPods(c)
+	c.Pods, c.Events = watchPods(c), watchEvents(c)
 	c.Roles, c.Bindings = watchRoles(c), watchBindings(c)
 	c.Workloads = watchWorkloads(c)
 	c.hooks = watchHooks(c)

@@ -6,22 +6,30 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // Kinds of objects that make the API server call out.
 const (
 	Validating = "ValidatingWebhookConfiguration"
 	Mutating   = "MutatingWebhookConfiguration"
+	Conversion = "CustomResourceDefinition"
+	APIService = "APIService"
 )
 
 // Hook is something that the API server calls.
 type Hook struct {
 	// Object's Item is the hook's name within its configuration.
 	finding.Object
+	// Mention is how error messages refer to it: its name, Kind.group, or version.group.
+	Mention  string
 	Target   Target
 	Path     string
 	CABundle []byte
@@ -31,6 +39,9 @@ type Hook struct {
 	Idle bool
 	// Admission is set for admission webhooks.
 	Admission *Admission
+	// SkipVerify and Unavailable, the reason why it is, are an APIService's.
+	SkipVerify  bool
+	Unavailable string
 }
 
 // Target is where a hook is served: a URL, or a port of a Service.
@@ -58,6 +69,8 @@ func (c *Cluster) Hooks(ctx context.Context) ([]Hook, error) {
 
 func watchHooks(c *Cluster) Watches[[]Hook] {
 	const group = admissionregistrationv1.GroupName
+	definitions := V1(apiextensionsv1.GroupName, "customresourcedefinitions")
+	definitions.Page = 20 // a schema can be a megabyte
 	return Watches[[]Hook]{
 		NewWatch(c, V1(group, "validatingwebhookconfigurations"), func(o *admissionregistrationv1.ValidatingWebhookConfiguration) (hooks []Hook, keep bool) {
 			for _, w := range o.Webhooks {
@@ -75,13 +88,55 @@ func watchHooks(c *Cluster) Watches[[]Hook] {
 			}
 			return hooks, true
 		}),
+		NewWatch(c, definitions, conversionHook),
+		NewWatch(c, V1(apiregistrationv1.GroupName, "apiservices"), aggregatedAPI),
 	}
+}
+
+func conversionHook(o *apiextensionsv1.CustomResourceDefinition) ([]Hook, bool) {
+	conversion := o.Spec.Conversion
+	if conversion == nil || conversion.Webhook == nil || conversion.Webhook.ClientConfig == nil {
+		return nil, false
+	}
+	config := conversion.Webhook.ClientConfig
+	inUse := sets.New(o.Status.StoredVersions...)
+	for _, version := range o.Spec.Versions {
+		if version.Served || version.Storage {
+			inUse.Insert(version.Name)
+		}
+	}
+	hook := Hook{
+		Object: finding.Object{Kind: Conversion, Name: o.Name}, Mention: o.Spec.Names.Kind + "." + o.Spec.Group,
+		Target: Target{URL: ptr.Deref(config.URL, "")}, CABundle: config.CABundle, Timeout: 30 * time.Second, Idle: inUse.Len() < 2,
+	}
+	if s := config.Service; s != nil {
+		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
+	}
+	return []Hook{hook}, true
+}
+
+func aggregatedAPI(o *apiregistrationv1.APIService) ([]Hook, bool) {
+	s := o.Spec.Service
+	if s == nil {
+		return nil, false
+	}
+	hook := Hook{
+		Object: finding.Object{Kind: APIService, Name: o.Name}, Mention: o.Name, Target: serviceTarget(s.Namespace, s.Name, s.Port),
+		CABundle: o.Spec.CABundle, SkipVerify: o.Spec.InsecureSkipTLSVerify, Timeout: 5 * time.Second,
+	}
+	for _, condition := range o.Status.Conditions {
+		if condition.Type == apiregistrationv1.Available && condition.Status == apiregistrationv1.ConditionFalse {
+			hook.Unavailable = condition.Reason + ": " + text.Shorten(condition.Message, 400)
+		}
+	}
+	return []Hook{hook}, true
 }
 
 func admissionHook(kind, configuration string, w admissionregistrationv1.ValidatingWebhook) Hook {
 	sideEffects := ptr.Deref(w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
 	hook := Hook{
 		Object:   finding.Object{Kind: kind, Name: configuration, Item: w.Name},
+		Mention:  w.Name,
 		Target:   Target{URL: ptr.Deref(w.ClientConfig.URL, "")},
 		CABundle: w.ClientConfig.CABundle,
 		Timeout:  time.Duration(ptr.Deref(w.TimeoutSeconds, 10)) * time.Second,

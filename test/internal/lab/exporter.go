@@ -32,6 +32,13 @@ func (l *Lab) Serve(host *Host, flags ...string) *Exporter {
 	return e
 }
 
+// With returns the same exporter for the lab of a subtest.
+func (e *Exporter) With(l *Lab) *Exporter {
+	sub := *e
+	sub.lab = l
+	return &sub
+}
+
 // withDefaults adds the defaults whose flags are not given, and moves NAME=value words to the front.
 func withDefaults(words []string, defaults ...string) []string {
 	environment := 0

@@ -2,13 +2,8 @@ package lab
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"io"
-	"log"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -16,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 )
 
 // Addresses, all from the ranges reserved for documentation. The node routes
@@ -141,40 +134,4 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 		return err
 	})
 	return conn, err
-}
-
-// Client returns an HTTP client on the host.
-func (h *Host) Client() *http.Client {
-	return &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}}
-}
-
-// TLSClient returns an HTTPS client on the host that trusts one CA.
-func (h *Host) TLSClient(ca *pkitest.Pair) *http.Client {
-	config := &tls.Config{RootCAs: x509.NewCertPool()}
-	config.RootCAs.AddCert(ca.Certificate)
-	return &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true, TLSClientConfig: config}}
-}
-
-// Get returns the status and body of a URL, or 0 and the error's text.
-func (h *Host) Get(url string) (int, string) {
-	response, err := h.Client().Get(url)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body)
-	return response.StatusCode, string(body)
-}
-
-// Serve serves HTTP on the host, with TLS if certificate is not nil.
-func (h *Host) Serve(address string, certificate func() *tls.Certificate, handler http.Handler) *http.Server {
-	h.t.Helper()
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	listener := h.Listen(address)
-	if certificate != nil {
-		listener = tls.NewListener(listener, &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil }})
-	}
-	go func() { _ = server.Serve(listener) }()
-	h.t.Cleanup(func() { _ = server.Close() })
-	return server
 }

@@ -126,6 +126,8 @@ func buildExporter(root, folder string) error {
 	build := exec.Command("go", "build", "-o", filepath.Join(folder, "blindspot-exporter"))
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build.Args = append(build.Args, "-race")
+	} else {
+		build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is released
 	}
 	build.Dir, build.Stdout, build.Stderr = root, os.Stderr, os.Stderr
 	return build.Run()

@@ -44,10 +44,11 @@ type Lab struct {
 	Kubeconfig string
 	AuditLog   string
 
-	options Options
-	dynamic dynamic.Interface
-	serial  *atomic.Int32
-	podIPs  *atomic.Int32
+	options  Options
+	borrowed bool
+	dynamic  dynamic.Interface
+	serial   *atomic.Int32
+	podIPs   *atomic.Int32
 }
 
 // Options adjust the control plane.
@@ -73,7 +74,7 @@ func New(t T, options Options) *Lab {
 // With returns the same lab for a subtest, whose end stops what it starts.
 func (l *Lab) With(t T) *Lab {
 	sub := *l
-	sub.T = t
+	sub.T, sub.borrowed = t, true
 	for _, host := range []**Host{&sub.Control, &sub.Node, &sub.Pods} {
 		*host = &Host{t: t, namespace: (*host).namespace, IP: (*host).IP}
 	}

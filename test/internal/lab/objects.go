@@ -56,7 +56,9 @@ func (l *Lab) Delete(manifests string) {
 func (l *Lab) Stage(manifests string) {
 	l.T.Helper()
 	l.Apply(manifests)
-	l.T.Cleanup(func() { l.Delete(manifests) })
+	if l.borrowed { // otherwise the whole cluster ends with the test
+		l.T.Cleanup(func() { l.Delete(manifests) })
+	}
 }
 
 func (l *Lab) eachObject(manifests string, f func(dynamic.ResourceInterface, *unstructured.Unstructured) error) error {
@@ -110,9 +112,15 @@ func (l *Lab) SetPodStatus(namespace, name, status string) {
 // RunPod makes a ready pod with the label app, and returns its address, on which l.Pods can listen.
 func (l *Lab) RunPod(namespace, name, app string) string {
 	l.T.Helper()
-	ip := fmt.Sprintf("203.0.113.%d", 2+l.podIPs.Add(1)%250)
 	l.Stage(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s, labels: {app: %s}}, spec: {nodeName: %s, containers: [{name: main, image: app}]}}",
 		namespace, name, app, NodeName))
+	return l.MakeReady(namespace, name)
+}
+
+// MakeReady gives a pod an address, which it returns, and marks it ready.
+func (l *Lab) MakeReady(namespace, name string) string {
+	l.T.Helper()
+	ip := fmt.Sprintf("203.0.113.%d", 2+l.podIPs.Add(1)%250)
 	l.SetPodStatus(namespace, name, fmt.Sprintf(`{phase: Running, podIP: %s, podIPs: [{ip: %[1]s}], conditions: [{type: Ready, status: "True"}]}`, ip))
 	return ip
 }

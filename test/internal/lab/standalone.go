@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 )
 
 // Standalone is the T of a program that is not a test. It needs no clean-up on
 // failure: Isolate ends whatever it started.
 type Standalone struct {
+	mu       sync.Mutex
 	cleanups []func()
 	failed   bool
 }
@@ -21,7 +23,11 @@ func (*Standalone) Helper() {}
 func (*Standalone) Context() context.Context { return context.Background() }
 
 // Cleanup registers f for Close.
-func (s *Standalone) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
+func (s *Standalone) Cleanup(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cleanups = append(s.cleanups, f)
+}
 
 // Failed reports whether Errorf was called.
 func (s *Standalone) Failed() bool { return s.failed }

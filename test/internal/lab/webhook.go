@@ -25,6 +25,8 @@ type Webhook struct {
 	Port     int
 	Replicas int
 	Mutating bool
+	// Headless Services take no address from the lab's small range.
+	Headless bool
 	Policy   string
 	Timeout  int
 	// Match replaces the rules and selectors, and Client the service or url.
@@ -37,7 +39,7 @@ type Webhook struct {
 	// Certificate is what the pods serve; it can be changed while they run.
 	Certificate atomic.Pointer[tls.Certificate]
 	Addresses   []string
-	Servers     []*http.Server
+	Servers     []*Server
 
 	lab *Lab
 }
@@ -64,11 +66,12 @@ func (l *Lab) Backend(w *Webhook) *Webhook {
 		w.CA = pkitest.NewCA(w.Name + "-ca")
 	}
 	if w.Handler == nil {
-		w.Handler = Admit(func(*admissionv1.AdmissionRequest, *admissionv1.AdmissionResponse) {})
+		w.Handler = Admit(nil)
 	}
 	w.Certificate.CompareAndSwap(nil, w.CA.Issue(w.ServerName()).TLS())
 	l.Namespace(w.Name)
-	l.Stage(fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: hook}, spec: {selector: {app: hook}, ports: [{port: 443, targetPort: %d}]}}", w.Name, w.Port))
+	l.Stage(fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: hook}, spec: {%s selector: {app: hook}, ports: [{port: 443, targetPort: %d}]}}",
+		w.Name, map[bool]string{true: "clusterIP: None,"}[w.Headless], w.Port))
 	for range w.Replicas {
 		w.AddPod()
 	}
@@ -87,6 +90,9 @@ func (w *Webhook) AddPod() {
 		return cmp.Or(err, Expect(strings.Contains(list.String(), "["+ip+"]"), "%s is not listed", ip))
 	})
 }
+
+// Errors returns what its first pod's server has logged.
+func (w *Webhook) Errors() string { return w.Servers[0].Errors() }
 
 // Register applies the configuration from the fields as they are now.
 func (w *Webhook) Register() {
@@ -132,7 +138,9 @@ func Admit(edit func(*admissionv1.AdmissionRequest, *admissionv1.AdmissionRespon
 			return
 		}
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-		edit(review.Request, review.Response)
+		if edit != nil {
+			edit(review.Request, review.Response)
+		}
 		review.Request = nil
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(review)

@@ -1,0 +1,83 @@
+package webhook
+
+import (
+	"crypto/x509"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+func healthy(now time.Time) *observation {
+	ca, endpoint := pkitest.NewCA("ca"), kube.Endpoint{Host: "203.0.113.2", Port: 8443, Pod: "hook-0"}
+	o := &observation{
+		now: now, history: &history{}, cluster: &surroundings{podsAnswer: true},
+		hook:    kube.Hook{Object: finding.Object{Kind: kube.Validating, Name: "n", Item: "h"}, Mention: "h", CABundle: pkitest.PEM(ca), Timeout: 10 * time.Second},
+		backend: &kube.Backend{Target: kube.Target{Namespace: "a", Service: "hook", Port: 443}, ServerName: "hook.a.svc", ServiceFound: true, PortFound: true, Endpoints: []kube.Endpoint{endpoint}},
+		probes:  probes{{Endpoint: endpoint, viaAPIServer: &proxied{}}},
+	}
+	o.probes[0].direct.Chain = []*x509.Certificate{ca.Issue("hook.a.svc").Certificate}
+	return o
+}
+
+func TestJudge(t *testing.T) {
+	type edit func(*observation)
+	now := time.Now()
+	var (
+		firewall edit = func(o *observation) { o.probes[0].viaAPIServer.failure = "i/o timeout" }
+		noDirect edit = func(o *observation) { o.probes[0].direct.Err = errors.New("i/o timeout") }
+		noProxy  edit = func(o *observation) { o.probes[0].viaAPIServer = nil }
+		longAgo  edit = func(o *observation) { o.history.faultySince = now.Add(-time.Hour) }
+	)
+	traffic := func(secondsAgo time.Duration, answered, failed float64) edit {
+		at := now.Add(-secondsAgo * time.Second)
+		return func(o *observation) {
+			o.history.record(calls{since: at.Add(-time.Second), until: at, answered: answered, failedClosed: failed, timed: answered + failed})
+		}
+	}
+	event := func(message string) edit {
+		return func(o *observation) { o.complaint = complaint{message: message, last: now.Add(-time.Minute), count: 4} }
+	}
+	const blocked, failing = "WebhookBlockedFromAPIServer/timeout", "critical WebhookCallsFailing/call_failed"
+	for name, test := range map[string]struct {
+		edits []edit
+		want  string
+	}{
+		"healthy":                              {nil, ""},
+		"firewall":                             {[]edit{firewall}, "critical " + blocked},
+		"firewall, failing open":               {[]edit{firewall, func(o *observation) { o.hook.FailOpen = true }}, "warning " + blocked},
+		"firewall, no rules":                   {[]edit{firewall, func(o *observation) { o.hook.Idle = true }}, "info " + blocked},
+		"calls from before do not overrule":    {[]edit{firewall, traffic(30, 50, 0)}, "critical " + blocked},
+		"calls since then overrule":            {[]edit{firewall, longAgo, traffic(30, 1, 0)}, ""},
+		"until one fails":                      {[]edit{firewall, longAgo, traffic(60, 9, 0), traffic(30, 0, 1)}, "critical " + blocked},
+		"a namesake's calls do not overrule":   {[]edit{firewall, longAgo, traffic(30, 1, 0), func(o *observation) { o.namesake = true }}, "critical " + blocked},
+		"down for all":                         {[]edit{firewall, noDirect}, "critical WebhookUnreachable/timeout"},
+		"F02 admits only the API server":       {[]edit{noDirect}, ""},
+		"F02 without the proxy":                {[]edit{noDirect, noProxy}, ""},
+		"no proxy, and calls fail to dial":     {[]edit{noProxy, event("dial tcp 203.0.113.2:8443: i/o timeout")}, "critical " + blocked},
+		"no proxy, and nobody reaches it":      {[]edit{noProxy, noDirect, traffic(30, 0, 3)}, "critical WebhookUnreachable/timeout"},
+		"one failed call":                      {[]edit{traffic(30, 0, 1)}, ""},
+		"a few among thousands":                {[]edit{traffic(30, 5000, 3)}, ""},
+		"a tenth fails":                        {[]edit{traffic(60, 90, 10), traffic(30, 9, 0)}, failing},
+		"all failed, then recovered":           {[]edit{traffic(60, 0, 100), traffic(30, 5, 0)}, ""},
+		"failures outside the window":          {[]edit{traffic(400, 0, 100)}, ""},
+		"failures of a fault that was mended":  {[]edit{longAgo, traffic(30, 0, 100), event("EOF")}, ""},
+		"Events alone, while probes pass":      {[]edit{event("EOF")}, "warning WebhookCallsFailing/call_failed"},
+		"Events of a finished rollout":         {[]edit{event(`no endpoints available for service "hook"`)}, ""},
+		"Events, and answered calls since":     {[]edit{event("EOF"), traffic(30, 1, 0)}, ""},
+		"a slow dry run":                       {[]edit{func(o *observation) { o.review = &review{duration: 6 * time.Second} }}, "warning WebhookSlow/near_timeout"},
+		"a slow dry run, and quick real calls": {[]edit{traffic(30, 9, 0), func(o *observation) { o.review = &review{duration: 6 * time.Second} }}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := healthy(now)
+			for _, edit := range test.edits {
+				edit(o)
+			}
+			findingtest.Expect(t, judge([]*observation{o}, o.cluster, 5*time.Minute), test.want)
+		})
+	}
+}

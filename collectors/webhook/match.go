@@ -1,0 +1,57 @@
+package webhook
+
+import (
+	"cmp"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// request is a write that admission might see.
+type request struct {
+	operation   admission.Operation
+	resource    schema.GroupVersionResource
+	subresource string
+	namespace   kube.Namespace
+	labels      labels.Set
+}
+
+func createPod(namespace kube.Namespace, podLabels labels.Set) request {
+	return request{operation: admission.Create, resource: kube.Core("pods").GroupVersionResource, namespace: namespace, labels: podLabels}
+}
+
+// bindPod is the scheduler's request. A Binding has no labels of its own.
+func bindPod(namespace kube.Namespace) request {
+	r := createPod(namespace, nil)
+	r.subresource = "binding"
+	return r
+}
+
+func renewLease(namespace kube.Namespace) request {
+	return request{operation: admission.Update, resource: kube.V1("coordination.k8s.io", "leases").GroupVersionResource, namespace: namespace}
+}
+
+// matches applies the hook's rules and selectors as the API server does. It leaves out CEL match conditions.
+func matches(hook kube.Hook, r request) bool {
+	a := hook.Admission
+	return a != nil && matchesRules(a, r) && selects(a.NamespaceSelector, r.namespace.Labels) && selects(a.ObjectSelector, r.labels)
+}
+
+func matchesRules(a *kube.Admission, r request) bool {
+	attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, r.namespace.Name, "", r.resource, r.subresource, r.operation, nil, false, nil)
+	return slices.ContainsFunc(a.Rules, func(rule admissionregistrationv1.RuleWithOperations) bool {
+		return (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
+	})
+}
+
+func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
+	return err == nil && parsed.Matches(set)
+}

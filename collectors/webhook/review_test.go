@@ -1,0 +1,61 @@
+package webhook
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+func sentReview(version string) *admissionv1.AdmissionReview {
+	return &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/" + version, Kind: "AdmissionReview"}, Request: &admissionv1.AdmissionRequest{UID: "u"}}
+}
+
+func TestJudgeAnswer(t *testing.T) {
+	answer := func(response string) string {
+		return `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {` + response + `}}`
+	}
+	const inconclusive, patch = "inconclusive", `"uid": "u", "allowed": true, "patch": "W10="`
+	for name, test := range map[string]struct {
+		kind, version string
+		status        int
+		body, want    string
+	}{
+		"allowed":               {kube.Validating, "v1", 200, answer(`"uid": "u", "allowed": true`), ""},
+		"F07 denied":            {kube.Validating, "v1", 200, answer(`"uid": "u"`), ""},
+		"cannot decode":         {kube.Validating, "v1", 200, answer(`"allowed": false`), inconclusive},
+		"dislikes the caller":   {kube.Validating, "v1", 403, "no", inconclusive},
+		"dislikes the object":   {kube.Validating, "v1", 500, "no", inconclusive},
+		"another uid":           {kube.Validating, "v1", 200, answer(`"uid": "x", "allowed": true`), "bad_response"},
+		"v1beta1 needs no uid":  {kube.Validating, "v1beta1", 200, `{"response": {"allowed": true}}`, ""},
+		"a web page":            {kube.Validating, "v1", 200, "<html>", "bad_response"},
+		"validating with patch": {kube.Validating, "v1", 200, answer(patch + `, "patchType": "JSONPatch"`), "bad_response"},
+		"mutating with patch":   {kube.Mutating, "v1", 200, answer(patch + `, "patchType": "JSONPatch"`), ""},
+		"patch without type":    {kube.Mutating, "v1", 200, answer(patch), "bad_response"},
+		"redirect":              {kube.Mutating, "v1", 307, "", "redirect"},
+		"too large":             {kube.Mutating, "v1", 200, strings.Repeat(" ", maxReview+1), "too_large"},
+	} {
+		var hook kube.Hook
+		hook.Kind = test.kind
+		result := judgeAnswer(hook, sentReview(test.version), test.status, "application/json", []byte(test.body))
+		if result.inconclusive {
+			result.fault = inconclusive
+		}
+		if result.fault != test.want {
+			t.Errorf("%s: got %q, want %q", name, result.fault, test.want)
+		}
+	}
+}
+
+func FuzzJudgeAnswer(f *testing.F) {
+	f.Add(`{"response": {"uid": "private"}}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		if result := judgeAnswer(kube.Hook{}, sentReview("v1"), http.StatusOK, "", []byte(body+"private")); strings.Contains(result.detail, "private") {
+			t.Errorf("the answer was quoted: %s", result.detail)
+		}
+	})
+}

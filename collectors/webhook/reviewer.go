@@ -1,0 +1,116 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
+)
+
+// probeName names the user and the object, so that a hook's log shows where the review came from.
+const probeName = "blindspot-exporter-dry-run"
+
+// reviewer makes up a request that each hook is registered for, and sends it.
+type reviewer struct {
+	concurrency int
+	discover    func(context.Context, schema.GroupVersion) ([]metav1.APIResource, error)
+	resources   map[schema.GroupVersion][]metav1.APIResource
+}
+
+// review fills in the review of each hook that declares no side effects and has passed every other probe.
+func (r *reviewer) review(ctx context.Context, observations []*observation) {
+	type job struct {
+		*observation
+		target  served.Target
+		request *admissionv1.AdmissionReview
+	}
+	var jobs []job
+	for _, o := range observations {
+		reachable := o.probes.where(probe.answersDirectly)
+		if o.hook.Admission == nil || !o.hook.Admission.DryRunSafe || len(reachable) == 0 || probeVerdict(o).reason != "" {
+			continue
+		}
+		if request := r.makeUp(ctx, o.hook); request != nil {
+			jobs = append(jobs, job{o, served.Target{Address: reachable[0].Address(), ServerName: o.backend.ServerName}, request})
+		}
+	}
+	for i, result := range parallel.Map(r.concurrency, jobs, func(j job) review {
+		result := sendReview(ctx, j.hook, j.target, j.request)
+		// Confirm a fault, unless that would cost a second timeout.
+		if result.fault != served.Timeout && result.fault != "too_large" && (result.fault != "" || slow(result.duration, j.hook)) {
+			result = sendReview(ctx, j.hook, j.target, j.request)
+		}
+		return result
+	}) {
+		jobs[i].review = &result
+	}
+}
+
+// makeUp returns nil if the hook's rules name nothing that the cluster serves.
+func (r *reviewer) makeUp(ctx context.Context, hook kube.Hook) *admissionv1.AdmissionReview {
+	versions := hook.Admission.ReviewVersions
+	known := slices.IndexFunc(versions, func(v string) bool { return v == "v1" || v == "v1beta1" })
+	if known < 0 {
+		return nil
+	}
+	concrete := func(values []string, fallback string) string {
+		if len(values) == 0 || values[0] == "*" {
+			return fallback
+		}
+		return values[0]
+	}
+	for _, rule := range hook.Admission.Rules {
+		gv := schema.GroupVersion{Group: concrete(rule.APIGroups, ""), Version: concrete(rule.APIVersions, "v1")}
+		if r.resources[gv] == nil {
+			r.resources[gv], _ = r.discover(ctx, gv) // without it there is no review, which blindSpot reports
+		}
+		for _, resource := range r.resources[gv] {
+			if request := requestFor(hook, gv, resource); request != nil {
+				return &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/" + versions[known], Kind: "AdmissionReview"}, Request: request}
+			}
+		}
+	}
+	return nil
+}
+
+func requestFor(hook kube.Hook, gv schema.GroupVersion, resource metav1.APIResource) *admissionv1.AdmissionRequest {
+	name, subresource, _ := strings.Cut(resource.Name, "/")
+	namespace := ""
+	if resource.Namespaced {
+		namespace = cmp.Or(hook.Target.Namespace, metav1.NamespaceDefault)
+	}
+	for _, operation := range []admission.Operation{admission.Create, admission.Update, admission.Delete} {
+		if !matchesRules(hook.Admission, request{operation: operation, resource: gv.WithResource(name), subresource: subresource, namespace: kube.Namespace{Name: namespace}}) {
+			continue
+		}
+		kind := metav1.GroupVersionKind{Group: cmp.Or(resource.Group, gv.Group), Version: cmp.Or(resource.Version, gv.Version), Kind: resource.Kind}
+		gvr := metav1.GroupVersionResource{Group: gv.Group, Version: gv.Version, Resource: name}
+		object := runtime.RawExtension{Raw: fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"namespace":%q}}`,
+			schema.GroupVersion{Group: kind.Group, Version: kind.Version}.String(), kind.Kind, probeName, namespace)}
+		made := &admissionv1.AdmissionRequest{
+			UID: uuid.NewUUID(), Kind: kind, RequestKind: &kind, Resource: gvr, RequestResource: &gvr, SubResource: subresource, RequestSubResource: subresource,
+			Name: probeName, Namespace: namespace, Operation: admissionv1.Operation(operation), UserInfo: authenticationv1.UserInfo{Username: probeName}, DryRun: new(true),
+		}
+		if operation != admission.Delete {
+			made.Object = object
+		}
+		if operation != admission.Create {
+			made.OldObject = object
+		}
+		return made
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package webhook
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// calls counts a hook's real calls over some time.
+type calls struct {
+	since, until                       time.Time
+	answered, failedClosed, failedOpen float64
+	timed, seconds                     float64
+}
+
+func callsOf(hook kube.Hook, increase kube.Increase) calls {
+	grown := func(measure kube.Measure) float64 {
+		return increase.Counters[kube.Counter{Measure: measure, Kind: hook.Kind, Name: cmp.Or(hook.Item, hook.Name)}]
+	}
+	return calls{
+		since: increase.Since, until: increase.Until, answered: grown(kube.Answered),
+		failedClosed: grown(kube.FailedClosed), failedOpen: grown(kube.FailedOpen), timed: grown(kube.Calls), seconds: grown(kube.Seconds),
+	}
+}
+
+func (c calls) failed() float64 { return c.failedClosed + c.failedOpen }
+
+func (c calls) latency() time.Duration {
+	return time.Duration(c.seconds / max(c.timed, 1) * float64(time.Second))
+}
+
+func sum(periods ...calls) (total calls) {
+	for _, c := range periods {
+		total.answered += c.answered
+		total.failedClosed += c.failedClosed
+		total.failedOpen += c.failedOpen
+		total.timed += c.timed
+		total.seconds += c.seconds
+	}
+	return total
+}
+
+// history is what is remembered of a hook between rounds.
+type history struct {
+	// recent holds the periods with calls that lie within the traffic window.
+	recent []calls
+	total  calls
+	// answeredAfter is a time after which a real call was answered; failedBy is when one was last seen to fail.
+	answeredAfter, failedBy time.Time
+	// faultySince is when the probes began to find fault, or zero.
+	faultySince time.Time
+	// mended is when they last stopped. Failures from before then are explained.
+	mended time.Time
+	// probedHealthy says that the probes have worked for this hook, so their failing means a change.
+	probedHealthy bool
+	lastSuccess   time.Time
+}
+
+func (h *history) record(c calls) {
+	h.total = sum(h.total, c)
+	if c.timed+c.answered+c.failed() == 0 || c.since.Before(h.mended) {
+		return
+	}
+	h.recent = append(h.recent, c)
+	if c.answered > 0 {
+		h.lastSuccess = c.until
+	}
+	if c.failed() > 0 {
+		h.failedBy = c.until
+	} else if c.answered > 0 && c.since.After(h.answeredAfter) {
+		h.answeredAfter = c.since
+	}
+}
+
+// advance notes the outcome of this round's probes, which began at now.
+func (h *history) advance(faulty bool, now time.Time, window time.Duration) {
+	h.recent = slices.DeleteFunc(h.recent, func(c calls) bool { return now.Sub(c.until) > window })
+	switch {
+	case faulty && h.faultySince.IsZero():
+		h.faultySince = now
+	case !faulty && !h.faultySince.IsZero():
+		h.faultySince, h.mended, h.recent = time.Time{}, now, nil
+	}
+}
+
+// answeredSince reports whether the latest real calls were answered, and came after t.
+func (h *history) answeredSince(t time.Time) bool {
+	return !h.answeredAfter.IsZero() && !h.answeredAfter.Before(t) && !h.answeredAfter.Before(h.failedBy)
+}
+
+// failing returns the calls from the first recent failure on, and whether they amount to a fault.
+func (h *history) failing() (calls, bool) {
+	const leastFailures, leastShare, leastProof = 2, 0.05, 5
+	first := slices.IndexFunc(h.recent, func(c calls) bool { return c.failed() > 0 })
+	if first < 0 {
+		return calls{}, false
+	}
+	end := len(h.recent)
+	for h.recent[end-1].failed() == 0 {
+		end--
+	}
+	bad, all := sum(h.recent[first:end]...), sum(h.recent[first:]...)
+	// It has recovered once it has answered, without fail, far more calls than it used to between failures.
+	recovered := all.answered-bad.answered >= leastProof*max(1, bad.answered/bad.failed())
+	return all, all.failed() >= leastFailures && all.failed()/(all.failed()+all.answered) >= leastShare && !recovered
+}

@@ -1,0 +1,40 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Event is a Warning Event that quotes a failure which some collector judges.
+type Event struct {
+	About   Ref
+	Message string
+	Last    time.Time
+	// Count is a lower bound, since clients throttle their Events.
+	Count int
+}
+
+func watchEvents(c *Cluster) *Watch[Event] {
+	const longestMessage = 4000
+	resource := Core("events")
+	resource.Fields = "type=Warning"
+	return NewWatch(c, resource, func(o *corev1.Event) (Event, bool) {
+		about := o.InvolvedObject
+		event := Event{About: Ref{about.Kind, about.Namespace, about.Name}, Message: text.Shorten(o.Message, longestMessage), Count: max(1, int(o.Count))}
+		times := []time.Time{o.LastTimestamp.Time, o.EventTime.Time}
+		if o.Series != nil {
+			times, event.Count = append(times, o.Series.LastObservedTime.Time), int(o.Series.Count)
+		}
+		if event.Last = slices.MaxFunc(times, time.Time.Compare); event.Last.IsZero() {
+			event.Last = o.CreationTimestamp.Time
+		}
+		return event, slices.ContainsFunc([]string{"webhook", "x509:", "forbidden", "PodSecurity", "security context constraint"}, func(phrase string) bool {
+			return strings.Contains(o.Message, phrase)
+		})
+	})
+}

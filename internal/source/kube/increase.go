@@ -1,0 +1,51 @@
+package kube
+
+import (
+	"maps"
+	"time"
+)
+
+// Increase is how the counters of one API server grew between two samples.
+type Increase struct {
+	Since, Until time.Time
+	Counters     map[Counter]float64
+}
+
+// Baselines turns samples into increases. Counters are per process, so it
+// compares each process only with itself: a restart or another replica behind
+// the load balancer starts a baseline, and gives no increase.
+type Baselines struct {
+	// MaxAge is how old a baseline may be for its increase to count as recent.
+	MaxAge    time.Duration
+	processes map[float64]baseline
+}
+
+type baseline struct {
+	Sample
+	// ambiguous marks a start time that two replicas share.
+	ambiguous bool
+}
+
+// Add returns the increase since the process's last sample, if there is one to trust.
+func (b *Baselines) Add(sample Sample) (Increase, bool) {
+	if b.processes == nil {
+		b.processes = map[float64]baseline{}
+	}
+	maps.DeleteFunc(b.processes, func(_ float64, old baseline) bool { return sample.At.Sub(old.At) > b.MaxAge })
+	previous, known := b.processes[sample.Process]
+	ambiguous := previous.ambiguous
+	for counter, value := range previous.Counters {
+		ambiguous = ambiguous || counter.Measure != Seconds && sample.Counters[counter] < value
+	}
+	b.processes[sample.Process] = baseline{sample, ambiguous}
+	if !known || ambiguous || !sample.At.After(previous.At) {
+		return Increase{}, false
+	}
+	increase := Increase{Since: previous.At, Until: sample.At, Counters: map[Counter]float64{}}
+	for counter, value := range sample.Counters {
+		if grown := value - previous.Counters[counter]; grown > 0 {
+			increase.Counters[counter] = grown
+		}
+	}
+	return increase, true
+}

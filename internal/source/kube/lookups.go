@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// ProviderID returns spec.providerID of the named node, or of any node if name is empty.
+func (c *Cluster) ProviderID(ctx context.Context, name string) (string, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return "", err
+	}
+	request := conn.api.Get().AbsPath(Core("nodes").path()).Param("limit", "1").Timeout(pingTimeout)
+	if name != "" {
+		request.Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", name).String())
+	}
+	var nodes corev1.NodeList
+	err = c.guarded(ctx, Access{Verb: "list", Resource: "nodes"}, func() error {
+		if err := request.Do(ctx).Into(&nodes); err != nil {
+			return conn.explain(err, "nodes", "list nodes")
+		}
+		return nil
+	})
+	if len(nodes.Items) == 0 {
+		return "", err
+	}
+	return nodes.Items[0].Spec.ProviderID, nil
+}
+
+// Discover returns the resources of an API group version.
+func (c *Cluster) Discover(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	path := strings.TrimSuffix(Resource{GroupVersionResource: gv.WithResource("")}.path(), "/")
+	body, err := conn.api.Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Timeout(pingTimeout).DoRaw(ctx)
+	if err != nil {
+		return nil, conn.explain(err, "discovery", "get "+path)
+	}
+	var list metav1.APIResourceList
+	err = json.Unmarshal(body, &list)
+	return list.APIResources, err
+}
