@@ -35,7 +35,7 @@ linters:
       # Tests start programs, and their jitter and credentials guard nothing.
       - path: ^test/|_test\.go$
         linters: [gosec]
-        text: G(101|204|404|702|704|705)
+        text: G(101|204|404|7\d\d)
 formatters:
   enable: [gofmt, goimports]
   settings:

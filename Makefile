@@ -1,6 +1,6 @@
 # Programs for the lab and the linters go here; see test/tools/get.
 export TOOLS ?= $(CURDIR)/.tools
-LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager prometheus promtool alertmanager
+LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager kubeadm prometheus promtool alertmanager
 
 .PHONY: build tools test lint generate demo bench
 

@@ -4,7 +4,7 @@ groups:
     rules:
       - alert: BlindspotWebhookServiceMissing
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookServiceMissing", severity!="info"}
           )
         for: 5m
@@ -17,7 +17,7 @@ groups:
           summary: A webhook points to a Service or port that does not exist.
       - alert: BlindspotWebhookNoEndpoints
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookNoEndpoints", severity!="info"}
           )
         for: 5m
@@ -30,7 +30,7 @@ groups:
           summary: A webhook's Service has no ready endpoint.
       - alert: BlindspotWebhookUnreachable
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookUnreachable", severity!="info"}
           )
         for: 5m
@@ -43,7 +43,7 @@ groups:
           summary: Some or all endpoints of a webhook answer nobody.
       - alert: BlindspotWebhookBlockedFromAPIServer
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookBlockedFromAPIServer", severity!="info"}
           )
         for: 5m
@@ -56,7 +56,7 @@ groups:
           summary: The API server cannot reach a webhook that pods can reach.
       - alert: BlindspotWebhookUntrusted
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookUntrusted", severity!="info"}
           )
         for: 5m
@@ -69,7 +69,7 @@ groups:
           summary: The API server cannot verify a webhook's certificate.
       - alert: BlindspotWebhookNameMismatch
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookNameMismatch", severity!="info"}
           )
         for: 5m
@@ -82,7 +82,7 @@ groups:
           summary: A webhook's certificate does not cover the name that the API server dials.
       - alert: BlindspotWebhookBadResponse
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookBadResponse", severity!="info"}
           )
         for: 5m
@@ -95,7 +95,7 @@ groups:
           summary: A webhook's answer is not a valid AdmissionReview.
       - alert: BlindspotWebhookSlow
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookSlow", severity!="info"}
           )
         for: 10m
@@ -108,7 +108,7 @@ groups:
           summary: A webhook uses up most or all of its timeout.
       - alert: BlindspotWebhookCallsFailing
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookCallsFailing", severity!="info"}
           )
         for: 10m
@@ -121,7 +121,7 @@ groups:
           summary: Real calls to a webhook fail, though the probes find nothing.
       - alert: BlindspotWebhookDeadlockRisk
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="WebhookDeadlockRisk", severity!="info"}
           )
         for: 15m
@@ -134,7 +134,7 @@ groups:
           summary: A webhook would block the pods that it needs to come back.
       - alert: BlindspotAPIServiceUnavailable
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="APIServiceUnavailable", severity!="info"}
           )
         for: 5m
@@ -147,7 +147,7 @@ groups:
           summary: An aggregated API is not available.
       - alert: BlindspotNamespaceStuckTerminating
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="NamespaceStuckTerminating", severity!="info"}
           )
         for: 15m
@@ -158,9 +158,126 @@ groups:
           description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A namespace cannot finish deleting.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotNamespaceStuckTerminating.md
           summary: A namespace cannot finish deleting.
+      - alert: BlindspotCertificateExpired
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateExpired", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A certificate, or a CA on its chain, has expired.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateExpired.md
+          summary: A certificate, or a CA on its chain, has expired.
+      - alert: BlindspotCertificateExpiring
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateExpiring", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A certificate, or a CA on its chain, is near the end of its life.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateExpiring.md
+          summary: A certificate, or a CA on its chain, is near the end of its life.
+      - alert: BlindspotCertificateNotYetValid
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateNotYetValid", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A certificate''s validity has not begun.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateNotYetValid.md
+          summary: A certificate's validity has not begun.
+      - alert: BlindspotCertificateRenewalOverdue
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateRenewalOverdue", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A certificate should have been renewed by now.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateRenewalOverdue.md
+          summary: A certificate should have been renewed by now.
+      - alert: BlindspotCertificateExpiryDrift
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateExpiryDrift", severity!="info"}
+          )
+        for: 1m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A certificate was replaced by one that ends earlier or lives shorter.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateExpiryDrift.md
+          summary: A certificate was replaced by one that ends earlier or lives shorter.
+      - alert: BlindspotCertificateNameMismatch
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateNameMismatch", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A certificate does not cover the name that it is used for.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateNameMismatch.md
+          summary: A certificate does not cover the name that it is used for.
+      - alert: BlindspotCertificateStale
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateStale", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A server still serves the certificate from before its renewal.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateStale.md
+          summary: A server still serves the certificate from before its renewal.
+      - alert: BlindspotCertificateChainBroken
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateChainBroken", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A chain lacks a link that clients need.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateChainBroken.md
+          summary: A chain lacks a link that clients need.
+      - alert: BlindspotCertificateKeyMismatch
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="CertificateKeyMismatch", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A private key does not belong to its certificate.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCertificateKeyMismatch.md
+          summary: A private key does not belong to its certificate.
       - alert: BlindspotCertificateIssuerChanged
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="CertificateIssuerChanged", severity!="info"}
           )
         for: 1m
@@ -173,7 +290,7 @@ groups:
           summary: A CA's key or a certificate's issuer was replaced.
       - alert: BlindspotCertificateUntrusted
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="CertificateUntrusted", severity!="info"}
           )
         for: 5m
@@ -186,7 +303,7 @@ groups:
           summary: A certificate is not signed by the CA that its client trusts.
       - alert: BlindspotCertificateUnreadable
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="CertificateUnreadable", severity!="info"}
           )
         for: 15m
@@ -199,7 +316,7 @@ groups:
           summary: A certificate, bundle or key store cannot be parsed.
       - alert: BlindspotRBACDenialLoop
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="RBACDenialLoop", severity!="info"}
           )
         for: 5m
@@ -212,7 +329,7 @@ groups:
           summary: A subject is refused the same request again and again.
       - alert: BlindspotRBACBindingBroken
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="RBACBindingBroken", severity!="info"}
           )
         for: 15m
@@ -225,7 +342,7 @@ groups:
           summary: A binding refers to a role that does not exist.
       - alert: BlindspotMetadataUnreachable
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="MetadataUnreachable", severity!="info"}
           )
         for: 10m
@@ -238,7 +355,7 @@ groups:
           summary: The cloud's metadata service does not answer.
       - alert: BlindspotMetadataBadResponse
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="MetadataBadResponse", severity!="info"}
           )
         for: 10m
@@ -251,7 +368,7 @@ groups:
           summary: The metadata service answers, but not usefully.
       - alert: BlindspotPodSecurityCrashLoop
         expr: |-
-          max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
             blindspot_finding{reason="PodSecurityCrashLoop", severity!="info"}
           )
         for: 5m
@@ -264,6 +381,19 @@ groups:
           summary: A workload crash-loops because of its confinement.
   - name: blindspot.comparisons
     rules:
+      - alert: BlindspotCADiffersBetweenNodes
+        expr: |-
+          count by (cluster, name, item) (
+            count by (cluster, name, item, keys) (blindspot_certificate_file_ca_info)
+          ) > 1
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: '{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }} holds {{ $value }} different sets of CA keys:{{ range printf "blindspot_certificate_file_ca_info{cluster=%q,name=%q,item=%q}" $labels.cluster $labels.name $labels.item | query | sortByLabel "keys" }} {{ or .Labels.node .Labels.instance }} has {{ .Labels.keys }};{{ end }} what one node signs, another refuses.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCADiffersBetweenNodes.md
+          summary: One CA file holds different keys on different nodes.
       - alert: BlindspotMetadataBlockedFromPods
         expr: |-
           label_replace(

@@ -25,11 +25,11 @@ const (
 )
 
 // Metrics describes the families that the runner adds to those of its collectors.
-func Metrics() []metric.Family {
+func Metrics(copyLabels []string) []metric.Family {
 	collector := []string{"collector"}
 	return []metric.Family{
 		{Name: findingMetric, Help: "1 for each current finding.",
-			Labels: []string{"collector", "reason", "cause", "severity", "kind", "namespace", "name", "item"}},
+			Labels: append([]string{"collector", "reason", "cause", "severity", "kind", "namespace", "name", "item"}, metric.CopiedLabelNames(copyLabels)...)},
 		{Name: affectsMetric, Help: "1 for each of the first ten other objects that a finding's cause also breaks.",
 			Labels: []string{"reason", "kind", "namespace", "name", "item", "affected_kind", "affected_namespace", "affected_name"}},
 		{Name: findingsMetric, Help: "Number of current findings. Never capped.", Labels: []string{"collector", "reason"}},
@@ -43,17 +43,19 @@ func Metrics() []metric.Family {
 }
 
 // samples returns the runner's own measurements of a snapshot.
-func (s *Snapshot) samples(seriesLimit int) metric.Samples {
+func (s *Snapshot) samples(options Options) metric.Samples {
 	samples := metric.Samples{}
 	counts := map[finding.Reason]int{}
 	for _, f := range s.Findings {
 		counts[f.Reason]++
-		samples.Add(findingMetric, 1, f.Collector, string(f.Reason), f.Cause, string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item)
+		copied := make([]string, len(options.CopyLabels))
+		copy(copied, f.Labels)
+		samples.Add(findingMetric, 1, append([]string{f.Collector, string(f.Reason), f.Cause, string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item}, copied...)...)
 		for _, a := range f.Affects[:min(len(f.Affects), affectedPerFinding)] {
 			samples.Add(affectsMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, a.Kind, a.Namespace, a.Name)
 		}
 	}
-	dropped := samples.Limit(seriesLimit)
+	dropped := samples.Limit(options.SeriesLimit)
 	dropped[findingMetric] += 0 // so that the family exists before anything is dropped
 
 	for _, u := range s.Unchecked {
@@ -84,7 +86,7 @@ func (*Runner) Describe(chan<- *prometheus.Desc) {}
 // Collect sends the latest snapshot. It does no I/O.
 func (r *Runner) Collect(out chan<- prometheus.Metric) {
 	snapshot := r.Snapshot()
-	send(out, Metrics(), snapshot.samples(r.options.SeriesLimit))
+	send(out, Metrics(r.options.CopyLabels), snapshot.samples(r.options))
 	for i, c := range r.collectors {
 		send(out, c.Metrics(), snapshot.Collectors[i].Samples)
 	}

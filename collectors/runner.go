@@ -21,8 +21,10 @@ type Options struct {
 	Timeout time.Duration
 	// SeriesLimit caps each metric family.
 	SeriesLimit int
-	Ignores     finding.Ignores
-	Logger      *slog.Logger
+	// CopyLabels are the keys of finding.Finding.Labels.
+	CopyLabels []string
+	Ignores    finding.Ignores
+	Logger     *slog.Logger
 }
 
 // Runner schedules and times collectors, contains their failures, and publishes snapshots.
@@ -62,9 +64,28 @@ func (r *Runner) Run(ctx context.Context) {
 			select {
 			case <-ticker.C:
 			case <-ctx.Done():
+				r.close(ctx, i, returned)
 			}
 		}
 	})
+}
+
+// close lets a collector save its state, once its last round has returned.
+func (r *Runner) close(ctx context.Context, i int, returned <-chan struct{}) {
+	const patience = 10 * time.Second
+	closer, ok := r.collectors[i].(interface{ Close(context.Context) error })
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	select {
+	case <-returned:
+		if err := closer.Close(ctx); err != nil {
+			r.options.Logger.Warn("Could not save the state", "collector", r.collectors[i].Name(), "err", err)
+		}
+	case <-ctx.Done():
+	}
 }
 
 // RunOnce runs one round of every collector.

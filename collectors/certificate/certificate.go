@@ -4,11 +4,17 @@ package certificate
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"path"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
-	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
@@ -18,59 +24,128 @@ import (
 type Config struct {
 	// Paths are files, folders and globs.
 	Paths []string
+	// Endpoints are TLS servers, as --certificate.endpoint takes them.
+	Endpoints []string
+	// Passwords are tried on PKCS#12 stores.
+	Passwords []string
+
+	Secrets, ConfigMaps bool
+	// SecretKeys and ConfigMapKeys are globs. TLS Secrets are read without one.
+	SecretKeys, ConfigMapKeys []string
+	// Namespaces, ExcludeNamespaces (globs) and Selector scope Secrets and ConfigMaps.
+	Namespaces, ExcludeNamespaces []string
+	Selector                      string
+	// CopyLabels are the object labels that are copied onto series.
+	CopyLabels []string
+
+	Thresholds Thresholds
 	// DriftDuration is how long a drift is reported.
 	DriftDuration time.Duration
+	// ReloadGrace is how long a server may take to serve what was stored.
+	ReloadGrace time.Duration
+}
+
+func (c Config) validate() error {
+	if _, err := labels.Parse(c.Selector); err != nil {
+		return fmt.Errorf("--certificate.selector: %w", err)
+	}
+	for _, pattern := range slices.Concat(c.SecretKeys, c.ConfigMapKeys, c.ExcludeNamespaces) {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("%q is not a glob: %w", pattern, err)
+		}
+	}
+	return nil
 }
 
 type collector struct {
-	config  Config
-	cluster *kube.Cluster
-	tls     *served.Prober
-	secrets kube.Watches[[]*item]
-	history *history
+	config    Config
+	cluster   *kube.Cluster
+	tls       *served.Prober
+	parser    *pki.Parser
+	endpoints []endpoint
+	watches   watches
+	history   *history
 }
 
-// New returns the certificate collector. store may be nil.
-func New(config Config, cluster *kube.Cluster, tls *served.Prober, store state.Store) collectors.Collector {
-	return &collector{config: config, cluster: cluster, tls: tls, secrets: watchSecrets(cluster), history: &history{store: store, lasts: config.DriftDuration}}
+// New returns the certificate collector, or says what is wrong with the configuration. store may be nil.
+func New(config Config, cluster *kube.Cluster, tls *served.Prober, store state.Store) (collectors.Collector, error) {
+	c := &collector{config: config, cluster: cluster, tls: tls, parser: &pki.Parser{}, history: &history{store: store, lasts: config.DriftDuration}}
+	for _, spec := range config.Endpoints {
+		e, err := parseEndpoint(spec)
+		if err != nil {
+			return nil, err
+		}
+		if c.endpoints = append(c.endpoints, e); e.stored.Kind == fileKind {
+			c.config.Paths = append(slices.Clip(c.config.Paths), e.stored.Name)
+		}
+	}
+	c.watches = newWatches(objectReader{config, c.parser}, cluster)
+	return c, config.validate()
 }
 
 func (*collector) Name() string { return "certificate" }
 
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
-	items, err := readFiles(c.config.Paths)
+	items, err := readFiles(c.parser, c.config.Paths, c.config.Passwords)
 	complete := round.Usable(err)
-	if len(items) > 0 {
+	for _, e := range c.endpoints {
+		it, err := e.item(c.parser)
+		round.Usable(err)
+		items = append(items, it)
+	}
+	var o observation
+	api, err := c.cluster.Endpoint()
+	hasAPI := err == nil
+	if hasAPI {
+		items = append(items, apiServerItem(c.parser, api))
+	}
+	// While the API server is away, the watches still give what they last knew.
+	ping := c.cluster.Ping(ctx)
+	if round.Usable(ping) {
+		objects, all := c.readCluster(ctx, round, &o)
+		items, complete = append(items, objects...), complete && all
+	} else if !kube.Is(ping, finding.Disabled) {
+		complete = false
+	}
+
+	o.servers = withServer(items)
+	if hasAPI {
+		unique, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != "kube-root-ca.crt" }))
+		o.servers = append(o.servers, rootCAItems(unique, api)...)
+	}
+	round.Usable(dialServers(ctx, c.tls, o.servers))
+	items = answered(items)
+	// The API server's own chain alone does not make a round: that can be read without any right.
+	if slices.ContainsFunc(items, func(it *item) bool { return it.Kind != "APIServer" && !it.empty() }) || hasAPI && kube.Is(ping, finding.Untrusted) {
 		round.Checked()
 	}
-	if round.Usable(c.cluster.Ping(ctx)) {
-		secrets, err := c.secrets.Read(ctx)
-		items = append(items, slices.Concat(secrets...)...)
-		if round.Usable(err) {
-			round.Checked()
-		} else {
-			complete = false
-		}
-		served, err := c.readHooks(ctx)
-		round.Usable(err)
-		items = append(items, served...)
-	}
-	round.Usable(dialServers(ctx, c.tls, items))
 
-	for _, it := range items {
-		round.Report(checkReadable(it)...)
-		round.Report(checkServer(it, round.Now)...)
-		if main := it.main(); main != nil {
-			round.Samples.Add(notAfterMetric, metric.Timestamp(main.NotAfter), it.Kind, it.Namespace, it.Name, it.Item)
-		}
-	}
-	drift, err := c.history.observe(ctx, items, complete, round.Now)
+	var copies map[*item]int
+	o.items, copies = distinct(items)
+	o.superseded = superseded(items)
+	findings := judge(o, c.config, round.Now)
+	spareUnused(findings, c.usage(ctx, round, o))
+	round.Report(findings...)
+	round.Usable(lockedStores(o.items))
+
+	drift, err := c.history.observe(ctx, slices.DeleteFunc(items, func(it *item) bool {
+		return it.companion || it.more().hook != "" || o.superseded[it]
+	}), complete, round.Now)
 	round.Usable(err)
 	round.Report(drift...)
+	c.measure(round.Samples, o, copies)
 }
 
-const notAfterMetric = "blindspot_certificate_not_after_timestamp_seconds"
+// Close writes the baselines that the store has held back.
+func (c *collector) Close(ctx context.Context) error { return c.history.flush(ctx) }
 
-func (*collector) Metrics() []metric.Family {
-	return []metric.Family{{Name: notAfterMetric, Help: "When the certificate ends.", Labels: []string{"kind", "namespace", "name", "item"}}}
+func lockedStores(items []*item) error {
+	var gaps []error
+	for _, it := range items {
+		if it.more().locked {
+			gaps = append(gaps, &finding.Gap{Source: "keystores", Cause: "locked", Fix: fmt.Sprintf(
+				"No known password opens %s, or it is a form of PKCS#12 that cannot be read. Pass its password with --certificate.password-file.", it.Object)})
+		}
+	}
+	return errors.Join(gaps...)
 }

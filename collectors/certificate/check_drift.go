@@ -3,47 +3,18 @@ package certificate
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // plannedAfter is the share of its life after which replacing a CA is routine.
 const plannedAfter = 0.6
-
-// identityOf describes an item by its keys.
-func identityOf(it *item) state.Identity {
-	c := it.main()
-	id := state.Identity{
-		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(), CA: c.IsCA || it.path == nil,
-		Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
-	}
-	path := it.path
-	if path == nil {
-		path = pki.Path{c}
-	}
-	if issuer := path[min(1, len(path)-1)]; len(path) > 1 || c.SelfIssued {
-		id.IssuerKey, id.IssuerNotBefore, id.IssuerNotAfter = string(issuer.Key), issuer.NotBefore.Unix(), issuer.NotAfter.Unix()
-	}
-	if id.Root = string(path.Top().IssuerKeyName); path.Top().SelfIssued {
-		id.Root = string(cmp.Or(path.Top().KeyName, path.Top().Key))
-	}
-	if len(it.bundle) > 1 {
-		keys := make([]string, len(it.bundle))
-		for i, ca := range it.bundle {
-			keys[i] = string(ca.Key)
-		}
-		slices.Sort(keys)
-		id.Bundle = strings.Join(slices.Compact(keys), " ")
-	}
-	return id
-}
 
 // change is a replacement that is worth reporting. The zero value is none.
 type change struct {
@@ -60,6 +31,38 @@ func (c change) alarming() bool { return c.reason != "" && c.routine == "" }
 
 // compare judges the replacement of old by current at the time at.
 func compare(old, current state.Identity, at time.Time) change {
+	keys, dates := compareKeys(old, current, at), compareDates(old, current)
+	if keys.reason == "" || !keys.alarming() && dates.alarming() && !current.CA {
+		return dates
+	}
+	return keys
+}
+
+// compareDates sees a certificate that will need renewing sooner than its predecessor led anyone to plan for.
+func compareDates(old, current state.Identity) change {
+	const tolerance = 0.1 // of the old lifetime; issuers round and backdate
+	oldLife, life := old.NotAfter-old.NotBefore, current.NotAfter-current.NotBefore
+	shrank := float64(life) < (1-tolerance)*float64(oldLife)
+	inWords := func(seconds int64) string {
+		return text.Duration(time.Duration(min(seconds, math.MaxInt32*4)) * time.Second)
+	}
+	c := change{reason: finding.CertificateExpiryDrift, cause: "end_moved_earlier"}
+	if shrank {
+		c.cause = "lifetime_shrank"
+	}
+	switch {
+	case old.NotAfter-current.NotAfter > min(int64(time.Hour.Seconds()), oldLife/100):
+	case shrank:
+		c.routine = "It ends no earlier than the old one."
+	default:
+		return change{}
+	}
+	c.evidence = fmt.Sprintf("Its end moved from %s to %s, and its lifetime from %s to %s",
+		text.Time(time.Unix(old.NotAfter, 0)), text.Time(time.Unix(current.NotAfter, 0)), inWords(oldLife), inWords(life))
+	return c
+}
+
+func compareKeys(old, current state.Identity, at time.Time) change {
 	switch {
 	case old.CA && current.CA && old.Key != current.Key:
 		return change{
@@ -126,32 +129,6 @@ func describe(name, key string, notAfter int64) string {
 	return fmt.Sprintf("%q (%s)", name, strings.Join(details, ", "))
 }
 
-// advance returns the record after seeing current. A drift ends when it is undone or has lasted its time.
-func advance(record state.Record, current state.Identity, now time.Time, lasts time.Duration) state.Record {
-	next := state.Record{Current: current, Since: record.Since, Drift: record.Drift}
-	if d := next.Drift; d != nil && now.Sub(time.Unix(d.At, 0)) >= lasts {
-		next.Drift = nil
-	}
-	if current == record.Current {
-		return next
-	}
-	next.Since = now.Unix()
-	if d := next.Drift; d != nil {
-		if compare(d.Old, current, time.Unix(d.At, 0)).reason == "" {
-			next.Drift = nil
-			return next
-		}
-		// Keep the first baseline, so that a second change does not hide an alarming one.
-		if compare(d.Old, d.New, time.Unix(d.At, 0)).alarming() {
-			return next
-		}
-	}
-	if record.Since != 0 && compare(record.Current, current, now).reason != "" {
-		next.Drift = &state.Drift{Old: record.Current, New: current, At: now.Unix()}
-	}
-	return next
-}
-
 // checkDrift reports a record's drift. Everything that one CA's replacement changed is one finding.
 func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Finding {
 	if record.Drift == nil {
@@ -168,6 +145,10 @@ func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Fi
 		Fix: "If nobody meant this, restore the old certificate and key from a backup. Otherwise give every client the new CA, kubeconfigs on nodes included. " +
 			"This finding ends at " + text.Time(at.Add(lasts)) + ".",
 	}
+	if f.Labels = it.labels; c.reason == finding.CertificateExpiryDrift {
+		f.Evidence = fmt.Sprintf("%s, seen at %s.", c.evidence, text.Time(at))
+		f.Fix = "Find out what issued or restored it, and make sure that it is renewed in time. This finding ends at " + text.Time(at.Add(lasts)) + "."
+	}
 	if c.routine != "" {
 		f.Severity, f.Fix = finding.Info, "Nothing, if this was planned."
 		f.Evidence = fmt.Sprintf("%s, seen at %s. %s", c.evidence, text.Time(at), c.routine)
@@ -178,6 +159,9 @@ func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Fi
 		f.Explains, f.ExplainedBy = []finding.Topic{replaced}, []finding.Topic{signer, replaced}
 		if it.path != nil && record.Current.CA {
 			f.Explains, f.ExplainedBy = []finding.Topic{signer}, []finding.Topic{signer}
+		}
+		if c.alarming() {
+			f.Explains = append(f.Explains, anyCAReplaced)
 		}
 	}
 	return []finding.Finding{f}

@@ -41,6 +41,9 @@ func TestDrift(t *testing.T) {
 		rounds [][]*item
 		want   string
 	}{
+		"end moved earlier":            {[][]*item{{dated(0, 90*day)}, {dated(-60*day, 30*day)}}, "warning CertificateExpiryDrift/end_moved_earlier"},
+		"lifetime shrank":              {[][]*item{{dated(0, year)}, {dated(0, 30*day)}}, "warning CertificateExpiryDrift/lifetime_shrank"},
+		"shorter, with a later end":    {[][]*item{{dated(-year, 20*day)}, {dated(0, 90*day)}}, "info CertificateExpiryDrift/lifetime_shrank"},
 		"first sight":                  {[][]*item{{signer(young)}}, ""},
 		"renewal":                      {[][]*item{{dated(-60*day, 30*day)}, {dated(0, 90*day)}}, ""},
 		"CA renewed with its key":      {[][]*item{{signer(young)}, {signer(pkitest.NewCA("ca", pkitest.WithKey(young.Key)))}}, ""},

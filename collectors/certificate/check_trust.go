@@ -2,41 +2,134 @@ package certificate
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // checkServer verifies what a server presents against the bundle that its client holds.
-func checkServer(it *item, now time.Time) []finding.Finding {
-	if it.server == nil || it.server.chain == nil {
+func checkServer(it *item, intermediates []*pki.Cert, now time.Time) []finding.Finding {
+	s := it.more().server
+	if s == nil || s.chain == nil || s.unverified {
 		return nil
 	}
-	_, fault := pki.VerifyServer(it.server.chain, it.bundle, it.server.target.ServerName, now)
-	if fault == nil || fault.Cause != pki.StaleCA && fault.Cause != pki.UnknownIssuer {
+	// From outside, another certificate may answer at this address than the one that pods get.
+	if s.target.ServerName == inClusterName && !s.own && !s.chain[0].Covers(inClusterName) {
 		return nil
 	}
-	return []finding.Finding{{
-		Reason: finding.CertificateUntrusted, Cause: fault.Cause, Severity: finding.Critical, Object: it.Object,
-		Evidence: fmt.Sprintf("Its clients cannot verify the certificate that %s serves: %s.", it.server.target.Address, fault.Detail),
-		Fix:      "If the CA was replaced by mistake, restore the old one. Otherwise put the CA that signs the server now into this bundle, or generate the file anew, and restart what uses it.",
-	}}
-}
-
-// checkReadable reports what could not be parsed.
-func checkReadable(it *item) []finding.Finding {
-	if len(it.problems) == 0 {
+	path, fault := pki.VerifyServer(s.chain, it.bundle, s.target.ServerName, now)
+	if fault == nil {
 		return nil
 	}
+	same := finding.About("trust", s.target.Address, fault.Detail)
 	f := finding.Finding{
-		Reason: finding.CertificateUnreadable, Cause: "malformed", Severity: finding.Warning, Object: it.Object,
-		Evidence: "It cannot be read: " + text.List(it.problems) + ".", Fix: "Write it again from its source.",
+		Reason: finding.CertificateUntrusted, Cause: fault.Cause, Severity: finding.Critical, Object: it.Object,
+		Evidence: fmt.Sprintf("Its clients cannot verify the certificate that %s serves: %s.", s.target.Address, fault.Detail),
+		Fix:      "Issue the server a new certificate, and make it load that.",
+		Explains: []finding.Topic{same, finding.About("x509", s.target.Address)}, ExplainedBy: []finding.Topic{same},
 	}
-	if it.main() != nil {
-		f.Cause = "bundle_partly_unreadable"
-		f.Evidence = "Part of it cannot be read: " + text.List(it.problems) + ". Some clients skip that part silently, and others refuse the whole."
+	switch fault.Cause {
+	case pki.Expired, pki.NotYetValid:
+		if s.own && fault.Cause == pki.Expired || s.own && now.Before(s.chain[0].NotBefore) {
+			return nil // checkExpiry's
+		}
+		f.Reason, f.Cause = map[string]finding.Reason{pki.Expired: finding.CertificateExpired, pki.NotYetValid: finding.CertificateNotYetValid}[fault.Cause], "served"
+		ending := string(path.End().Fingerprint)
+		f.ExplainedBy = []finding.Topic{finding.About("dates held", ending), finding.About("dates", ending), same}
+	case pki.NoSAN, pki.SANMismatch:
+		f.Reason, f.Fix = finding.CertificateNameMismatch, fmt.Sprintf("Add %s to the names of the server's certificate, or have the client use one of those.", s.target.ServerName)
+	case pki.StaleCA, pki.UnknownIssuer:
+		f.Fix = "If the CA was replaced by mistake, restore the old one. Otherwise put the CA that signs the server now into this bundle, or generate it anew, and restart what uses it."
+		blameIntermediate(&f, s.chain, it.bundle, intermediates)
 	}
 	return []finding.Finding{f}
 }
+
+// blameIntermediate changes the finding if a CA known from elsewhere completes the chain.
+func blameIntermediate(f *finding.Finding, chain, bundle, intermediates []*pki.Cert) {
+	path, anchored := pki.BestPath(slices.Concat(chain, intermediates), bundle)
+	if missing := slices.IndexFunc(path, func(c *pki.Cert) bool { return !slices.Contains(chain, c) }); anchored && missing >= 0 {
+		f.Reason, f.Cause = finding.CertificateChainBroken, "missing_intermediate"
+		f.Evidence += fmt.Sprintf(" The intermediate %s, found elsewhere, would complete the chain.", path[missing])
+		f.Fix = "Append that intermediate to the certificate, after the leaf."
+	}
+}
+
+// checkStoredCA verifies a certificate against the CA that is stored with it.
+func checkStoredCA(it *item, intermediates []*pki.Cert, now time.Time) []finding.Finding {
+	chain := it.more().stray
+	if chain == nil {
+		return checkAnchor(it)
+	}
+	partial, _ := pki.BestPath(chain, it.bundle)
+	fault := pki.Untrusted(partial, it.bundle)
+	same := finding.About("left behind", partial.Top().Issuer, string(partial.Top().IssuerKeyName), string(it.bundle[0].Key))
+	f := finding.Finding{
+		Reason: finding.CertificateUntrusted, Cause: fault.Cause, Severity: finding.Warning, Object: it.Object,
+		Evidence: fmt.Sprintf("The CA stored with it does not verify it: %s.", fault.Detail),
+		Fix:      "Issue it again from the current CA, or store the CA that signed it.",
+		Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{same},
+	}
+	if it.Kind == fileKind && fault.Cause != pki.WeakSignature {
+		f.Cause = "issuer_drift"
+	}
+	if blameIntermediate(&f, chain, it.bundle, intermediates); f.Cause == pki.UnknownIssuer {
+		if _, fault := pki.VerifyServer(chain, nil, "", now); fault == nil {
+			return nil // a public certificate, beside the CA of its clients
+		}
+	}
+	return []finding.Finding{f}
+}
+
+// checkAnchor notes a bundle that Go accepts and OpenSSL does not.
+func checkAnchor(it *item) []finding.Finding {
+	if it.path == nil || it.Kind != secretKind || len(it.bundle) == 0 || slices.ContainsFunc(it.bundle, func(c *pki.Cert) bool { return c.SelfIssued }) {
+		return nil
+	}
+	same := finding.About("anchor", string(it.path.Top().Fingerprint))
+	return []finding.Finding{{
+		Reason: finding.CertificateChainBroken, Cause: "anchor_not_root", Severity: finding.Info, Object: it.Object,
+		Evidence: fmt.Sprintf("Its ca.crt holds the intermediate %s and no root. Go clients accept that; clients built on OpenSSL do not.", it.path.Top()),
+		Fix:      fmt.Sprintf("Add the root %q to ca.crt.", it.path.Top().Issuer),
+		Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{same},
+	}}
+}
+
+// checkEvents reports the objects whose Events quote a trust error. They are listed
+// under the finding that explains them, and are only information without one.
+func checkEvents(events []kube.Event, now time.Time) (findings []finding.Finding) {
+	const recent = 15 * time.Minute
+	server, seen := regexp.MustCompile(`https://([^/"\\\s]+)`), map[kube.Ref]bool{}
+	for _, event := range events {
+		at := strings.LastIndex(event.Message, "x509: ")
+		if at < 0 || now.Sub(event.Last) > recent || seen[event.About] || event.About.Kind == "" || strings.Contains(event.Message, "failed calling webhook") {
+			continue
+		}
+		seen[event.About] = true
+		quote, address := text.Shorten(event.Message[at:], 200), "a server"
+		if matches := server.FindAllStringSubmatch(event.Message[:at], -1); matches != nil {
+			address = matches[len(matches)-1][1]
+		}
+		same := finding.About("x509 event", address)
+		f := finding.Finding{
+			Reason: finding.CertificateUntrusted, Cause: "seen_in_events", Severity: finding.Info, Object: event.About.Object(""),
+			Evidence: fmt.Sprintf("An Event of %s says, of %s: %s.", text.Time(event.Last), address, quote),
+			Fix:      "Have that server checked against its client's CA, with --certificate.endpoint=HOST:PORT,ca=FILE.",
+			Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{finding.About("x509", address), finding.About("x509", address+":443")},
+		}
+		if strings.Contains(quote, "unknown authority") {
+			f.ExplainedBy = append(f.ExplainedBy, anyCAReplaced)
+		}
+		f.ExplainedBy = append(f.ExplainedBy, same)
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+const anyCAReplaced finding.Topic = "a CA was replaced"

@@ -10,9 +10,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 )
 
-// forgetAfter is how long the baseline of a deleted object waits for it to be recreated.
-const forgetAfter = 7 * 24 * time.Hour
-
 // history compares items with what stood in their place before.
 type history struct {
 	// store is nil if baselines live only in memory.
@@ -52,7 +49,7 @@ func (h *history) observe(ctx context.Context, items []*item, complete bool, now
 		case record.Missing == 0:
 			record.Missing = now.Unix()
 			h.set(key, record)
-		case now.Sub(time.Unix(record.Missing, 0)) > forgetAfter:
+		case record.Forgotten(now):
 			delete(h.baselines, key)
 			h.unsaved = true
 		}
@@ -87,12 +84,16 @@ func (h *history) load(ctx context.Context, now time.Time) error {
 
 func (h *history) save(ctx context.Context) error {
 	if h.store == nil {
-		return &finding.Gap{Source: "state", Cause: finding.NotConfigured, Fix: "A CA that is replaced between two runs goes unseen. Pass --state.file to keep baselines."}
+		return &finding.Gap{Source: "state", Cause: finding.NotConfigured, Fix: "A CA that is replaced between two runs goes unseen. Pass --state.file or --state.configmap to keep baselines."}
 	}
-	if !h.unsaved {
+	err := h.store.Save(ctx, h.baselines, h.unsaved)
+	h.unsaved = h.unsaved && err != nil
+	return err
+}
+
+func (h *history) flush(ctx context.Context) error {
+	if h.store == nil || h.baselines == nil {
 		return nil
 	}
-	err := h.store.Save(ctx, h.baselines)
-	h.unsaved = err != nil
-	return err
+	return h.store.Flush(ctx, h.baselines)
 }

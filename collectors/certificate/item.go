@@ -1,48 +1,123 @@
 package certificate
 
 import (
+	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
 // item is one place that holds certificates: a key of an object, a file, an entry
-// of a kubeconfig. It is either an identity, with a path, or a bundle of CAs.
+// of a kubeconfig, a server. It is either an identity, with a path, or a bundle of CAs.
 type item struct {
 	finding.Object
 	// path runs from an identity's certificate as far up as could be verified.
 	path pki.Path
 	// bundle is the CAs to trust: the item's own, or those stored with the identity.
-	bundle   []*pki.Cert
-	problems []string
-	// server is set for a kubeconfig's cluster, whose bundle must verify what it presents.
+	bundle []*pki.Cert
+	// written is when the object or file last changed.
+	written time.Time
+	// labels are the values of the object's labels that were chosen to be copied.
+	labels []string
+	// renewBy is when its owner means to have renewed it, or zero.
+	renewBy time.Time
+	// companion marks a ca.crt whose changes show on the certificate beside it.
+	companion bool
+	// revision marks a numbered copy that an operator keeps of an older state.
+	revision bool
+	*details
+}
+
+// details is what few items have, kept apart so that ten thousand healthy ones stay small.
+type details struct {
+	problems, duplicates []string
+	locked               bool
+	crls                 []pki.CRL
+	// stray is a chain that the bundle stored with it does not verify.
+	stray []*pki.Cert
+	// keyFault is the cause for which the private key does not fit the certificate.
+	keyFault string
+	// server is set if the bundle must verify what a server presents.
 	server *server
+	// live says that the path is what a server presented this round.
+	live bool
+	// hook is the mention of the webhook that the item belongs to.
+	hook string
+}
+
+// more returns the details to read.
+func (it *item) more() details {
+	if it.details == nil {
+		return details{}
+	}
+	return *it.details
+}
+
+// edit returns the details to write.
+func (it *item) edit() *details {
+	if it.details == nil {
+		it.details = &details{}
+	}
+	return it.details
 }
 
 func newBundle(object finding.Object, contents pki.Contents) *item {
-	return &item{Object: object, bundle: contents.Certs, problems: contents.Problems}
-}
-
-// newIdentity verifies a chain once, so that only its facts need to be kept.
-func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cert) *item {
-	it := &item{Object: object, problems: contents.Problems}
-	if len(contents.Certs) == 0 {
-		return it
+	it := &item{Object: object, bundle: contents.Certs}
+	if len(contents.Problems)+len(contents.Duplicates)+len(contents.CRLs) > 0 || contents.Locked {
+		it.details = &details{problems: contents.Problems, duplicates: contents.Duplicates, locked: contents.Locked, crls: contents.CRLs}
 	}
-	it.bundle = bundle
-	it.path, _ = pki.BestPath(contents.Certs, bundle)
-	it.path[0] = it.path[0].Facts()
 	return it
 }
 
-// newItem tells from the contents which of the two it is.
-func newItem(object finding.Object, contents pki.Contents) *item {
-	if len(contents.Certs) > 0 && !contents.Certs[0].IsCA {
-		return newIdentity(object, contents, nil)
+// newIdentity verifies a chain and its key once, so that only their facts need to be kept.
+func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cert) *item {
+	it, chain := newBundle(object, contents), contents.Certs
+	if len(chain) == 0 {
+		return it
 	}
-	return newBundle(object, contents)
+	holdsKey := func(c *pki.Cert) bool { return slices.Contains(contents.Keys, c.Key) }
+	switch i := slices.IndexFunc(chain, holdsKey); {
+	case i > 0:
+		it.edit().keyFault = "chain_order"
+		chain = slices.Concat(chain[i:i+1], chain[:i], chain[i+1:])
+	case i < 0 && len(contents.Keys) > 0:
+		it.edit().keyFault = "key_mismatch"
+	}
+	var anchored bool
+	it.bundle = bundle
+	if it.path, anchored = pki.BestPath(chain, bundle); !anchored && len(bundle) > 0 {
+		it.edit().stray = chain
+	}
+	if !chain[0].IsCA {
+		it.path[0] = chain[0].Facts()
+	}
+	return it
 }
+
+// newItems tells identities from bundles by their contents.
+func newItems(object finding.Object, contents pki.Contents, bundle []*pki.Cert) []*item {
+	items := []*item{newBundle(object, contents)}
+	if isIdentity(contents) {
+		items[0] = newIdentity(object, contents, bundle)
+	}
+	for _, alias := range slices.Sorted(maps.Keys(contents.Entries)) {
+		entry := object
+		entry.Item = strings.TrimSpace(object.Item + " " + alias)
+		items = append(items, newIdentity(entry, pki.Contents{Certs: contents.Entries[alias]}, bundle))
+	}
+	return slices.DeleteFunc(items, (*item).empty)
+}
+
+// isIdentity leaves out lists of pinned or version 1 roots, which are self-issued without being CAs.
+func isIdentity(contents pki.Contents) bool {
+	certs := contents.Certs
+	return len(certs) > 0 && (len(contents.Keys) > 0 && len(certs) < 10 || !certs[0].IsCA && (!certs[0].SelfIssued || len(certs) == 1))
+}
+
+func (it *item) empty() bool { return it.main() == nil && it.details == nil }
 
 // main returns the identity's certificate, or the bundle's longest-lived CA. It is nil if there is none.
 func (it *item) main() *pki.Cert {
@@ -53,4 +128,13 @@ func (it *item) main() *pki.Cert {
 		return slices.MaxFunc(it.bundle, func(a, b *pki.Cert) int { return a.NotAfter.Compare(b.NotAfter) })
 	}
 	return nil
+}
+
+// limiting returns the certificate whose end counts: the first to end on an
+// identity's best path. A bundle serves for as long as any CA in it does.
+func (it *item) limiting() *pki.Cert {
+	if it.path != nil {
+		return it.path.End()
+	}
+	return it.main()
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -31,6 +32,7 @@ type kubeconfig struct {
 		User struct {
 			Certificate     string `json:"client-certificate"`
 			CertificateData string `json:"client-certificate-data"`
+			KeyData         string `json:"client-key-data"`
 		}
 	}
 }
@@ -42,6 +44,11 @@ type kubeconfigCluster struct {
 	Proxy      string `json:"proxy-url"`
 	CA         string `json:"certificate-authority"`
 	CAData     string `json:"certificate-authority-data"`
+}
+
+// tidy undoes what editors and chat tools do to YAML. None of it can be part of a field that is read.
+func tidy(data []byte) []byte {
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\t", "  ", "```", "#").Replace(string(text.Decode(data))))
 }
 
 func isKubeconfig(data []byte) bool {
@@ -66,31 +73,33 @@ func parseKubeconfig(data []byte) (config kubeconfig, err error) {
 	return config, err
 }
 
-func readKubeconfig(path string, data []byte) (items []*item, gap error) {
+func readKubeconfig(parser *pki.Parser, path string, data []byte) (items []*item, gap error) {
 	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: path, Item: entry} }
 	config, err := parseKubeconfig(data)
 	if err != nil {
-		return []*item{{Object: object(""), problems: []string{err.Error()}}}, nil //nolint:nilerr // a finding, not a gap
+		return []*item{newBundle(object(""), pki.Contents{Problems: []string{err.Error()}})}, nil //nolint:nilerr // a finding, not a gap
 	}
 	var gaps []error
 	for _, entry := range config.Clusters {
-		contents, err := readEntry(path, entry.Cluster.CAData, entry.Cluster.CA)
+		contents, err := readEntry(parser, path, entry.Cluster.CAData, entry.Cluster.CA)
 		it := newBundle(object("cluster "+entry.Name), contents)
 		if gaps = append(gaps, err); err == nil && (len(contents.Certs) > 0 || len(contents.Problems) == 0) {
-			it.server, err = serverOf(path, entry.Cluster)
+			it.edit().server, err = serverOf(path, entry.Cluster)
 			gaps = append(gaps, err)
 		}
 		items = append(items, it)
 	}
 	for _, entry := range config.Users {
-		contents, err := readEntry(path, entry.User.CertificateData, entry.User.Certificate)
+		contents, err := readEntry(parser, path, entry.User.CertificateData, entry.User.Certificate)
+		key, _ := readEntry(parser, path, entry.User.KeyData, "")
+		contents.Keys = append(contents.Keys, key.Keys...)
 		items, gaps = append(items, newIdentity(object("user "+entry.Name), contents, nil)), append(gaps, err)
 	}
-	return items, errors.Join(gaps...)
+	return slices.DeleteFunc(items, (*item).empty), errors.Join(gaps...)
 }
 
 // readEntry parses inline data, or else the file that the kubeconfig refers to.
-func readEntry(kubeconfigPath, inline, reference string) (pki.Contents, error) {
+func readEntry(parser *pki.Parser, kubeconfigPath, inline, reference string) (pki.Contents, error) {
 	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(inline), ""))
 	if err != nil {
 		return pki.Contents{Problems: []string{"its inline data is not base64"}}, nil //nolint:nilerr // a problem of the entry
@@ -103,9 +112,9 @@ func readEntry(kubeconfigPath, inline, reference string) (pki.Contents, error) {
 			return pki.Contents{}, fileGap(reference+", which "+kubeconfigPath+" refers to,", err)
 		}
 	}
-	contents := pki.ParsePEM(text.Decode(data))
+	contents := parser.Parse(data)
 	if len(data) > 0 && len(contents.Certs)+len(contents.Problems) == 0 {
-		contents.Problems = []string{"it holds no certificate"}
+		contents.Problems = []string{noCertificate}
 	}
 	return contents, nil
 }

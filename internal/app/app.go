@@ -53,7 +53,11 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	logging.CaptureLibraries(logger)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	enabled, err := c.collectors(c.sources(ctx, streams.In, logger))
+	sources, err := c.sources(ctx, streams.In, logger)
+	if err != nil {
+		return fail(err)
+	}
+	enabled, err := c.collectors(sources)
 	if err != nil {
 		return fail(err)
 	}

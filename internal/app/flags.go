@@ -26,7 +26,10 @@ type config struct {
 	web                 *toolkit.FlagConfig
 	metricsPath         string
 	probeTimeout        time.Duration
-	stateFile           string
+	passwordFiles       []string
+
+	stateFile, stateConfigMap string
+	stateInterval             time.Duration
 
 	disableDefaults bool
 	enabled         map[string]*choice
@@ -88,9 +91,26 @@ func (c *config) webhookFlags(app *kingpin.Application) {
 }
 
 func (c *config) certificateFlags(app *kingpin.Application) {
-	app.Flag("certificate.path", "File, folder or glob of certificates and kubeconfigs. Repeatable.").PlaceHolder("PATH").StringsVar(&c.certificate.Paths)
-	app.Flag("certificate.drift-duration", "How long a replaced CA or a shortened life is reported.").Default("1d").SetValue((*duration)(&c.certificate.DriftDuration))
+	cert := &c.certificate
+	app.Flag("certificate.path", "File, folder or glob of certificates, key stores, CRLs and kubeconfigs. Repeatable.").PlaceHolder("PATH").StringsVar(&cert.Paths)
+	app.Flag("certificate.endpoint", "TLS server to check: HOST:PORT[,sni=NAME][,ca=FILE][,secret=NAMESPACE/NAME|,file=PATH]. Repeatable.").PlaceHolder("SPEC").StringsVar(&cert.Endpoints)
+	app.Flag("certificate.password-file", "File with a password to try on PKCS#12 stores. Repeatable.").PlaceHolder("FILE").StringsVar(&c.passwordFiles)
+	app.Flag("certificate.secrets", "Read Secrets.").Default("true").BoolVar(&cert.Secrets)
+	app.Flag("certificate.secret-key", "Glob of keys to read in Secrets of any type, besides tls.crt and ca.crt of TLS Secrets. Repeatable.").PlaceHolder("GLOB").StringsVar(&cert.SecretKeys)
+	app.Flag("certificate.configmaps", "Read ConfigMaps.").Default("true").BoolVar(&cert.ConfigMaps)
+	app.Flag("certificate.configmap-key", "Glob of keys to read in ConfigMaps. Repeatable.").Default("*.crt", "*.pem", "*.crl", "*ca-file").StringsVar(&cert.ConfigMapKeys)
+	app.Flag("certificate.namespace", "Read Secrets and ConfigMaps only here, which needs no access elsewhere. Repeatable.").PlaceHolder("NAME").StringsVar(&cert.Namespaces)
+	app.Flag("certificate.exclude-namespace", "Glob of namespaces whose Secrets and ConfigMaps are left out. Repeatable.").PlaceHolder("GLOB").StringsVar(&cert.ExcludeNamespaces)
+	app.Flag("certificate.selector", "Label selector for Secrets and ConfigMaps.").PlaceHolder("SELECTOR").StringVar(&cert.Selector)
+	app.Flag("certificate.copy-label", "Object label to copy, as label_KEY, onto date series and findings. Repeatable.").PlaceHolder("KEY").StringsVar(&cert.CopyLabels)
+	app.Flag("certificate.overdue", "Share of its life left, and at most how long, when a certificate with no stated renewal time is overdue.").Default("10%,60d").SetValue((*threshold)(&cert.Thresholds.Overdue))
+	app.Flag("certificate.warning", "The same for CertificateExpiring as a warning.").Default("7.5%,30d").SetValue((*threshold)(&cert.Thresholds.Warning))
+	app.Flag("certificate.critical", "The same for CertificateExpiring as critical.").Default("4%,7d").SetValue((*threshold)(&cert.Thresholds.Critical))
+	app.Flag("certificate.reload-grace", "How long a server may take to serve a certificate that was stored.").Default("10m").SetValue((*duration)(&cert.ReloadGrace))
+	app.Flag("certificate.drift-duration", "How long a replaced CA or a shortened life is reported.").Default("1d").SetValue((*duration)(&cert.DriftDuration))
 	app.Flag("state.file", "File that keeps drift baselines across restarts.").PlaceHolder("FILE").StringVar(&c.stateFile)
+	app.Flag("state.configmap", "ConfigMap that keeps them instead. The exporter creates it.").PlaceHolder("[NAMESPACE/]NAME").StringVar(&c.stateConfigMap)
+	app.Flag("state.write-interval", "Least time between writes to that ConfigMap.").Default("1m").SetValue((*duration)(&c.stateInterval))
 }
 
 func (c *config) rbacFlags(app *kingpin.Application) {

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors/certificate"
 )
 
 // choice is a boolean flag whose default depends on other flags.
@@ -50,5 +53,22 @@ func (c *count) Set(s string) error {
 		return errors.New(strconv.Quote(s) + " is not a positive number")
 	}
 	*c = count(n)
+	return nil
+}
+
+// threshold is "PERCENT%,DURATION".
+type threshold certificate.Threshold
+
+func (t *threshold) String() string {
+	return fmt.Sprintf("%g%%,%s", 100*t.Share, model.Duration(t.Cap))
+}
+
+func (t *threshold) Set(s string) error {
+	percent, limit, _ := strings.Cut(s, "%,")
+	share, err := strconv.ParseFloat(percent, 64)
+	if inRange := share >= 0 && share <= 100; err != nil || !inRange || (*duration)(&t.Cap).Set(limit) != nil {
+		return fmt.Errorf("%q is not a share and a cap such as 10%%,30d", s)
+	}
+	t.Share = share / 100
 	return nil
 }

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
+	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/version"
@@ -15,10 +19,12 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors/podsecurity"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/rbac"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/webhook"
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // sources are shared by the collectors. None does anything until it is read.
@@ -43,7 +49,18 @@ func definitions() []definition {
 			return webhook.New(c.webhook, s.cluster, s.tls, s.audit), nil
 		}},
 		{"certificate", true, func(c *config, s sources) (collectors.Collector, error) {
-			return certificate.New(c.certificate, s.cluster, s.tls, s.state), nil
+			for _, path := range c.passwordFiles {
+				password, err := readSecret(path)
+				if err != nil {
+					return nil, err
+				}
+				c.certificate.Passwords = append(c.certificate.Passwords, password)
+			}
+			c.runner.CopyLabels = c.certificate.CopyLabels
+			if names := metric.CopiedLabelNames(c.runner.CopyLabels); len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names) {
+				return nil, errors.New("two --certificate.copy-label keys give the same label name")
+			}
+			return certificate.New(c.certificate, s.cluster, s.tls, s.state)
 		}},
 		{"rbac", true, func(c *config, s sources) (collectors.Collector, error) {
 			c.rbac.WholeLog = c.check
@@ -59,15 +76,27 @@ func definitions() []definition {
 	}
 }
 
-func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logger) sources {
+func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logger) (sources, error) {
 	interval := c.runner.Interval
 	c.cluster.Interval, c.cluster.Logger, c.cluster.UserAgent = interval, logger, program+"/"+version.Version
 	c.audit.Interval, c.audit.Stdin, c.audit.Follow = interval, stdin, !c.check
 	s := sources{cluster: kube.New(ctx, c.cluster), audit: audit.New(ctx, c.audit), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
-	if c.stateFile != "" {
+	switch {
+	case c.stateFile != "" && c.stateConfigMap != "":
+		return s, errors.New("choose one of --state.file and --state.configmap")
+	case c.stateFile != "":
 		s.state = state.File{Path: c.stateFile}
+	case c.stateConfigMap != "":
+		namespace, name := path.Split(c.stateConfigMap)
+		s.state = &state.ConfigMap{API: kube.ConfigMaps{Cluster: s.cluster, Namespace: strings.TrimSuffix(namespace, "/")}, Name: name, Every: c.stateInterval}
 	}
-	return s
+	return s, nil
+}
+
+// readSecret returns a file's one line, however it was saved.
+func readSecret(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }
 
 func (c *config) collectors(s sources) (enabled []collectors.Collector, err error) {

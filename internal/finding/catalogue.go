@@ -27,9 +27,18 @@ const (
 	APIServiceUnavailable       Reason = "APIServiceUnavailable"
 	NamespaceStuckTerminating   Reason = "NamespaceStuckTerminating"
 
-	CertificateIssuerChanged Reason = "CertificateIssuerChanged"
-	CertificateUntrusted     Reason = "CertificateUntrusted"
-	CertificateUnreadable    Reason = "CertificateUnreadable"
+	CertificateExpired        Reason = "CertificateExpired"
+	CertificateExpiring       Reason = "CertificateExpiring"
+	CertificateNotYetValid    Reason = "CertificateNotYetValid"
+	CertificateRenewalOverdue Reason = "CertificateRenewalOverdue"
+	CertificateExpiryDrift    Reason = "CertificateExpiryDrift"
+	CertificateNameMismatch   Reason = "CertificateNameMismatch"
+	CertificateStale          Reason = "CertificateStale"
+	CertificateChainBroken    Reason = "CertificateChainBroken"
+	CertificateKeyMismatch    Reason = "CertificateKeyMismatch"
+	CertificateIssuerChanged  Reason = "CertificateIssuerChanged"
+	CertificateUntrusted      Reason = "CertificateUntrusted"
+	CertificateUnreadable     Reason = "CertificateUnreadable"
 
 	RBACDenied        Reason = "RBACDenied"
 	RBACDenialLoop    Reason = "RBACDenialLoop"
@@ -85,10 +94,28 @@ func Catalogue() []Entry {
 				Causes: []string{"content_failure", "discovery_failure", "group_version_parsing_failure"}},
 		}),
 		of("certificate", []Entry{
+			{Reason: CertificateExpired, For: soon, Summary: "A certificate, or a CA on its chain, has expired.",
+				Causes: []string{"certificate", "issuer", "bundle", "served", "crl"}},
+			{Reason: CertificateExpiring, For: later, Summary: "A certificate, or a CA on its chain, is near the end of its life.",
+				Causes: []string{"certificate", "issuer", "bundle", "crl"}},
+			{Reason: CertificateNotYetValid, For: soon, Summary: "A certificate's validity has not begun.",
+				Causes: []string{"certificate", "served"}},
+			{Reason: CertificateRenewalOverdue, For: later, Summary: "A certificate should have been renewed by now.",
+				Causes: []string{"certificate", "issuer", "bundle"}},
+			{Reason: CertificateExpiryDrift, For: time.Minute, Summary: "A certificate was replaced by one that ends earlier or lives shorter.",
+				Causes: []string{"end_moved_earlier", "lifetime_shrank"}},
+			{Reason: CertificateNameMismatch, For: later, Summary: "A certificate does not cover the name that it is used for.",
+				Causes: []string{"san_mismatch", "no_san", "ingress_host"}},
+			{Reason: CertificateStale, For: later, Summary: "A server still serves the certificate from before its renewal.",
+				Causes: []string{"served_differs_from_stored"}},
+			{Reason: CertificateChainBroken, For: later, Summary: "A chain lacks a link that clients need.",
+				Causes: []string{"missing_intermediate", "anchor_not_root", "duplicate"}},
+			{Reason: CertificateKeyMismatch, For: soon, Summary: "A private key does not belong to its certificate.",
+				Causes: []string{"key_mismatch", "chain_order"}},
 			{Reason: CertificateIssuerChanged, For: time.Minute, Summary: "A CA's key or a certificate's issuer was replaced.",
 				Causes: []string{"ca_key_changed", "issuer_changed"}},
 			{Reason: CertificateUntrusted, For: soon, Summary: "A certificate is not signed by the CA that its client trusts.",
-				Causes: []string{"stale_ca", "unknown_issuer"}},
+				Causes: []string{"stale_ca", "unknown_issuer", "issuer_drift", "weak_signature", "wrong_usage", "seen_in_events"}},
 			{Reason: CertificateUnreadable, For: later, Summary: "A certificate, bundle or key store cannot be parsed.",
 				Causes: []string{"malformed", "bundle_partly_unreadable"}},
 		}),

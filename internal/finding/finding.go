@@ -66,6 +66,8 @@ type Finding struct {
 	// Affects lists the objects whose findings Fold merged into this one.
 	Affects []Object `json:"affects,omitempty"`
 
+	// Labels are the values of the object labels that are copied onto its series.
+	Labels []string `json:"-"`
 	// Explains and ExplainedBy hold the topics by which Fold joins a symptom to its cause.
 	Explains    []Topic `json:"-"`
 	ExplainedBy []Topic `json:"-"`

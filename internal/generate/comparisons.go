@@ -3,6 +3,12 @@ package main
 // comparisonRules need several instances or history, so no single exporter can report them.
 func comparisonRules() []rule {
 	return []rule{
+		newRule("CADiffersBetweenNodes", "warning", "15m", `count by (cluster, name, item) (
+  count by (cluster, name, item, keys) (blindspot_certificate_file_ca_info)
+) > 1`,
+			"One CA file holds different keys on different nodes.",
+			`{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }} holds {{ $value }} different sets of CA keys:`+
+				`{{ range printf "blindspot_certificate_file_ca_info{cluster=%q,name=%q,item=%q}" $labels.cluster $labels.name $labels.item | query | sortByLabel "keys" }} {{ or .Labels.node .Labels.instance }} has {{ .Labels.keys }};{{ end }} what one node signs, another refuses.`),
 		newRule("MetadataBlockedFromPods", "critical", "5m", `label_replace(
     max by (cluster, node, provider) (blindspot_metadata_reachable{vantage="pod"}) == 0
   and on (cluster, node)

@@ -48,10 +48,13 @@ func ruleGroups() []ruleGroup {
 	return []ruleGroup{findings, {Name: "blindspot.comparisons", Rules: comparisonRules()}}
 }
 
-// findingRule leaves cause out of the alert's labels, so that a change of cause
-// does not restart `for`, and leaves instance out, so that replicas give one alert.
+// replicaLabels tell one replica of the exporter from another.
+const replicaLabels = "instance, pod, container, endpoint, service, job, prometheus_replica"
+
+// findingRule drops cause, so that a change of cause does not restart `for`, and
+// the replica's labels, so that two give one alert. Cluster and copied labels stay.
 func findingRule(entry finding.Entry) rule {
-	expr := fmt.Sprintf("max by (cluster, node, reason, severity, kind, namespace, exported_namespace, name, item) (\n  blindspot_finding{reason=%q, severity!=\"info\"}\n)", entry.Reason)
+	expr := fmt.Sprintf("max without (cause, "+replicaLabels+") (\n  blindspot_finding{reason=%q, severity!=\"info\"}\n)", entry.Reason)
 	sameFinding := []string{"cluster", "node", "reason", "kind", "namespace", "exported_namespace", "name", "item"}
 	description := `{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}` +
 		`{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: ` + entry.Summary +

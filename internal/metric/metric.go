@@ -1,7 +1,10 @@
 // Package metric holds the measurements of a round until they are scraped.
 package metric
 
-import "time"
+import (
+	"regexp"
+	"time"
+)
 
 // Family describes a metric.
 type Family struct {
@@ -39,4 +42,13 @@ func Timestamp(t time.Time) float64 {
 		return 0
 	}
 	return float64(t.Unix())
+}
+
+// CopiedLabelNames returns the names under which object labels appear on series, as in kube-state-metrics.
+func CopiedLabelNames(keys []string) []string {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = "label_" + regexp.MustCompile(`\W`).ReplaceAllString(key, "_")
+	}
+	return names
 }

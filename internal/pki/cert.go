@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -112,3 +113,16 @@ func (c *Cert) SignedBy(issuer *Cert) bool {
 func (c *Cert) namesIssuer(issuer *Cert) bool {
 	return c.parsed != nil && issuer.parsed != nil && bytes.Equal(c.parsed.RawIssuer, issuer.parsed.RawSubject)
 }
+
+// Keys returns the distinct keys of the certificates, sorted.
+func Keys(certs []*Cert) []string {
+	keys := make([]string, len(certs))
+	for i, c := range certs {
+		keys[i] = string(c.Key)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// KeysID identifies a set of keys.
+func KeysID(certs []*Cert) ID { return digest([]byte(strings.Join(Keys(certs), " "))) }

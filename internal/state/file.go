@@ -36,18 +36,20 @@ func (f File) Load(context.Context) (Baselines, error) {
 }
 
 // Save replaces the file atomically: a crash leaves the old one or the new one.
-func (f File) Save(_ context.Context, baselines Baselines) error {
-	data, err := encode(baselines)
-	if err == nil {
-		err = writeAtomically(f.Path, data)
+func (f File) Save(_ context.Context, baselines Baselines, changed bool) error {
+	if _, err := os.Stat(f.Path); err == nil && !changed {
+		return nil
 	}
-	if err != nil {
+	if err := writeAtomically(f.Path, baselines); err != nil {
 		return gap(finding.Failed, fmt.Sprintf("The state cannot be written (%v). Give --state.file a writable folder with free space.", err))
 	}
 	return nil
 }
 
-func writeAtomically(path string, data []byte) error {
+// Flush does nothing: Save holds nothing back.
+func (File) Flush(context.Context, Baselines) error { return nil }
+
+func writeAtomically(path string, baselines Baselines) error {
 	folder := filepath.Dir(path)
 	if err := os.MkdirAll(folder, 0o750); err != nil {
 		return err
@@ -58,8 +60,7 @@ func writeAtomically(path string, data []byte) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(encode(file, baselines), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(file.Name(), path); err != nil {

@@ -19,10 +19,10 @@ func TestVersion1OpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	file := File{Path: filepath.Join(t.TempDir(), "new", "state.json")}
-	if err := file.Save(t.Context(), baselines); err != nil {
+	if err := file.Save(t.Context(), baselines, true); err != nil {
 		t.Fatal(err)
 	}
-	if written, _ := os.ReadFile(file.Path); !bytes.Equal(written, bytes.TrimSpace(stored)) {
+	if written, _ := os.ReadFile(file.Path); !bytes.Equal(written, stored) {
 		t.Errorf("written back as %s", written)
 	}
 }
@@ -42,7 +42,7 @@ func TestUnusableFileIsSetAside(t *testing.T) {
 		if baselines == nil || err == nil || !strings.Contains(err.Error(), why) {
 			t.Fatalf("%s: got %v, %v", content, baselines, err)
 		}
-		if err := file.Save(t.Context(), baselines); err != nil {
+		if err := file.Save(t.Context(), baselines, true); err != nil {
 			t.Fatal(err)
 		}
 		aside, _ := filepath.Glob(file.Path + ".set-aside-*")

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
@@ -24,6 +26,17 @@ type Record struct {
 	// Missing is when the place was first found empty, or 0.
 	Missing int64  `json:"missing,omitempty"`
 	Drift   *Drift `json:"drift,omitempty"`
+}
+
+// Forgotten reports whether the place has been empty for so long that nothing will be recreated in it.
+func (r Record) Forgotten(now time.Time) bool {
+	const patience = 7 * 24 * time.Hour
+	return r.Missing != 0 && now.Sub(time.Unix(r.Missing, 0)) > patience
+}
+
+// equal leaves out the times at which each replica happened to see the same thing.
+func (r Record) equal(other Record) bool {
+	return r.Current == other.Current && (r.Missing == 0) == (other.Missing == 0) && (r.Drift == nil) == (other.Drift == nil)
 }
 
 // Drift is a change that is still being reported.
@@ -57,8 +70,11 @@ type Identity struct {
 type Store interface {
 	// Load returns the stored baselines. If it returns nil, try again later, and do not Save.
 	Load(ctx context.Context) (Baselines, error)
-	// Save stores the baselines, if they have changed.
-	Save(ctx context.Context, baselines Baselines) error
+	// Save is called every round. It stores the baselines if they have changed or
+	// the stored ones have gone, but may hold the write back.
+	Save(ctx context.Context, baselines Baselines, changed bool) error
+	// Flush makes any write that was held back.
+	Flush(ctx context.Context, baselines Baselines) error
 }
 
 type document struct {
@@ -66,8 +82,8 @@ type document struct {
 	Certificates Baselines `json:"certificates"`
 }
 
-func encode(baselines Baselines) ([]byte, error) {
-	return json.Marshal(document{Version: Version, Certificates: baselines})
+func encode(w io.Writer, baselines Baselines) error {
+	return json.NewEncoder(w).Encode(document{Version: Version, Certificates: baselines})
 }
 
 func decode(data []byte) (Baselines, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -40,6 +41,8 @@ type Options struct {
 	// Interval is how often collectors run. Failed watches retry at least this often.
 	Interval time.Duration
 	Logger   *slog.Logger
+	// Dial, if set, replaces the network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Cluster reads one cluster. If there is none, every read returns a gap that says why.
@@ -78,8 +81,9 @@ func New(ctx context.Context, options Options) *Cluster {
 }
 
 type connection struct {
-	config *rest.Config
-	api    *rest.RESTClient
+	config    *rest.Config
+	namespace string
+	api       *rest.RESTClient
 	// fresh opens a new HTTP/1.1 connection for every request.
 	fresh *http.Client
 }
@@ -90,18 +94,20 @@ func connect(options Options) (*connection, error) {
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = options.Kubeconfig, nil, false
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: options.Context}).ClientConfig()
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: options.Context})
+	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, &finding.Gap{Source: apiServer, Cause: finding.NotConfigured, Fix: "No kubeconfig with a current context was found. Pass --kubeconfig and --context, set KUBECONFIG, or run in a pod."}
 	}
 	var conn *connection
 	if err == nil {
-		config.UserAgent = options.UserAgent
+		config.UserAgent, config.Dial = options.UserAgent, options.Dial
 		conn, err = newConnection(config)
 	}
 	if err != nil {
 		return nil, &finding.Gap{Source: apiServer, Cause: finding.Unreadable, Fix: fmt.Sprintf("The kubeconfig cannot be used (%v). Correct it, or choose another with --kubeconfig and --context.", err)}
 	}
+	conn.namespace, _, _ = loader.Namespace()
 	return conn, nil
 }
 
@@ -111,6 +117,7 @@ func newConnection(config *rest.Config) (*connection, error) {
 		admissionregistrationv1.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme,
 		appsv1.AddToScheme, authorizationv1.AddToScheme, batchv1.AddToScheme, certificatesv1.AddToScheme,
 		certificatesv1beta1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, rbacv1.AddToScheme,
+		addCertManager,
 	)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err

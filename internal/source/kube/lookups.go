@@ -1,8 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"os"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,4 +54,31 @@ func (c *Cluster) Discover(ctx context.Context, gv schema.GroupVersion) ([]metav
 	var list metav1.APIResourceList
 	err = json.Unmarshal(body, &list)
 	return list.APIResources, err
+}
+
+// ServerEndpoint is how the exporter's own client reaches and verifies the API server.
+type ServerEndpoint struct {
+	Address, ServerName string
+	CA                  []byte
+	Insecure            bool
+}
+
+// Endpoint returns an error if there is no API server to dial with TLS and without a proxy.
+func (c *Cluster) Endpoint() (ServerEndpoint, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return ServerEndpoint{}, err
+	}
+	config, server := conn.config, conn.api.Get().URL()
+	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: server}); server.Scheme != "https" || proxy != nil || config.Proxy != nil {
+		return ServerEndpoint{}, errors.New("the API server is not reached directly by TLS")
+	}
+	endpoint := ServerEndpoint{
+		Address:    net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
+		ServerName: cmp.Or(config.ServerName, server.Hostname()), CA: config.CAData, Insecure: config.Insecure,
+	}
+	if len(endpoint.CA) == 0 && config.CAFile != "" {
+		endpoint.CA, err = os.ReadFile(config.CAFile)
+	}
+	return endpoint, err
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -48,7 +49,7 @@ func (w *Watch[T]) mirror(ctx context.Context, conn *connection) {
 		case apierrors.IsNotFound(err) && w.resource.Optional:
 			w.replace(map[string]T{}, nil)
 			version = ""
-			parallel.Sleep(ctx, 120*interval)
+			w.awaitResource(ctx)
 		case apierrors.IsForbidden(err):
 			version = ""
 			w.awaitRight(ctx, conn, verb, err)
@@ -72,6 +73,16 @@ func (w *Watch[T]) awaitRight(ctx context.Context, conn *connection, verb string
 			return
 		}
 		w.setGap(gap) // what was listed is out of date by now
+	}
+}
+
+// awaitResource waits by discovery, which is cheaper for the server than a LIST.
+func (w *Watch[T]) awaitResource(ctx context.Context) {
+	for parallel.Sleep(ctx, 10*w.cluster.options.Interval) {
+		resources, _ := w.cluster.Discover(ctx, w.resource.GroupVersion())
+		if slices.ContainsFunc(resources, func(r metav1.APIResource) bool { return r.Name == w.resource.Resource }) {
+			return
+		}
 	}
 }
 

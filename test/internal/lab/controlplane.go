@@ -5,8 +5,10 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // NodeName is the name of the lab's node.
@@ -126,4 +129,9 @@ func (l *Lab) Token(namespace, account string) string {
 // As returns a client for a service account.
 func (l *Lab) As(namespace, account string) *kubernetes.Clientset {
 	return Must(kubernetes.NewForConfig(l.ConfigFor(l.Token(namespace, account))))
+}
+
+// Cluster returns the exporter's own client for the lab, for tests of what it stores.
+func (l *Lab) Cluster() *kube.Cluster {
+	return kube.New(l.T.Context(), kube.Options{Enabled: true, Kubeconfig: l.Kubeconfig, Dial: l.Node.Dial, Interval: time.Second, Logger: slog.Default()})
 }

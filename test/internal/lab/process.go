@@ -15,11 +15,14 @@ type Process struct {
 	exited chan struct{}
 }
 
-// Start starts a program on a host. Leading NAME=value words are its environment.
+// Start starts a program on a host. Leading NAME=value words are its environment, PWD its folder.
 func (l *Lab) Start(host *Host, words ...string) *Process {
 	l.T.Helper()
-	environment := os.Environ()
+	environment, folder := os.Environ(), l.Dir
 	for strings.Contains(words[0], "=") {
+		if given, ok := strings.CutPrefix(words[0], "PWD="); ok {
+			folder = given
+		}
 		environment, words = append(environment, words[0]), words[1:]
 	}
 	name := filepath.Base(words[0])
@@ -27,7 +30,7 @@ func (l *Lab) Start(host *Host, words ...string) *Process {
 	Check(l.T, err)
 	defer log.Close()
 	p := &Process{Cmd: exec.Command(words[0], words[1:]...), log: log.Name(), exited: make(chan struct{})}
-	p.Env, p.Dir, p.Stdout, p.Stderr = environment, l.Dir, log, log
+	p.Env, p.Dir, p.Stdout, p.Stderr = environment, folder, log, log
 	Check(l.T, host.do(p.Start))
 	go func() {
 		_ = p.Wait()

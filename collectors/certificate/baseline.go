@@ -1,0 +1,59 @@
+package certificate
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+)
+
+// identityOf describes an item by its keys.
+func identityOf(it *item) state.Identity {
+	c := it.main()
+	id := state.Identity{
+		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(), CA: c.IsCA || it.path == nil,
+		Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
+	}
+	path := it.path
+	if path == nil {
+		path = pki.Path{c}
+	}
+	if issuer := path[min(1, len(path)-1)]; len(path) > 1 || c.SelfIssued {
+		id.IssuerKey, id.IssuerNotBefore, id.IssuerNotAfter = string(issuer.Key), issuer.NotBefore.Unix(), issuer.NotAfter.Unix()
+	}
+	if id.Root = string(path.Top().IssuerKeyName); path.Top().SelfIssued {
+		id.Root = string(cmp.Or(path.Top().KeyName, path.Top().Key))
+	}
+	if len(it.bundle) > 1 {
+		id.Bundle = strings.Join(pki.Keys(it.bundle), " ")
+	}
+	return id
+}
+
+// advance returns the record after seeing current. A drift ends when it is undone or has lasted its time.
+func advance(record state.Record, current state.Identity, now time.Time, lasts time.Duration) state.Record {
+	next := state.Record{Current: current, Since: record.Since, Drift: record.Drift}
+	if d := next.Drift; d != nil && now.Sub(time.Unix(d.At, 0)) >= lasts {
+		next.Drift = nil
+	}
+	if current == record.Current {
+		return next
+	}
+	next.Since = now.Unix()
+	if d := next.Drift; d != nil {
+		if compare(d.Old, current, time.Unix(d.At, 0)).reason == "" {
+			next.Drift = nil
+			return next
+		}
+		// Keep the first baseline, so that a second change does not hide an alarming one.
+		if compare(d.Old, d.New, time.Unix(d.At, 0)).alarming() {
+			return next
+		}
+	}
+	if record.Since != 0 && compare(record.Current, current, now).reason != "" {
+		next.Drift = &state.Drift{Old: record.Current, New: current, At: now.Unix()}
+	}
+	return next
+}

@@ -1,0 +1,195 @@
+package certificate
+
+import (
+	"bytes"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	certificatesv1beta1 "k8s.io/api/certificates/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+const (
+	secretKind = "Secret"
+	caKey      = "ca.crt"
+	// Older OpenShift operators wrote the name of the constant instead of its value.
+	legacyTLSType = "SecretTypeTLS"
+)
+
+// objectReader turns objects into items as they arrive, so that no body is kept.
+type objectReader struct {
+	config Config
+	parser *pki.Parser
+}
+
+// inScope returns the resource once for each namespace in scope, or once for all.
+func inScope(config Config, resource kube.Resource) (resources []kube.Resource) {
+	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(config.Namespaces))) {
+		resource.Namespace = namespace
+		resources = append(resources, resource)
+	}
+	if resources == nil {
+		return []kube.Resource{resource}
+	}
+	return resources
+}
+
+func (r objectReader) watchSecrets(cluster *kube.Cluster) (watches kube.Watches[[]*item]) {
+	// The server filters by type, so Helm's large release Secrets are never even sent.
+	selectors := []string{"type=" + string(corev1.SecretTypeTLS), "type=" + legacyTLSType}
+	if len(r.config.SecretKeys) > 0 {
+		selectors = []string{"type!=helm.sh/release.v1"}
+	}
+	for _, resource := range inScope(r.config, kube.Core("secrets")) {
+		for _, resource.Fields = range selectors {
+			resource.Labels = r.config.Selector
+			watches = append(watches, kube.NewWatch(cluster, resource, r.secret))
+		}
+	}
+	return watches
+}
+
+func (r objectReader) watchConfigMaps(cluster *kube.Cluster) (watches kube.Watches[[]*item]) {
+	for _, resource := range inScope(r.config, kube.Core("configmaps")) {
+		resource.Labels, resource.Page = r.config.Selector, 50
+		watches = append(watches, kube.NewWatch(cluster, resource, r.configMap))
+	}
+	return watches
+}
+
+func (r objectReader) watchTrustBundles(cluster *kube.Cluster) kube.Watches[[]*item] {
+	read := func(o metav1.Object, bundle string) ([]*item, bool) {
+		return r.stamp(o, newItems(finding.Object{Kind: "ClusterTrustBundle", Name: o.GetName()}, r.parser.Parse([]byte(bundle)), nil))
+	}
+	stable := kube.V1(certificatesv1.GroupName, "clustertrustbundles")
+	stable.Optional = true
+	beta := stable
+	beta.Version = "v1beta1"
+	return kube.Watches[[]*item]{
+		kube.NewWatch(cluster, stable, func(o *certificatesv1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
+		kube.NewWatch(cluster, beta, func(o *certificatesv1beta1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
+	}
+}
+
+func (r objectReader) secret(secret *corev1.Secret) ([]*item, bool) {
+	patterns, isTLS := r.config.SecretKeys, secret.Type == corev1.SecretTypeTLS || secret.Type == legacyTLSType
+	if isTLS {
+		patterns = append([]string{corev1.TLSCertKey, caKey}, patterns...)
+	}
+	return r.stamp(secret, r.keys(secretKind, secret, secret.Data, patterns, isTLS))
+}
+
+func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
+	data := map[string][]byte{}
+	maps.Copy(data, configMap.BinaryData)
+	for key, value := range configMap.Data {
+		if matchesAny(r.config.ConfigMapKeys, key) {
+			data[key] = []byte(value)
+		}
+	}
+	return r.stamp(configMap, r.keys("ConfigMap", configMap, data, r.config.ConfigMapKeys, false))
+}
+
+// keys reads the keys that match a pattern. With promised, they must hold certificates unless they are empty.
+func (r objectReader) keys(kind string, o metav1.Object, data map[string][]byte, patterns []string, promised bool) (items []*item) {
+	if matchesAny(r.config.ExcludeNamespaces, o.GetNamespace()) {
+		return nil
+	}
+	passwords := slices.Clone(r.config.Passwords)
+	for key, value := range data {
+		if lower := strings.ToLower(key); strings.Contains(lower, "password") || strings.Contains(lower, "passphrase") {
+			passwords = append(passwords, strings.TrimRight(string(value), "\r\n"))
+		}
+	}
+	ca := r.parser.Parse(data[caKey])
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		if !matchesAny(patterns, key) || len(bytes.TrimSpace(data[key])) == 0 {
+			continue
+		}
+		object := finding.Object{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName(), Item: key}
+		contents := ca
+		if key != caKey {
+			contents = r.parser.Parse(data[key], passwords...)
+		}
+		if promised && (key == corev1.TLSCertKey || key == caKey) && len(contents.Certs)+len(contents.Problems) == 0 {
+			contents.Problems = []string{noCertificate}
+		}
+		if key == caKey {
+			it := newBundle(object, contents)
+			it.companion = len(data[corev1.TLSCertKey]) > 0
+			items = append(items, it)
+			continue
+		}
+		if own := keyBeside(key); own != key {
+			contents.Keys = append(contents.Keys, r.parser.Parse(data[own]).Keys...)
+		}
+		if key == corev1.TLSCertKey {
+			items = append(items, newIdentity(object, contents, ca.Certs))
+		} else {
+			items = append(items, newItems(object, contents, nil)...)
+		}
+	}
+	return slices.DeleteFunc(items, (*item).empty)
+}
+
+const noCertificate = "it holds no certificate"
+
+// keyBeside returns the name under which a certificate's private key is usually kept.
+func keyBeside(name string) string {
+	if stem, ok := strings.CutSuffix(name, ".crt"); ok {
+		return stem + ".key"
+	}
+	return name
+}
+
+// stamp adds what the object's metadata says.
+func (r objectReader) stamp(o metav1.Object, items []*item) ([]*item, bool) {
+	written := o.GetCreationTimestamp().Time
+	for _, entry := range o.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(written) {
+			written = entry.Time.Time
+		}
+	}
+	var labels []string
+	for _, key := range r.config.CopyLabels {
+		labels = append(labels, o.GetLabels()[key])
+	}
+	revision := slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return strings.HasPrefix(owner.Name, "revision-status-") })
+	for _, it := range items {
+		it.written, it.labels, it.revision = written, labels, revision
+		if it.path != nil {
+			it.renewBy = openShiftRenewal(o.GetAnnotations(), it.main())
+		}
+	}
+	return slices.Clip(items), len(items) > 0
+}
+
+// openShiftRenewal follows library-go: at 80% of the life, or after the refresh
+// period and the tenth of it that it may wait for a new signer to spread.
+func openShiftRenewal(annotations map[string]string, cert *pki.Cert) time.Time {
+	period, err := time.ParseDuration(annotations["certificates.openshift.io/refresh-period"])
+	if err != nil && annotations["auth.openshift.io/certificate-not-after"] == "" {
+		return time.Time{}
+	}
+	due := cert.Lifetime() / 10 * 8
+	if period > 0 {
+		due = min(due, period+period/10)
+	}
+	return cert.NotBefore.Add(due)
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name)
+		return matched
+	})
+}
