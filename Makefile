@@ -1,6 +1,6 @@
 # Programs for the lab and the linters go here; see test/tools/get.
 export TOOLS ?= $(CURDIR)/.tools
-LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager kubeadm prometheus promtool alertmanager
+LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager kubeadm prometheus promtool alertmanager moto_server
 
 .PHONY: build tools test lint generate demo bench
 
@@ -30,4 +30,5 @@ demo: tools
 
 # BENCH names some of the benchmarks in test/bench/main.go.
 bench: tools
+	@for program in jq time; do env $$program --version >/dev/null 2>&1 || { echo "make bench needs: sudo apt-get install jq time"; exit 1; }; done
 	@go run ./test/bench $(BENCH)

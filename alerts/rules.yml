@@ -340,6 +340,32 @@ groups:
           description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A binding refers to a role that does not exist.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACBindingBroken.md
           summary: A binding refers to a role that does not exist.
+      - alert: BlindspotRBACAccessMissing
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="RBACAccessMissing", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A subject lacks a right that it was declared to need.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACAccessMissing.md
+          summary: A subject lacks a right that it was declared to need.
+      - alert: BlindspotRBACAuthenticationFailing
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="RBACAuthenticationFailing", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A client keeps presenting a credential that is not accepted.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACAuthenticationFailing.md
+          summary: A client keeps presenting a credential that is not accepted.
       - alert: BlindspotMetadataUnreachable
         expr: |-
           max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
@@ -394,6 +420,19 @@ groups:
           description: '{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }} holds {{ $value }} different sets of CA keys:{{ range printf "blindspot_certificate_file_ca_info{cluster=%q,name=%q,item=%q}" $labels.cluster $labels.name $labels.item | query | sortByLabel "keys" }} {{ or .Labels.node .Labels.instance }} has {{ .Labels.keys }};{{ end }} what one node signs, another refuses.'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCADiffersBetweenNodes.md
           summary: One CA file holds different keys on different nodes.
+      - alert: BlindspotRBACDenialSurge
+        expr: |2-
+            max by (cluster) (rate(blindspot_rbac_apiserver_refusals_total[10m]))
+          >
+            clamp_min(5 * max by (cluster) (rate(blindspot_rbac_apiserver_refusals_total[1h] offset 30m)), 0.5)
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: The API server refuses {{ $value | humanize }} requests a second, over five times its earlier rate. An audit source would name who is refused.
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACDenialSurge.md
+          summary: The API server refuses far more requests than it used to.
       - alert: BlindspotMetadataBlockedFromPods
         expr: |-
           label_replace(

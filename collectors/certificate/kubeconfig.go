@@ -48,7 +48,7 @@ type kubeconfigCluster struct {
 
 // tidy undoes what editors and chat tools do to YAML. None of it can be part of a field that is read.
 func tidy(data []byte) []byte {
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\t", "  ", "```", "#").Replace(string(text.Decode(data))))
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "```", "#").Replace(string(text.Decode(data))))
 }
 
 func isKubeconfig(data []byte) bool {
@@ -57,7 +57,17 @@ func isKubeconfig(data []byte) bool {
 		regexp.MustCompile(`\b(server|contexts)"?[ \t]*:`).Match(lower)
 }
 
+// parseKubeconfig tries the usual widths for any tabs, which YAML forbids.
 func parseKubeconfig(data []byte) (config kubeconfig, err error) {
+	for _, tab := range []string{"  ", "    ", "        "} {
+		if config, err = parseSpaced(bytes.ReplaceAll(data, []byte("\t"), []byte(tab))); err == nil || !bytes.Contains(data, []byte("\t")) {
+			break
+		}
+	}
+	return config, err
+}
+
+func parseSpaced(data []byte) (config kubeconfig, err error) {
 	if err = yaml.Unmarshal(data, &config); err == nil && len(config.Clusters)+len(config.Users) > 0 {
 		return config, nil
 	}

@@ -2,18 +2,87 @@ package rbac
 
 import (
 	"net/http"
+	"regexp"
+	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // class says who refused a request.
 type class string
 
-const authorization class = "authorization"
+const (
+	authorization  class = "authorization"
+	authentication class = "authentication"
+	// These three are missing rights too, but arrive as "allow", or with no decision.
+	impersonation class = "impersonation"
+	escalation    class = "escalation"
+	finalizers    class = "finalizers"
+	// These are only counted.
+	podSecurity class = "podsecurity"
+	quota       class = "quota"
+	webhook     class = "webhook"
+	other       class = "other"
+)
 
-// classify returns the request that an event refused, if RBAC has to do with it.
-func classify(e audit.Event) (request, bool) {
-	r := request{subject: e.User, class: authorization, access: e.Access}
+func (c class) missingRight() bool {
+	return c == authorization || c == impersonation || c == escalation || c == finalizers
+}
+
+// classifier reads the API server's wording of a refusal.
+type classifier struct{ refusal *regexp.Regexp }
+
+func newClassifier() classifier {
+	return classifier{regexp.MustCompile(`User "([^"]+)" cannot (\S+) (?:resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?|path "([^"]+)")`)}
+}
+
+// quoted returns the refusal that a message quotes.
+func (c classifier) quoted(message string) (user string, a kube.Access, ok bool) {
+	m := c.refusal.FindStringSubmatch(strings.ReplaceAll(message, `\"`, `"`))
+	if m == nil {
+		return "", a, false
+	}
+	a = kube.Access{Verb: m[2], Group: m[4], Namespace: m[5], Path: m[6]}
+	a.Resource, a.Subresource, _ = strings.Cut(m[3], "/")
+	return m[1], a, true
+}
+
+// classify returns the request that an event refused, if it is a refusal.
+func (c classifier) classify(e audit.Event) (request, bool) {
+	r := request{subject: e.User, access: e.Access}
 	r.access.Name = ""
-	return r, e.Decision == "forbid" || e.Decision == "" && e.Code == http.StatusForbidden
+	says := func(phrase string) bool { return strings.Contains(e.Message, phrase) }
+	switch {
+	case e.Code == http.StatusUnauthorized: // there is no user, so go by where it came from
+		r = request{subject: e.SourceIP, class: authentication}
+		if e.Resource == "" {
+			r.access.Path = "*"
+		}
+	case e.Decision == "forbid":
+		r.class = authorization
+	case e.Code != http.StatusForbidden:
+		return r, false
+	case says("admission webhook"):
+		r.class = webhook
+	case says("violates PodSecurity"), says("security context constraint"):
+		r.class = podSecurity
+	case says("exceeded quota"), says("failed quota"):
+		r.class = quota
+	case says("RBAC permissions not currently held"):
+		r.class = escalation
+	case says("you can't set finalizers on"):
+		r.class = finalizers
+	case e.Decision == "" && says("cannot impersonate"):
+		// The object is the request that the proxy relayed; the missing right is only in the message.
+		if _, needed, ok := c.quoted(e.Message); ok {
+			r.access = needed
+		}
+		r.class = impersonation
+	case e.Decision == "" && (says(`" cannot `) || !says(" is forbidden: ")): // admission says that, with another reason
+		r.class = authorization
+	default:
+		r.class = other
+	}
+	return r, true
 }

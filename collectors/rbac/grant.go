@@ -12,13 +12,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
-// serviceAccount splits a service account's user name.
-func serviceAccount(user string) (namespace, name string, ok bool) {
-	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")
-	namespace, name, found := strings.Cut(rest, ":")
-	return namespace, name, ok && found
-}
-
 func resourceOf(a kube.Access) string {
 	if a.Subresource != "" {
 		return a.Resource + "/" + a.Subresource
@@ -94,6 +87,9 @@ func rulesFor(requests []kube.Access) string {
 	verbs := map[string][]string{}
 	for _, a := range requests {
 		target := fmt.Sprintf("apiGroups: [%s], resources: [%s]", quote(a.Group), quote(resourceOf(a)))
+		if a.Name != "" {
+			target += fmt.Sprintf(", resourceNames: [%s]", quote(a.Name))
+		}
 		if a.Resource == "" {
 			target = fmt.Sprintf("nonResourceURLs: [%s]", quote(a.Path))
 		}

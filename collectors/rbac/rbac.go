@@ -4,12 +4,16 @@ package rbac
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // Config tunes the collector.
@@ -20,6 +24,11 @@ type Config struct {
 	MaxRequests int
 	// WholeLog judges each request at its own last refusal, however old, and not at the present.
 	WholeLog bool
+	// Needs are rights that must hold, as --rbac.need takes them.
+	Needs     []string
+	UserNames UserNames
+	// Interval is the time between rounds.
+	Interval time.Duration
 }
 
 const (
@@ -31,21 +40,36 @@ const (
 )
 
 type collector struct {
-	config  Config
-	cluster *kube.Cluster
-	audit   *audit.Stream
-	tracker *tracker
+	config     Config
+	cluster    *kube.Cluster
+	audit      *audit.Stream
+	classifier classifier
+	tracker    *tracker
+	needs      []need
+	baselines  kube.Baselines
+	// refusals sums what the API servers' own counters have grown by.
+	refusals float64
 }
 
-// New returns the rbac collector.
-func New(config Config, cluster *kube.Cluster, stream *audit.Stream) collectors.Collector {
-	c := &collector{config: config, cluster: cluster, audit: stream, tracker: newTracker(config.MaxRequests, config.LoopDuration)}
+// New returns the rbac collector, or says what is wrong with the configuration.
+func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors.Collector, error) {
+	c := &collector{
+		config: config, cluster: cluster, audit: stream, classifier: newClassifier(),
+		tracker: newTracker(config.MaxRequests, config.LoopDuration), baselines: kube.Baselines{MaxAge: 20 * config.Interval},
+	}
+	for _, spec := range config.Needs {
+		n, err := parseNeed(spec)
+		if err != nil {
+			return nil, err
+		}
+		c.needs = append(c.needs, n)
+	}
 	stream.Subscribe(func(e audit.Event) {
-		if r, refused := classify(e); refused {
+		if r, refused := c.classifier.classify(e); refused {
 			c.tracker.add(r, e)
 		}
 	})
-	return c
+	return c, nil
 }
 
 func (*collector) Name() string { return "rbac" }
@@ -55,29 +79,52 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	if round.Usable(err) || counts.Events > 0 {
 		round.Checked()
 	}
-	ping := c.cluster.Ping(ctx)
-	if round.Usable(ping) {
-		if p := c.readPolicy(ctx, round); p != nil {
-			round.Checked()
-			round.Report(checkBindings(p)...)
-		}
-	}
-
 	var horizon time.Time
 	if !c.config.WholeLog {
 		horizon = round.Now.Add(-retention)
 	}
 	denials, overflow := c.tracker.snapshot(horizon)
+	if c.audit.Configured() {
+		c.measure(round.Samples, denials, overflow, counts, round.Now)
+	}
+	if c.config.WholeLog {
+		c.reportLosses(round, counts, overflow)
+	}
 	refusals := c.current(denials, round.Now)
+
+	var p *policy
+	ping := c.cluster.Ping(ctx)
+	if round.Usable(ping) {
+		p = c.readPolicy(ctx, round)
+	}
 	if ping == nil {
-		round.Usable(c.review(ctx, refusals, round.Now))
+		if !c.audit.Configured() {
+			events, err := c.cluster.Events.Read(ctx)
+			round.Usable(err)
+			refusals = c.quotedRefusals(events, round.Now)
+		}
+		round.Usable(c.review(ctx, refusals, p, round.Now))
+		c.checkNeeds(ctx, round, p)
+		c.measureAPIServer(ctx, round)
 	}
 	if !c.config.WholeLog {
 		refusals = slices.DeleteFunc(refusals, func(r refusal) bool { return r.nowAllowed })
 	}
-	round.Report(checkDenials(refusals)...)
-	if c.audit.Configured() {
-		measure(round.Samples, denials, overflow, counts)
+	findings := checkDenials(refusals, p, c.config.UserNames)
+	round.Report(findings...)
+	if p != nil {
+		round.Checked()
+		round.Report(checkBindings(p, c.runningAccounts(ctx, round, findings), c.config.UserNames)...)
+	}
+}
+
+// reportLosses says in a one-off report what `serve` says in its metrics.
+func (c *collector) reportLosses(round *collectors.Round, counts audit.Counts, overflow int) {
+	if counts.Bad > 0 && counts.Events > 0 {
+		round.Skip(finding.Gap{Source: "audit", Cause: "bad_records", Fix: fmt.Sprintf("Skipped %s, cut off or not JSON, beside %s.", text.Count(counts.Bad, "bad record"), text.Count(counts.Events, "event"))})
+	}
+	if overflow > 0 {
+		round.Skip(finding.Gap{Source: "audit", Cause: "overflow", Fix: fmt.Sprintf("%s not listed. Raise --rbac.max-requests.", text.Count(overflow, "one-off refusal"))})
 	}
 }
 
@@ -88,47 +135,36 @@ func (c *collector) readPolicy(ctx context.Context, round *collectors.Round) *po
 	if !round.Usable(errors.Join(bindingsErr, rolesErr)) {
 		return nil
 	}
-	return &policy{roles: kube.Index(roles, func(r kube.Role) kube.Ref { return r.Ref }), bindings: bindings}
+	return newPolicy(roles, bindings)
 }
 
-// current returns the denials that loop or are recent, loops first.
-func (c *collector) current(denials []denial, now time.Time) []refusal {
-	var loops, isolated []refusal
-	for _, d := range denials {
-		if c.config.WholeLog {
-			now = d.last
+// runningAccounts returns whether an account has pods and no loop of its own to report. Pods are watched only once it is asked.
+func (c *collector) runningAccounts(ctx context.Context, round *collectors.Round, reported []finding.Finding) func(finding.Object) bool {
+	running := sync.OnceValue(func() map[finding.Object]bool {
+		pods, err := c.cluster.Pods.Read(ctx)
+		round.Usable(err)
+		accounts := map[finding.Object]bool{}
+		for _, pod := range pods {
+			accounts[finding.Object{Kind: "ServiceAccount", Namespace: pod.Namespace, Name: pod.ServiceAccount}] = true
 		}
-		r := refusal{denial: d, every: d.period(now, c.config.LoopDuration), nowAllowed: d.allowed.After(d.last)}
-		if r.every > 0 {
-			loops = append(loops, r)
-		} else if now.Sub(d.last) < listedFor {
-			isolated = append(isolated, r)
+		for _, f := range reported {
+			if f.Reason == finding.RBACDenialLoop {
+				delete(accounts, f.Object)
+			}
 		}
-	}
-	return append(loops, isolated...)
+		return accounts
+	})
+	return func(account finding.Object) bool { return running()[account] }
 }
 
-// review asks the API server whether the first refusals would still be refused.
-func (c *collector) review(ctx context.Context, refusals []refusal, now time.Time) error {
-	budget := reviewsPerRound
-	for i := range refusals {
-		r := &refusals[i]
-		if r.nowAllowed {
-			continue
+func (c *collector) checkNeeds(ctx context.Context, round *collectors.Round, p *policy) {
+	for _, n := range c.needs {
+		allowed, err := c.cluster.Allowed(ctx, n.user, groupsOf(n.user, nil), n.access)
+		if !round.Fresh(err) {
+			return
 		}
-		if budget--; budget < 0 {
-			break
-		}
-		access := r.access
-		access.Name = r.latest.Name
-		allowed, err := c.cluster.Allowed(ctx, r.subject, r.latest.Groups, access)
-		if err != nil {
-			return err
-		}
-		if allowed {
-			r.nowAllowed = true
-			c.tracker.markAllowed(r.request, now)
+		if round.Checked(); !allowed {
+			round.Report(checkNeed(n, p, c.config.UserNames))
 		}
 	}
-	return nil
 }

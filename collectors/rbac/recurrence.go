@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -11,6 +12,7 @@ const (
 	// steadyEpisodes is the least number of evenly spaced episodes in a slow loop.
 	steadyEpisodes = 4
 	keptEpisodes   = 6
+	rateWindow     = 5 * time.Minute
 )
 
 // recurrence tells loops from bursts in constant space. An episode is a run of
@@ -22,6 +24,8 @@ type recurrence struct {
 	// episodes holds when the latest ones started, oldest first.
 	episodes     []time.Time
 	episodeCount int
+	// rate is an exponential average, as of last.
+	rate float64
 }
 
 func (r *recurrence) add(at time.Time, loopDuration time.Duration) {
@@ -45,8 +49,14 @@ func (r *recurrence) add(at time.Time, loopDuration time.Duration) {
 		r.first = at
 	}
 	if r.count++; at.After(r.last) {
-		r.last = at
+		r.rate, r.last = r.rateAt(at), at
 	}
+	r.rate += 1 / rateWindow.Seconds()
+}
+
+// rateAt returns the recent refusals per second.
+func (r *recurrence) rateAt(now time.Time) float64 {
+	return r.rate * math.Exp(-max(0, now.Sub(r.last).Seconds())/rateWindow.Seconds())
 }
 
 // period returns the time between refusals if they form a loop that still runs at now, and 0 if not.

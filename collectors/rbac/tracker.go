@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/list"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +24,8 @@ type denial struct {
 	request
 	recurrence
 	latest audit.Event
+	// manyNames says that the refusals were for more than one object.
+	manyNames bool
 	// counted leaves out replayed events, so that a restart does not count them twice.
 	counted int
 	// allowed is when an access review last allowed the request.
@@ -58,6 +61,13 @@ func (t *tracker) add(r request, e audit.Event) {
 	if element, known := t.entries[r]; known {
 		d, segment = denialOf(element), &t.protected
 		t.remove(element)
+	}
+	if d.count > 0 && e.Name != d.latest.Name {
+		d.manyNames = true
+		// A kubelet often asks a moment before the authorizer knows its new pod. Only asking for one thing is a loop.
+		if isNode(r.subject) && strings.Contains(e.Reason+e.Message, "no relationship found") {
+			d.episodes, d.episodeCount = append(d.episodes[:0], e.Time), 0
+		}
 	}
 	if !e.Time.Before(d.last) {
 		d.latest = e

@@ -57,6 +57,7 @@ func newCommandLine(name string) (*kingpin.Application, *config) {
 	c.generalFlags(app)
 	c.webhookFlags(app)
 	c.certificateFlags(app)
+	c.auditFlags(app)
 	c.rbacFlags(app)
 	c.metadataFlags(app)
 	c.podSecurityFlags(app)
@@ -113,8 +114,28 @@ func (c *config) certificateFlags(app *kingpin.Application) {
 	app.Flag("state.write-interval", "Least time between writes to that ConfigMap.").Default("1m").SetValue((*duration)(&c.stateInterval))
 }
 
+func (c *config) auditFlags(app *kingpin.Application) {
+	a := &c.audit
+	app.Flag("audit.file", "Audit log: a file, a glob, or - for standard input. serve follows it; check reads it whole. Repeatable.").PlaceHolder("PATH").StringsVar(&a.Files)
+	app.Flag("audit.position-file", "File in which serve keeps how far it has counted, across restarts.").PlaceHolder("FILE").StringVar(&a.PositionFile)
+	app.Flag("audit.listen-address", "Address that the API server, a log shipper or Firehose posts audit events to.").PlaceHolder("ADDRESS").StringVar(&a.Receiver.Address)
+	app.Flag("audit.tls-cert-file", "Certificate of that listener.").PlaceHolder("FILE").StringVar(&a.Receiver.CertFile)
+	app.Flag("audit.tls-key-file", "Its private key.").PlaceHolder("FILE").StringVar(&a.Receiver.KeyFile)
+	app.Flag("audit.client-ca-file", "CA of the client certificates that it accepts.").PlaceHolder("FILE").StringVar(&a.Receiver.ClientCAFile)
+	app.Flag("audit.token-file", "File with the bearer token, or Firehose access key, that it accepts.").PlaceHolder("FILE").StringVar(&a.Receiver.TokenFile)
+	app.Flag("audit.insecure", "Let it run without TLS, or without authentication.").BoolVar(&a.Receiver.Insecure)
+	app.Flag("audit.peer", "Listeners of the replicas, which are sent the refusals that only this one received. Repeatable.").PlaceHolder("HOST:PORT").StringsVar(&a.Receiver.Peers)
+	app.Flag("audit.cloudwatch.group", "CloudWatch log group of an EKS cluster: /aws/eks/CLUSTER/cluster.").PlaceHolder("NAME").StringVar(&a.CloudWatch.Group)
+	app.Flag("audit.cloudwatch.endpoint", "URL that replaces the region's CloudWatch Logs endpoint.").PlaceHolder("URL").StringVar(&a.CloudWatch.Endpoint)
+	app.Flag("audit.cloudwatch.lookback", "How far back the first read of that group goes.").Default("1h").SetValue((*duration)(&a.CloudWatch.Lookback))
+	app.Flag("audit.pubsub.subscription", "Subscription that a GKE log sink feeds: projects/PROJECT/subscriptions/NAME.").PlaceHolder("NAME").StringVar(&a.PubSub.Subscription)
+	app.Flag("audit.pubsub.credentials", "metadata, for Workload Identity, or a service account's key file.").PlaceHolder("SOURCE").StringVar(&a.PubSub.Credentials)
+	app.Flag("audit.pubsub.endpoint", "URL that replaces Pub/Sub's.").PlaceHolder("URL").StringVar(&a.PubSub.Endpoint)
+}
+
 func (c *config) rbacFlags(app *kingpin.Application) {
-	app.Flag("audit.file", "Audit log: a file, a glob, or - for standard input. serve follows it; check reads it whole. Repeatable.").PlaceHolder("PATH").StringsVar(&c.audit.Files)
+	app.Flag("rbac.need", "Right that must hold: SUBJECT=VERB:RESOURCE[.GROUP][/SUBRESOURCE][@NAMESPACE], where SUBJECT is NAMESPACE/ACCOUNT or a user. Repeatable.").PlaceHolder("SPEC").StringsVar(&c.rbac.Needs)
+	app.Flag("rbac.user-names", "How to show the names of people: keep, hash or drop.").Default("keep").EnumVar((*string)(&c.rbac.UserNames), "keep", "hash", "drop")
 	app.Flag("rbac.loop-duration", "How long refusals must go on to be a loop, not a burst.").Default("1m").SetValue((*duration)(&c.rbac.LoopDuration))
 	app.Flag("rbac.max-requests", "Most distinct refused requests to track.").Default("4000").SetValue((*count)(&c.rbac.MaxRequests))
 }

@@ -63,8 +63,8 @@ func definitions() []definition {
 			return certificate.New(c.certificate, s.cluster, s.tls, s.state)
 		}},
 		{"rbac", true, func(c *config, s sources) (collectors.Collector, error) {
-			c.rbac.WholeLog = c.check
-			return rbac.New(c.rbac, s.cluster, s.audit), nil
+			c.rbac.WholeLog, c.rbac.Interval = c.check, c.runner.Interval
+			return rbac.New(c.rbac, s.cluster, s.audit)
 		}},
 		{"metadata", false, func(c *config, _ sources) (collectors.Collector, error) {
 			return metadata.New(c.metadata)
@@ -80,8 +80,11 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 	interval := c.runner.Interval
 	c.cluster.Interval, c.cluster.Logger, c.cluster.UserAgent = interval, logger, program+"/"+version.Version
 	c.audit.Interval, c.audit.Stdin, c.audit.Follow = interval, stdin, !c.check
-	s := sources{cluster: kube.New(ctx, c.cluster), audit: audit.New(ctx, c.audit), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
-	switch {
+	s := sources{cluster: kube.New(ctx, c.cluster), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
+	var err error
+	switch s.audit, err = audit.New(ctx, c.audit); {
+	case err != nil:
+		return s, err
 	case c.stateFile != "" && c.stateConfigMap != "":
 		return s, errors.New("choose one of --state.file and --state.configmap")
 	case c.stateFile != "":

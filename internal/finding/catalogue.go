@@ -40,9 +40,11 @@ const (
 	CertificateUntrusted      Reason = "CertificateUntrusted"
 	CertificateUnreadable     Reason = "CertificateUnreadable"
 
-	RBACDenied        Reason = "RBACDenied"
-	RBACDenialLoop    Reason = "RBACDenialLoop"
-	RBACBindingBroken Reason = "RBACBindingBroken"
+	RBACDenied                Reason = "RBACDenied"
+	RBACDenialLoop            Reason = "RBACDenialLoop"
+	RBACAccessMissing         Reason = "RBACAccessMissing"
+	RBACAuthenticationFailing Reason = "RBACAuthenticationFailing"
+	RBACBindingBroken         Reason = "RBACBindingBroken"
 
 	MetadataUnreachable Reason = "MetadataUnreachable"
 	MetadataBadResponse Reason = "MetadataBadResponse"
@@ -120,10 +122,13 @@ func Catalogue() []Entry {
 				Causes: []string{"malformed", "bundle_partly_unreadable"}},
 		}),
 		of("rbac", []Entry{
-			{Reason: RBACDenied, InfoOnly: true, Summary: "A subject was refused, and is not looping.", Causes: denialCauses()},
+			{Reason: RBACDenied, InfoOnly: true, Summary: "A subject was refused, and is not looping.",
+				Causes: append(denialCauses(), "probing", "anonymous", "websocket_fallback", "now_allowed")},
 			{Reason: RBACDenialLoop, For: soon, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
 			{Reason: RBACBindingBroken, For: later, Summary: "A binding refers to a role that does not exist.",
 				Causes: []string{"role_missing"}},
+			{Reason: RBACAccessMissing, For: soon, Summary: "A subject lacks a right that it was declared to need.", Causes: nearMisses()},
+			{Reason: RBACAuthenticationFailing, For: later, Summary: "A client keeps presenting a credential that is not accepted.", Causes: []string{"unauthorized"}},
 		}),
 		of("metadata", []Entry{
 			{Reason: MetadataUnreachable, For: 2 * soon, Summary: "The cloud's metadata service does not answer.",
@@ -139,7 +144,11 @@ func Catalogue() []Entry {
 }
 
 func denialCauses() []string {
-	return []string{"rule_missing", "now_allowed"}
+	return append(nearMisses(), "impersonation_denied", "escalation_prevented", "finalizers_permission", "node_identity_mismatch", "node_refused")
+}
+
+func nearMisses() []string {
+	return []string{"rule_missing", "role_missing", "binding_wrong_namespace", "scope_mismatch", "resource_name_mismatch", "api_group_mismatch", "verb_missing", "subresource_missing"}
 }
 
 func of(collector string, entries []Entry) []Entry {

@@ -9,6 +9,11 @@ func comparisonRules() []rule {
 			"One CA file holds different keys on different nodes.",
 			`{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }} holds {{ $value }} different sets of CA keys:`+
 				`{{ range printf "blindspot_certificate_file_ca_info{cluster=%q,name=%q,item=%q}" $labels.cluster $labels.name $labels.item | query | sortByLabel "keys" }} {{ or .Labels.node .Labels.instance }} has {{ .Labels.keys }};{{ end }} what one node signs, another refuses.`),
+		newRule("RBACDenialSurge", "warning", "15m", `  max by (cluster) (rate(blindspot_rbac_apiserver_refusals_total[10m]))
+>
+  clamp_min(5 * max by (cluster) (rate(blindspot_rbac_apiserver_refusals_total[1h] offset 30m)), 0.5)`,
+			"The API server refuses far more requests than it used to.",
+			`The API server refuses {{ $value | humanize }} requests a second, over five times its earlier rate. An audit source would name who is refused.`),
 		newRule("MetadataBlockedFromPods", "critical", "5m", `label_replace(
     max by (cluster, node, provider) (blindspot_metadata_reachable{vantage="pod"}) == 0
   and on (cluster, node)

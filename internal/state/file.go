@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -40,7 +41,7 @@ func (f File) Save(_ context.Context, baselines Baselines, changed bool) error {
 	if _, err := os.Stat(f.Path); err == nil && !changed {
 		return nil
 	}
-	if err := writeAtomically(f.Path, baselines); err != nil {
+	if err := atomicfile.Write(f.Path, func(w io.Writer) error { return encode(w, baselines) }); err != nil {
 		return gap(finding.Failed, fmt.Sprintf("The state cannot be written (%v). Give --state.file a writable folder with free space.", err))
 	}
 	return nil
@@ -48,37 +49,3 @@ func (f File) Save(_ context.Context, baselines Baselines, changed bool) error {
 
 // Flush does nothing: Save holds nothing back.
 func (File) Flush(context.Context, Baselines) error { return nil }
-
-func writeAtomically(path string, baselines Baselines) error {
-	folder := filepath.Dir(path)
-	if err := os.MkdirAll(folder, 0o750); err != nil {
-		return err
-	}
-	removeAbandoned(path)
-	file, err := os.CreateTemp(folder, filepath.Base(path)+".writing-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(encode(file, baselines), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	if dir, err := os.Open(folder); err == nil {
-		_ = dir.Sync() // not every file system can
-		_ = dir.Close()
-	}
-	return nil
-}
-
-// removeAbandoned deletes the temporary files of writers that were killed.
-func removeAbandoned(path string) {
-	leftovers, _ := filepath.Glob(path + ".writing-*")
-	for _, leftover := range leftovers {
-		if info, err := os.Stat(leftover); err == nil && time.Since(info.ModTime()) > time.Minute {
-			_ = os.Remove(leftover)
-		}
-	}
-}

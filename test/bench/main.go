@@ -22,6 +22,7 @@ type benchmark struct {
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"webhooks", benchWebhooks},
+		{"audit", benchAudit},
 	}
 }
 

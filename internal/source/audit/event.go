@@ -30,6 +30,8 @@ type Event struct {
 	Decision, Reason string
 	// FailedOpen names the webhooks that were skipped after an error.
 	FailedOpen []string
+	// OwnerAPIVersion and OwnerKind name the owner whose deletion the object would block.
+	OwnerAPIVersion, OwnerKind string
 	// Replayed events predate this process. They rebuild its picture, and are not counted again.
 	Replayed bool
 }
@@ -39,76 +41,14 @@ func (e *Event) interesting() bool {
 		len(e.FailedOpen) > 0 || e.Code == http.StatusInternalServerError && strings.Contains(e.Message, "webhook")
 }
 
-// native is an audit.k8s.io Event.
-type native struct {
-	AuditID          string
-	Stage            string
-	RequestURI       string
-	Verb             string
-	User             identity
-	ImpersonatedUser *identity
-	UserAgent        string
-	SourceIPs        []string
-	ObjectRef        struct{ APIGroup, APIVersion, Resource, Subresource, Namespace, Name string }
-	ResponseStatus   struct {
-		Code    int
-		Message string
-	}
-	RequestReceivedTimestamp string
-	Annotations              map[string]string
-}
-
-type identity struct {
-	Username string
-	Groups   []string
-	Extra    map[string][]string
-}
-
-func (n *native) isEvent() bool { return n.Verb != "" && (n.AuditID != "" || n.RequestURI != "") }
-
-func (n *native) event() Event {
-	ref := n.ObjectRef
-	e := Event{
-		ID: n.AuditID, User: n.User.Username, Groups: n.User.Groups, UserAgent: n.UserAgent,
-		Access: kube.Access{Verb: n.Verb, Group: ref.APIGroup, Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name},
-		Code:   n.ResponseStatus.Code, Message: n.ResponseStatus.Message,
-	}
-	e.Time, _ = time.Parse(time.RFC3339Nano, n.RequestReceivedTimestamp)
-	if ref.Resource == "" {
-		e.Path, _, _ = strings.Cut(n.RequestURI, "?")
-	}
-	if pods := n.User.Extra["authentication.kubernetes.io/pod-name"]; len(pods) > 0 {
-		e.Pod = pods[0]
-	}
-	if len(n.SourceIPs) > 0 {
-		e.SourceIP = n.SourceIPs[0]
-	}
-	if as := n.ImpersonatedUser; as != nil && as.Username != "" {
-		e.Impersonator, e.User, e.Groups = e.User, as.Username, as.Groups
-	}
-	e.annotate(n.Annotations)
-	return e
-}
-
-func (e *Event) annotate(annotations map[string]string) {
-	e.Decision = annotations["authorization.k8s.io/decision"]
-	e.Reason = annotations["authorization.k8s.io/reason"]
-	for key, value := range annotations {
-		if strings.HasPrefix(key, "failed-open.") {
-			e.FailedOpen = append(e.FailedOpen, value)
-		}
-	}
-	slices.Sort(e.FailedOpen)
-}
-
 // bound shortens what a client controls, so that a kept event has a known size.
 func (e *Event) bound() {
-	const name, prose, groups = 320, 2000, 64
-	e.Groups = e.Groups[:min(len(e.Groups), groups)]
+	const name, prose, groups = 320, 4000, 32
+	e.Groups, e.FailedOpen = slices.Clone(e.Groups[:min(len(e.Groups), groups)]), e.FailedOpen[:min(len(e.FailedOpen), groups)]
 	for i := range e.Groups {
 		e.Groups[i] = text.Shorten(e.Groups[i], name)
 	}
-	for _, field := range []*string{&e.ID, &e.User, &e.Impersonator, &e.Pod, &e.UserAgent, &e.SourceIP, &e.Verb, &e.Group, &e.Resource, &e.Subresource, &e.Namespace, &e.Name, &e.Path} {
+	for _, field := range []*string{&e.ID, &e.User, &e.Impersonator, &e.Pod, &e.UserAgent, &e.SourceIP, &e.Verb, &e.Group, &e.Resource, &e.Subresource, &e.Namespace, &e.Name, &e.Path, &e.Decision, &e.OwnerAPIVersion, &e.OwnerKind} {
 		*field = text.Shorten(*field, name)
 	}
 	e.Message, e.Reason = text.Shorten(e.Message, prose), text.Shorten(e.Reason, prose)

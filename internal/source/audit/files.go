@@ -1,9 +1,8 @@
 package audit
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,24 +18,15 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// headSize is enough of a log's start to hold its first audit ID.
-const headSize = 1024
-
-// files reads audit logs. It knows a log by its first bytes and not by its
-// name, so renaming, copying or compressing one does not make it new.
+// files reads audit logs, and follows them through rotation.
 type files struct {
-	stream   *Stream
-	patterns []string
-	logs     []*position
-	// visited holds each path as it was when last read.
+	stream    *Stream
+	patterns  []string
+	positions positions
+	// visited holds each path as it was when last read. It is nil before the first poll.
 	visited map[string]visit
-	started bool
-}
-
-// position is how far a log has been read.
-type position struct {
-	head   []byte
-	offset int64
+	// positionErr is the outcome of loading, or of the last save.
+	positionErr error
 }
 
 type visit struct {
@@ -46,7 +36,11 @@ type visit struct {
 }
 
 func newFiles(stream *Stream, patterns []string) *files {
-	return &files{stream: stream, patterns: patterns}
+	f := &files{stream: stream, patterns: patterns}
+	if stream.options.Follow {
+		f.positions, f.positionErr = loadPositions(stream.options.PositionFile)
+	}
+	return f
 }
 
 // candidate is a file to read. Rotated ones were not named, and lie beside one that was.
@@ -58,24 +52,23 @@ type candidate struct {
 
 func (f *files) poll(context.Context) error {
 	candidates, errs := f.candidates()
-	visited := map[string]visit{}
+	visited, changed := map[string]visit{}, false
 	for _, c := range candidates {
 		v, known := f.visited[c.path]
 		if !known || !unchanged(v.info, c.info) || v.log == nil && v.err != nil {
-			v = visit{info: c.info}
-			// Backups that are older than this process are history, not news.
-			if f.started || !c.rotated {
-				v.log, v.err = f.read(c)
-			}
+			v, changed = visit{info: c.info}, true
+			v.log, v.err = f.read(c)
 		}
-		visited[c.path] = v
-		if !c.rotated {
+		if visited[c.path] = v; !c.rotated {
 			errs = append(errs, v.err)
 		}
 	}
-	f.visited, f.started = visited, true
+	f.visited = visited
 	f.forget()
-	return errors.Join(errs...)
+	if options := f.stream.options; changed && options.Follow && options.PositionFile != "" {
+		f.positionErr = f.positions.save(options.PositionFile)
+	}
+	return errors.Join(append(errs, f.positionErr)...)
 }
 
 func unchanged(a, b fs.FileInfo) bool {
@@ -85,7 +78,7 @@ func unchanged(a, b fs.FileInfo) bool {
 // forget drops the oldest positions that no file has any more. Some are kept, for a copy that turns up late.
 func (f *files) forget() {
 	const spare = 32
-	excess := len(f.logs) - len(f.visited) - spare
+	excess := len(f.positions.Logs) - len(f.visited) - spare
 	if excess <= 0 {
 		return
 	}
@@ -93,7 +86,7 @@ func (f *files) forget() {
 	for _, v := range f.visited {
 		live[v.log] = true
 	}
-	f.logs = slices.DeleteFunc(f.logs, func(log *position) bool {
+	f.positions.Logs = slices.DeleteFunc(f.positions.Logs, func(log *position) bool {
 		if live[log] {
 			return false
 		}
@@ -134,7 +127,7 @@ func (f *files) candidates() (found []candidate, errs []error) {
 		if f.stream.options.Follow {
 			// audit.log becomes audit.log.1, or audit-2006-01-02T15-04-05.000.log, perhaps with .gz.
 			extension := filepath.Ext(path)
-			numbered, _ := filepath.Glob(path + "[.-][0-9]*")
+			numbered, _ := filepath.Glob(path + `[.\-][0-9]*`)
 			dated, _ := filepath.Glob(strings.TrimSuffix(path, extension) + "-[0-9][0-9][0-9][0-9]-*" + extension + "*")
 			for _, backup := range append(numbered, dated...) {
 				add(backup, true)
@@ -151,70 +144,47 @@ func (f *files) read(c candidate) (*position, error) {
 		return nil, unreadable(c.path, err)
 	}
 	defer file.Close()
-	content, plain, err := open(file)
+	follow, sink := f.stream.options.Follow, f.stream.newSink(live)
+	content, plain, err := open(sink.budget.counting(file), &sink.budget)
 	if err != nil {
 		return nil, unreadable(c.path, err)
 	}
 	peeked, _ := content.Peek(headSize)
 	head := bytes.Clone(peeked)
-	log := f.find(head)
-	if log == nil && c.rotated && c.info.ModTime().Before(f.stream.created) {
-		return nil, nil //nolint:nilnil // an old backup under a new name
-	} else if log == nil {
-		log = &position{}
+	log := f.positions.find(head)
+	isNew := log == nil
+	if isNew {
+		if c.rotated && c.info.ModTime().Before(cmp.Or(f.positions.Saved, f.stream.created)) {
+			return nil, nil //nolint:nilnil // a backup from before we began is history, not news
+		}
+		log = &position{replayed: true}
+		// With no record of what an earlier process counted, assume all that is there.
+		if follow && f.visited == nil && f.positions.Saved.IsZero() {
+			sink.emit = f.stream.newSink(replayed).emit
+		}
 	}
 
 	var rest io.Reader = content
-	if plain && log.offset > 0 {
-		rest = io.NewSectionReader(file, log.offset, math.MaxInt64-log.offset)
-	} else if _, err := io.CopyN(io.Discard, content, log.offset); err != nil {
-		return log, nil // a copy that is still being written, with nothing new yet
+	switch {
+	case !log.replayed: // what an earlier process counted still tells of loops
+		log.replayed = true
+		_, _ = f.stream.consume(f.stream.newSink(replayed), io.LimitReader(content, log.Offset), true)
+	case plain && log.Offset > 0:
+		rest = sink.budget.counting(io.NewSectionReader(file, log.Offset, math.MaxInt64-log.Offset))
+	default:
+		_, _ = io.CopyN(io.Discard, content, log.Offset)
 	}
-	follow := f.stream.options.Follow
-	n, counts, err := f.stream.consume(rest, follow, follow && !f.started)
-	if log.offset == 0 && n > 0 && follow {
-		f.logs = append(f.logs, log)
-	}
-	first := log.offset == 0
-	if log.offset += n; len(log.head) < len(head) {
-		log.head = head[:min(int64(len(head)), log.offset)]
+	n, err := f.stream.consume(sink, rest, follow)
+	if log.advance(n, head); isNew && n > 0 && follow {
+		f.positions.Logs = append(f.positions.Logs, log)
 	}
 	switch {
 	case err != nil:
 		return log, unreadable(c.path, err)
-	case first && counts.Events == 0 && (n > 0 || !follow):
-		return log, noEvents(c.path, counts)
+	case isNew && sink.Events == 0 && (n > 0 || !follow):
+		return log, noEvents(c.path, sink.Counts)
 	}
 	return log, nil
-}
-
-func (f *files) find(head []byte) *position {
-	for _, log := range slices.Backward(f.logs) {
-		if bytes.HasPrefix(head, log.head) {
-			return log
-		}
-	}
-	return nil
-}
-
-// open undoes compression and UTF-16. plain says that there was nothing to undo.
-func open(r io.Reader) (content *bufio.Reader, plain bool, err error) {
-	const gzipLayers = 2 // Firehose compresses what CloudWatch has compressed
-	content, plain = bufio.NewReader(r), true
-	for range gzipLayers {
-		if magic, _ := content.Peek(2); string(magic) != "\x1f\x8b" {
-			break
-		}
-		inflated, err := gzip.NewReader(content)
-		if err != nil {
-			return nil, false, err
-		}
-		content, plain = bufio.NewReader(inflated), false
-	}
-	if mark, _ := content.Peek(2); string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff" {
-		content, plain = bufio.NewReader(text.NewReader(content)), false
-	}
-	return content, plain, nil
 }
 
 func unreadable(path string, err error) error {

@@ -42,7 +42,7 @@ func (s *objectScanner) advance(data []byte) progress {
 func (s *objectScanner) accept(c byte) bool {
 	valueMayStart := s.previous == ':' || s.previous == ',' || s.previous == '[' || s.length == 0
 	switch c {
-	case ' ', '\t', '\r', '\n':
+	case ' ', '\t', '\r', '\n', 0xc2, 0xa0: // the last two are a no-break space
 		return true
 	case '{', '[':
 		if s.depth++; !valueMayStart || s.depth > maxNesting {

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -13,16 +12,35 @@ import (
 const (
 	maxRecord  = 16 << 20
 	maxNesting = 256
-	readSize   = 256 << 10
+	// maxWrappers bounds the envelopes, strings and encodings around an event.
+	maxWrappers = 8
+	maxTextLine = 64 << 10
+	readSize    = 256 << 10
 )
 
-// Counts says how many records were read.
-type Counts struct{ Events, Bad int }
+// Counts says how many records were read, and how many batches were dropped unread.
+type Counts struct{ Events, Bad, Dropped int }
+
+// sink receives the events of one input, however deeply they are wrapped.
+type sink struct {
+	emit func(Event)
+	Counts
+	budget budget
+	// decodeAll switches the fast path off.
+	decodeAll bool
+}
+
+func (s *sink) found(e Event) {
+	if s.Events++; e.interesting() {
+		e.bound()
+		s.emit(e)
+	}
+}
 
 // scanner finds audit events in a stream, whatever stands between them.
 type scanner struct {
-	emit func(Event)
-	Counts
+	*sink
+	depth int
 
 	buffer []byte
 	start  int   // the first byte of buffer that is not dealt with
@@ -30,19 +48,22 @@ type scanner struct {
 	object objectScanner
 	// damagedUntil is where the last bad record ended. Pieces of it are not counted again.
 	damagedUntil int64
+	// searchedUntil is how far the fast path has looked, so that one long line is not searched again and again.
+	searchedUntil int64
 }
 
 // scan reads r to its end, and returns how many bytes it has dealt with. If the
 // stream may grow, a record that is cut off by the end is left for next time.
 func (s *scanner) scan(r io.Reader, growing bool) (int64, error) {
 	for {
-		s.offset += int64(s.start)
-		s.buffer, s.start = s.buffer[:copy(s.buffer, s.buffer[s.start:])], 0
-		s.buffer = slices.Grow(s.buffer, readSize/2)
+		if s.start > 0 {
+			s.offset += int64(s.start)
+			s.buffer, s.start = s.buffer[:copy(s.buffer, s.buffer[s.start:])], 0
+		}
+		s.buffer = slices.Grow(s.buffer, min(readSize, max(4<<10, int(s.offset), len(s.buffer))))
 		n, err := r.Read(s.buffer[len(s.buffer):cap(s.buffer)])
 		s.buffer = s.buffer[:len(s.buffer)+n]
-		for s.next(err != nil && !growing) {
-		}
+		s.drain(err != nil && !growing)
 		if errors.Is(err, io.EOF) {
 			return s.offset + int64(s.start), nil
 		} else if err != nil {
@@ -51,15 +72,21 @@ func (s *scanner) scan(r io.Reader, growing bool) (int64, error) {
 	}
 }
 
+func (s *scanner) drain(ended bool) {
+	for more := true; more; {
+		more = s.next(ended)
+	}
+}
+
 // next deals with one record, and reports false if it needs more input.
 func (s *scanner) next(ended bool) bool {
 	if s.object.length == 0 {
-		i := bytes.IndexByte(s.buffer[s.start:], '{')
-		if i < 0 {
-			s.start = len(s.buffer)
+		if !s.skipText(ended) {
 			return false
 		}
-		s.start += i
+		if s.skipQuickly() {
+			return true
+		}
 	}
 	data := s.buffer[s.start:]
 	state := s.object.advance(data)
@@ -68,7 +95,7 @@ func (s *scanner) next(ended bool) bool {
 		return false
 	}
 	s.object = objectScanner{}
-	if state == complete && length <= maxRecord && s.record(data[:length]) {
+	if state == complete && length <= maxRecord && s.record(data[:length], s.depth) {
 		s.start += length
 		return true
 	}
@@ -82,21 +109,45 @@ func (s *scanner) next(ended bool) bool {
 	return true
 }
 
-// record reports false if data is not JSON.
-func (s *scanner) record(data []byte) bool {
-	var record native
-	if _, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &record)); broken {
-		return false
+// skipText moves to the next "{", reading any legacy lines on the way. It reports false if there is none yet.
+func (s *scanner) skipText(ended bool) bool {
+	text := s.buffer[s.start:]
+	end := bytes.IndexByte(text, '{')
+	found := end >= 0
+	if !found {
+		end = len(text)
+		if whole := bytes.LastIndexByte(text, '\n') + 1; !ended && end-whole < maxTextLine {
+			end = whole
+		}
 	}
-	if record.isEvent() {
-		s.found(record.event())
+	if text = text[:end]; len(text) > len(legacyMark) && bytes.Contains(text, []byte(legacyMark)) {
+		for line := range bytes.Lines(text) {
+			if e, ok := parseLegacy(string(line)); ok {
+				s.found(e)
+			}
+		}
 	}
-	return true
+	s.start += end
+	return found
 }
 
-func (s *scanner) found(e Event) {
-	if s.Events++; e.interesting() {
-		e.bound()
-		s.emit(e)
+// skipQuickly passes a boring line, or steps into a batch so that its items are scanned one by one.
+func (s *scanner) skipQuickly() bool {
+	data, position := s.buffer[s.start:], s.offset+int64(s.start)
+	switch {
+	case s.decodeAll:
+	case bytes.HasPrefix(data, []byte(batchPrefix)):
+		s.start += len(batchPrefix)
+		return true
+	case position >= s.searchedUntil && bytes.HasPrefix(data, []byte(linePrefix)):
+		if length := boringLine(data); length > 0 {
+			s.start, s.Events = s.start+length, s.Events+1
+			return true
+		}
+		if end := bytes.IndexByte(data, '\n'); end >= 0 {
+			data = data[:end]
+		}
+		s.searchedUntil = position + int64(len(data))
 	}
+	return false
 }

@@ -30,11 +30,7 @@ func (s *stdin) poll(context.Context) error {
 
 func (s *stdin) read() {
 	const name = "Standard input"
-	var counts Counts
-	content, _, err := open(s.stream.options.Stdin)
-	if err == nil {
-		_, counts, err = s.stream.consume(content, false, false)
-	}
+	counts, err := s.stream.readAll(s.stream.options.Stdin, live)
 	switch {
 	case err != nil:
 		s.err.Store(new(unreadable(name, err)))

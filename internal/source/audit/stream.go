@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 const source = "audit"
@@ -21,6 +21,11 @@ type Options struct {
 	// Files are paths, globs or "-".
 	Files []string
 	Stdin io.Reader
+	// PositionFile keeps how far the files were read, across restarts.
+	PositionFile string
+	Receiver     ReceiverOptions
+	CloudWatch   CloudWatchOptions
+	PubSub       PubSubOptions
 	// Follow keeps reading. Without it every input is read once, whole.
 	Follow   bool
 	Interval time.Duration
@@ -38,6 +43,7 @@ type Stream struct {
 	lifetime context.Context
 	created  time.Time
 	inputs   []input
+	peers    *peers
 	start    sync.Once
 	caughtUp chan struct{}
 
@@ -48,8 +54,8 @@ type Stream struct {
 	errs        []error // by input
 }
 
-// New returns a stream that has read nothing yet.
-func New(ctx context.Context, options Options) *Stream {
+// New returns a stream that has read nothing yet, or says what is wrong with the options.
+func New(ctx context.Context, options Options) (*Stream, error) {
 	s := &Stream{options: options, lifetime: ctx, created: time.Now(), caughtUp: make(chan struct{}), seen: recentSet{seed: maphash.MakeSeed()}}
 	files := slices.DeleteFunc(slices.Clone(options.Files), func(path string) bool { return path == "-" })
 	if len(files) > 0 {
@@ -58,12 +64,41 @@ func New(ctx context.Context, options Options) *Stream {
 	if len(files) < len(options.Files) {
 		s.inputs = append(s.inputs, &stdin{stream: s})
 	}
+	if !options.Follow && options.Receiver.Address+options.PubSub.Subscription != "" {
+		return nil, errors.New("--audit.listen-address and --audit.pubsub.subscription are for serve; check reads files and CloudWatch")
+	}
+	err := s.addRemoteInputs(ctx)
 	s.errs = make([]error, len(s.inputs))
-	return s
+	return s, err
+}
+
+func (s *Stream) addRemoteInputs(ctx context.Context) error {
+	var errs []error
+	add := func(in input, err error) { s.inputs, errs = append(s.inputs, in), append(errs, err) }
+	if s.options.CloudWatch.Group != "" {
+		add(newCloudWatch(ctx, s, s.options.CloudWatch))
+	}
+	if s.options.PubSub.Subscription != "" {
+		add(newPubSub(ctx, s, s.options.PubSub))
+	}
+	if options := s.options.Receiver; options.Address != "" {
+		r, err := listen(ctx, s, options)
+		if add(r, err); err == nil && len(options.Peers) > 0 {
+			s.peers = newPeers(r)
+			add(s.peers, nil)
+		}
+	} else if len(options.Peers) > 0 {
+		return errors.New("--audit.peer needs --audit.listen-address")
+	}
+	return cmp.Or(errs...)
 }
 
 // Subscribe registers f before the first Read. Calls to it never overlap.
-func (s *Stream) Subscribe(f func(Event)) { s.subscribers = append(s.subscribers, f) }
+func (s *Stream) Subscribe(f func(Event)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.subscribers = append(s.subscribers, f)
+}
 
 // Configured reports whether there is any input.
 func (s *Stream) Configured() bool { return len(s.inputs) > 0 }
@@ -71,7 +106,7 @@ func (s *Stream) Configured() bool { return len(s.inputs) > 0 }
 // Read waits until what existed at the start has been delivered, and returns the totals so far.
 func (s *Stream) Read(ctx context.Context) (Counts, error) {
 	if !s.Configured() {
-		return Counts{}, &finding.Gap{Source: source, Cause: finding.NotConfigured, Fix: "Refused requests show only in the audit log. Pass --audit.file."}
+		return Counts{}, &finding.Gap{Source: source, Cause: finding.NotConfigured, Fix: "Refused requests show only in the audit log. Pass --audit.file, --audit.listen-address, --audit.cloudwatch.group or --audit.pubsub.subscription."}
 	}
 	s.start.Do(func() { go s.run(s.lifetime) })
 	select {
@@ -106,68 +141,69 @@ func (s *Stream) setErr(input int, err error) {
 	s.errs[input] = err
 }
 
-// consume scans r, and returns the bytes that were dealt with and what they held.
-func (s *Stream) consume(r io.Reader, growing, replayed bool) (int64, Counts, error) {
-	var reported Counts
-	scanner := &scanner{emit: func(e Event) {
-		e.Replayed = replayed
-		s.deliver(e)
-	}}
+// arrival is how events came to this process.
+type arrival int
+
+const (
+	live arrival = iota
+	// replayed events were there before it started.
+	replayed
+	// shared events were sent to this replica alone, and are passed on to its peers.
+	shared
+)
+
+func (s *Stream) newSink(how arrival) *sink {
+	return &sink{emit: func(e Event) { s.deliver(e, how) }}
+}
+
+// readAll reads an input that will not grow.
+func (s *Stream) readAll(r io.Reader, how arrival) (Counts, error) {
+	sink := s.newSink(how)
+	content, _, err := open(sink.budget.counting(r), &sink.budget)
+	if err == nil {
+		_, err = s.consume(sink, content, false)
+	}
+	return sink.Counts, err
+}
+
+// consume scans r, keeping the totals current, and returns the bytes that were dealt with.
+func (s *Stream) consume(sink *sink, r io.Reader, growing bool) (int64, error) {
+	reported := sink.Counts
 	report := func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.counts.Events += scanner.Events - reported.Events
-		s.counts.Bad += scanner.Bad - reported.Bad
-		reported = scanner.Counts
+		s.count(Counts{Events: sink.Events - reported.Events, Bad: sink.Bad - reported.Bad})
+		reported = sink.Counts
 	}
 	defer report()
-	n, err := scanner.scan(readerFunc(func(p []byte) (int, error) {
+	return (&scanner{sink: sink}).scan(readerFunc(func(p []byte) (int, error) {
 		report() // the read may wait for ever
 		if err := s.lifetime.Err(); err != nil {
 			return 0, err
 		}
 		return r.Read(p)
 	}), growing)
-	return n, scanner.Counts, err
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
-func (s *Stream) deliver(e Event) {
+func (s *Stream) count(more Counts) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seen.add(e) {
-		for _, subscriber := range s.subscribers {
-			subscriber(e)
+	s.counts = Counts{s.counts.Events + more.Events, s.counts.Bad + more.Bad, s.counts.Dropped + more.Dropped}
+}
+
+func (s *Stream) deliver(e Event, how arrival) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.seen.add(e) {
+		return
+	}
+	e.Replayed = how == replayed
+	for _, subscriber := range s.subscribers {
+		subscriber(e)
+	}
+	if how == shared && s.peers != nil {
+		select {
+		case s.peers.outbox <- e:
+		default:
+			s.counts.Dropped++
 		}
 	}
-}
-
-// recentSet remembers the latest requests, so that a request's second stage, a
-// retried batch and overlapping files all count once.
-type recentSet struct {
-	seed       maphash.Seed
-	young, old map[uint64]struct{}
-}
-
-// add reports whether the request is new. Clients can choose their audit ID, so it is not the whole key.
-func (r *recentSet) add(e Event) bool {
-	const generation = 100_000
-	key := maphash.Comparable(r.seed, struct {
-		id, user string
-		at       int64
-		access   kube.Access
-	}{e.ID, e.User, e.Time.UnixNano(), e.Access})
-	_, young := r.young[key]
-	_, old := r.old[key]
-	if young || old {
-		return false
-	}
-	if r.young == nil || len(r.young) == generation {
-		r.old, r.young = r.young, map[uint64]struct{}{}
-	}
-	r.young[key] = struct{}{}
-	return true
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -12,9 +13,9 @@ import (
 
 // Event is a Warning Event that quotes a failure which some collector judges.
 type Event struct {
-	About   Ref
-	Message string
-	Last    time.Time
+	About       Ref
+	Message     string
+	First, Last time.Time
 	// Count is a lower bound, since clients throttle their Events.
 	Count int
 }
@@ -33,6 +34,7 @@ func watchEvents(c *Cluster) *Watch[Event] {
 		if event.Last = slices.MaxFunc(times, time.Time.Compare); event.Last.IsZero() {
 			event.Last = o.CreationTimestamp.Time
 		}
+		event.First = cmp.Or(o.FirstTimestamp.Time, o.EventTime.Time, event.Last)
 		return event, slices.ContainsFunc([]string{"webhook", "x509:", "forbidden", "PodSecurity", "security context constraint"}, func(phrase string) bool {
 			return strings.Contains(o.Message, phrase)
 		})

@@ -27,10 +27,11 @@ func (r Ref) Object(item string) finding.Object {
 type Pod struct {
 	Namespace, Name string
 	// Owner is the pod's controller, or the pod itself.
-	Owner    Ref
-	Created  time.Time
-	Labels   Labels
-	Template Template
+	Owner          Ref
+	ServiceAccount string
+	Created        time.Time
+	Labels         Labels
+	Template       Template
 	// Secrets names the Secrets that the pod mounts or takes variables from.
 	Secrets []string
 	// Troubled lists the containers that keep failing or cannot be created.
@@ -59,7 +60,7 @@ func watchPods(c *Cluster) *Watch[*Pod] {
 // NewPod keeps the facts of a pod.
 func NewPod(o *corev1.Pod) *Pod {
 	pod := &Pod{
-		Namespace: o.Namespace, Name: o.Name, Owner: ownerOf(o, "Pod"), Created: o.CreationTimestamp.Time,
+		Namespace: o.Namespace, Name: o.Name, Owner: ownerOf(o, "Pod"), ServiceAccount: o.Spec.ServiceAccountName, Created: o.CreationTimestamp.Time,
 		Labels: NewLabels(o.Labels), Template: NewTemplate(o.Annotations, &o.Spec), Secrets: secretsOf(&o.Spec),
 	}
 	for _, status := range slices.Concat(o.Status.InitContainerStatuses, o.Status.ContainerStatuses) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
@@ -155,6 +156,7 @@ func (e *Exporter) StaysQuiet(parts ...string) {
 type Result struct {
 	Code           int
 	Stdout, Stderr string
+	Duration       time.Duration
 }
 
 // Exec runs a program on a host to its end.
@@ -163,12 +165,13 @@ func (l *Lab) Exec(host *Host, words ...string) Result {
 	command := exec.Command("env", words...)
 	var stdout, stderr bytes.Buffer
 	command.Dir, command.Stdout, command.Stderr = l.Dir, &stdout, &stderr
+	started := time.Now()
 	Check(l.T, host.do(command.Start))
 	_ = command.Wait()
 	if strings.Contains(stderr.String(), "DATA RACE") {
 		l.T.Errorf("%s", &stderr)
 	}
-	return Result{command.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+	return Result{command.ProcessState.ExitCode(), stdout.String(), stderr.String(), time.Since(started)}
 }
 
 // Report runs `check` on a host, for its report as people see it.

@@ -109,7 +109,7 @@ func leaksIn(variable string) bool {
 func requirePrograms() error {
 	const system = "sudo apt-get install iproute2 nftables openssl   # or: sudo dnf install iproute nftables openssl"
 	var errs []error
-	for _, program := range []string{"ip", "nft", "openssl", "kubeadm", "etcd", "kube-apiserver", "kube-controller-manager", "prometheus", "alertmanager"} {
+	for _, program := range []string{"ip", "nft", "openssl", "kubeadm", "etcd", "kube-apiserver", "kube-controller-manager", "prometheus", "alertmanager", "moto_server"} {
 		remedy := "make tools"
 		if program == "ip" || program == "nft" || program == "openssl" {
 			remedy = system

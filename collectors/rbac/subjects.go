@@ -1,0 +1,39 @@
+package rbac
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// UserNames says how people's names are shown: "keep", "hash" or "drop".
+type UserNames string
+
+// show leaves the names of machines, which start with "system:", as they are.
+func (n UserNames) show(user string) string {
+	switch {
+	case user == "" || strings.HasPrefix(user, "system:"):
+	case n == "hash":
+		return fmt.Sprintf("user-%.6x", sha256.Sum256([]byte(user)))
+	case n == "drop":
+		return "user"
+	}
+	return user
+}
+
+// serviceAccount splits a service account's user name.
+func serviceAccount(user string) (namespace, name string, ok bool) {
+	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")
+	namespace, name, found := strings.Cut(rest, ":")
+	return namespace, name, ok && found
+}
+
+func subjectObject(user string) finding.Object {
+	if namespace, name, ok := serviceAccount(user); ok {
+		return finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name}
+	}
+	return finding.Object{Kind: "User", Name: cmp.Or(user, "unknown")}
+}

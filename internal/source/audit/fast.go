@@ -1,0 +1,56 @@
+package audit
+
+import "bytes"
+
+// How the API server starts a line of its log, an item of a batch, and a batch.
+const (
+	linePrefix  = `{"kind":"Event","apiVersion":"audit.k8s.io/v1`
+	itemPrefix  = `{"level":"`
+	batchPrefix = `{"kind":"EventList","apiVersion":"audit.k8s.io/v1`
+)
+
+// boring reports whether an event, exactly as the API server writes it, is surely
+// of no interest, as nearly all are. It is much faster than decoding. Quotes
+// within strings are escaped, so no client can forge what it looks for; and
+// whatever it is unsure of is decoded.
+func boring(event []byte) bool {
+	const statusKey, codeKey = `Status":{`, `"code":`
+	first := indexRare(event, statusKey)
+	for rest, at := event, first; at >= 0; at = indexRare(rest, statusKey) {
+		_, after, found := bytes.Cut(rest[at:], []byte(codeKey))
+		if !found || len(after) < 3 {
+			return false
+		}
+		if code := string(after[:3]); code == "401" || code == "403" || code == "500" || code[0] < '1' || code[0] > '5' {
+			return false
+		}
+		rest = after
+	}
+	annotations := event[max(first, 0):] // they come after the status
+	return indexRare(annotations, "forbid") < 0 && indexRare(annotations, "failed-open") < 0
+}
+
+// indexRare is bytes.Index for a word whose first letter is rare.
+func indexRare(data []byte, word string) int {
+	for at := 0; ; at++ {
+		i := bytes.IndexByte(data[at:], word[0])
+		if i < 0 {
+			return -1
+		}
+		if at += i; len(data)-at >= len(word) && string(data[at:at+len(word)]) == word {
+			return at
+		}
+	}
+}
+
+// boringLine returns the length of the line that data starts with if that is one whole boring event, or 0.
+func boringLine(data []byte) int {
+	end := bytes.IndexByte(data, '\n')
+	if end < 0 {
+		return 0
+	}
+	if line := bytes.TrimSuffix(data[:end], []byte("\r")); bytes.HasSuffix(line, []byte(`"}}`)) && boring(line) {
+		return end + 1
+	}
+	return 0
+}

@@ -1,0 +1,54 @@
+package audit
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// logEntry is an entry of Google Cloud Logging, into which GKE rewrites its audit events.
+type logEntry struct {
+	InsertID     string
+	Operation    struct{ ID string }
+	Labels       map[string]string
+	ProtoPayload struct {
+		ServiceName, MethodName, ResourceName string
+		AuthenticationInfo                    struct{ PrincipalEmail string }
+		// Granted is left out, not false, when the request was refused.
+		AuthorizationInfo []struct{ Granted bool }
+		RequestMetadata   struct{ CallerIP, CallerSuppliedUserAgent string }
+		Status            status
+		Response          embedded[status]
+	}
+}
+
+func (l *logEntry) isEvent() bool { return l.ProtoPayload.ServiceName == "k8s.io" }
+
+func (l *logEntry) event(timestamp string) Event {
+	const permissionDenied, internal, unauthenticated = 7, 13, 16 // gRPC's codes
+	p := &l.ProtoPayload
+	verb := p.MethodName[strings.LastIndex(p.MethodName, ".")+1:]
+	e := Event{
+		ID: cmp.Or(l.Operation.ID, l.InsertID), Time: parseTime(timestamp), User: p.AuthenticationInfo.PrincipalEmail,
+		UserAgent: p.RequestMetadata.CallerSuppliedUserAgent, SourceIP: p.RequestMetadata.CallerIP,
+		Access:  kube.Access{Verb: verb, Path: "/" + p.ResourceName},
+		Code:    map[code]int{permissionDenied: http.StatusForbidden, internal: http.StatusInternalServerError, unauthenticated: http.StatusUnauthorized}[p.Status.Code],
+		Message: cmp.Or(p.Response.value.Message, p.Status.Message),
+	}
+	// GROUP/VERSION/..., where the core group is called "core". Anything else is a path.
+	if parts := strings.Split(p.ResourceName, "/"); len(parts) > 2 && isVersion(parts[1]) && parts[0] != "openapi" && parts[0] != "api" {
+		if parts[0] == "core" {
+			parts[0] = ""
+		}
+		e.Access = resourceAccess(verb, parts[0], parts[2:])
+	}
+	e.annotate(l.Labels)
+	if e.Decision == "" && len(p.AuthorizationInfo) > 0 && e.Code == http.StatusForbidden {
+		e.Decision = map[bool]string{true: "allow", false: "forbid"}[p.AuthorizationInfo[0].Granted]
+	}
+	return e
+}
+
+func isVersion(s string) bool { return len(s) > 1 && s[0] == 'v' && '0' <= s[1] && s[1] <= '9' }

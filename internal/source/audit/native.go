@@ -1,0 +1,146 @@
+package audit
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// native is an audit.k8s.io Event of any version, or a row of Azure's AKSAudit
+// table, whose columns differ mostly in letter case.
+type native struct {
+	AuditID, RequestURI, Verb, UserAgent string
+	User, ImpersonatedUser               embedded[identity]
+	SourceIPs                            embedded[[]string]
+	ObjectRef                            embedded[struct{ APIGroup, Resource, Subresource, Namespace, Name string }]
+	ResponseStatus                       embedded[status]
+	RequestObject                        embedded[requestObject]
+	ResponseObject                       embedded[status]
+	Annotations                          embedded[map[string]string]
+
+	RequestReceivedTimestamp, RequestReceivedTime, StageTimestamp, Timestamp string
+}
+
+type identity struct {
+	Username string
+	Groups   []string
+	Extra    map[string][]string
+}
+
+type status struct {
+	Code    code
+	Message string
+}
+
+// code is a number that a pipeline may have written as "403" or 403.0.
+type code int
+
+func (c *code) UnmarshalJSON(data []byte) error {
+	number, _ := strconv.ParseFloat(strings.Trim(string(data), `" `), 64)
+	*c = code(number)
+	return nil
+}
+
+type requestObject struct {
+	Metadata struct {
+		OwnerReferences []struct {
+			APIVersion, Kind   string
+			BlockOwnerDeletion bool
+		}
+	}
+}
+
+// embedded is a value that a pipeline may have turned into a string of JSON, or into something else entirely.
+type embedded[T any] struct{ value T }
+
+func (e *embedded[T]) UnmarshalJSON(data []byte) error {
+	var quoted string
+	if data[0] == '"' && json.Unmarshal(data, &quoted) == nil {
+		data = []byte(quoted)
+	}
+	_ = json.Unmarshal(data, &e.value) // one odd field must not cost the event
+	return nil
+}
+
+func (n *native) isEvent() bool { return n.Verb != "" && (n.AuditID != "" || n.RequestURI != "") }
+
+func (n *native) event() Event {
+	ref, user := n.ObjectRef.value, n.User.value
+	e := Event{
+		ID: n.AuditID, User: user.Username, Groups: user.Groups, UserAgent: n.UserAgent,
+		Time:   parseTime(cmp.Or(n.RequestReceivedTimestamp, n.RequestReceivedTime, n.StageTimestamp, n.Timestamp)),
+		Access: kube.Access{Verb: n.Verb, Group: ref.APIGroup, Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name},
+		Code:   int(n.ResponseStatus.value.Code), Message: cmp.Or(n.ResponseStatus.value.Message, n.ResponseObject.value.Message),
+	}
+	if ref.Resource == "" {
+		e.Access = accessOf(n.Verb, n.RequestURI)
+	}
+	if pods := user.Extra["authentication.kubernetes.io/pod-name"]; len(pods) > 0 {
+		e.Pod = pods[0]
+	}
+	if addresses := n.SourceIPs.value; len(addresses) > 0 {
+		e.SourceIP = addresses[0]
+	}
+	if as := n.ImpersonatedUser.value; as.Username != "" {
+		e.Impersonator, e.User, e.Groups = e.User, as.Username, as.Groups
+	}
+	for _, owner := range n.RequestObject.value.Metadata.OwnerReferences {
+		if owner.BlockOwnerDeletion {
+			e.OwnerAPIVersion, e.OwnerKind = owner.APIVersion, owner.Kind
+		}
+	}
+	e.annotate(n.Annotations.value)
+	return e
+}
+
+func (e *Event) annotate(annotations map[string]string) {
+	for key, value := range annotations {
+		switch key = strings.ReplaceAll(key, "_", "."); { // Elastic rewrites the dots
+		case key == "authorization.k8s.io/decision":
+			e.Decision = value
+		case key == "authorization.k8s.io/reason":
+			e.Reason = value
+		case strings.HasPrefix(key, "failed-open."):
+			e.FailedOpen = append(e.FailedOpen, value)
+		}
+	}
+	slices.Sort(e.FailedOpen)
+}
+
+func parseTime(s string) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, s)
+	return t
+}
+
+// accessOf derives the request from its URI, for formats that do not spell it out.
+func accessOf(verb, uri string) kube.Access {
+	path, _, _ := strings.Cut(uri, "?")
+	switch parts := strings.Split(strings.Trim(path, "/"), "/"); {
+	case len(parts) > 2 && parts[0] == "api":
+		return resourceAccess(verb, "", parts[2:])
+	case len(parts) > 3 && parts[0] == "apis":
+		return resourceAccess(verb, parts[1], parts[3:])
+	}
+	return kube.Access{Verb: verb, Path: path}
+}
+
+// resourceAccess reads [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
+func resourceAccess(verb, group string, parts []string) kube.Access {
+	a := kube.Access{Verb: verb, Group: group}
+	if len(parts) > 1 && parts[0] == "watch" {
+		parts = parts[1:]
+	}
+	if len(parts) > 1 && parts[0] == "namespaces" {
+		if a.Namespace = parts[1]; len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
+			parts = parts[2:]
+		}
+	}
+	parts = append(slices.Clip(parts), "", "")
+	a.Resource, a.Name, a.Subresource = parts[0], parts[1], parts[2]
+	return a
+}

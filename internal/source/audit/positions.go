@@ -1,0 +1,88 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// headSize is enough of a log's start to hold its first audit ID.
+const headSize = 1024
+
+// position is how far a log has been read. A log is known by its first bytes and
+// not by its name, so renaming, copying or compressing it does not make it new.
+type position struct {
+	// Head is the digest of the first HeadLength bytes.
+	Head       []byte `json:"head"`
+	HeadLength int    `json:"headLength"`
+	Offset     int64  `json:"offset"`
+	// replayed is true once this process has read up to Offset.
+	replayed bool
+}
+
+func (p *position) starts(head []byte) bool {
+	if p.HeadLength <= 0 || p.HeadLength > len(head) {
+		return false
+	}
+	sum := sha256.Sum256(head[:p.HeadLength])
+	return bytes.Equal(sum[:], p.Head)
+}
+
+func (p *position) advance(n int64, head []byte) {
+	if p.Offset += n; p.HeadLength < len(head) {
+		p.HeadLength = int(min(int64(len(head)), p.Offset))
+		sum := sha256.Sum256(head[:p.HeadLength])
+		p.Head = sum[:]
+	}
+}
+
+// positions is the content of --audit.position-file.
+type positions struct {
+	Version int `json:"version"`
+	// Saved is zero if there was no file. Backups older than it are history, not news.
+	Saved time.Time   `json:"saved"`
+	Logs  []*position `json:"logs"`
+}
+
+func (p *positions) find(head []byte) *position {
+	for _, log := range slices.Backward(p.Logs) {
+		if log != nil && log.starts(head) {
+			return log
+		}
+	}
+	return nil
+}
+
+func loadPositions(path string) (p positions, gap error) {
+	data, err := os.ReadFile(path)
+	if path == "" || errors.Is(err, fs.ErrNotExist) {
+		return p, nil
+	}
+	if err = cmp.Or(err, json.Unmarshal(data, &p)); err != nil {
+		return positions{}, positionGap(err)
+	}
+	return p, nil
+}
+
+func (p positions) save(path string) error {
+	p.Version, p.Saved = 1, time.Now()
+	if err := atomicfile.Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(p) }); err != nil {
+		return positionGap(err)
+	}
+	return nil
+}
+
+func positionGap(err error) error {
+	return &finding.Gap{Source: "audit-position", Cause: finding.Unreadable, Fix: fmt.Sprintf("--audit.position-file cannot be used (%v), so counts may miss what happened during a restart. Give it a writable place.", err)}
+}

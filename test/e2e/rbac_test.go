@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// bind returns a ClusterRole with the rules, and a binding to it: in a namespace, or else cluster-wide.
+func bind(name, rules, namespace, subject string) string {
+	kind := map[bool]string{true: "ClusterRoleBinding", false: "RoleBinding"}[namespace == ""]
+	manifests := fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: %s, metadata: {name: %s, namespace: %q},
+		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[2]s}, subjects: [{kind: ServiceAccount, %[4]s}]}`, kind, name, namespace, subject)
+	if rules != "" {
+		manifests += fmt.Sprintf("\n---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s}, rules: [%s]}", name, rules)
+	}
+	return manifests
+}
+
+func rule(group, resource, verbs string) string {
+	return fmt.Sprintf("{apiGroups: [%q], resources: [%s], verbs: [%s]}", group, resource, verbs)
+}
+
+// raw makes a request, "METHOD PATH BODY", and returns an error only if it is refused.
+func raw(l *lab.Lab, client *kubernetes.Clientset, request string, headers ...string) func() error {
+	parts := append(strings.SplitN(request, " ", 3), "")
+	return func() error {
+		r := client.RESTClient().Verb(parts[0]).RequestURI(parts[1]).SetHeader("Content-Type", "application/json").Body([]byte(parts[2]))
+		for header := range slices.Chunk(headers, 2) {
+			r.SetHeader(header[0], header[1])
+		}
+		var status int
+		if err := r.Do(l.T.Context()).StatusCode(&status).Error(); status == http.StatusForbidden || status == http.StatusUnauthorized || status == 0 {
+			return err
+		}
+		return nil
+	}
+}
+
+func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
+	l := newLab(t, lab.Options{NoControllers: true, APIServer: func(l *lab.Lab) []string {
+		return []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", "--audit-policy-file=" + l.Write("policy.yaml", []byte(
+			"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Request, verbs: [create]}, {level: Metadata}]\n"))}
+	}})
+	l.Namespace("b")
+	exporter := l.Serve(l.Pods, only("rbac", "--audit.file="+l.AuditLog, "--rbac.loop-duration=1s")...)
+	cases := []struct {
+		name, rules, boundIn, subjectIn, request string
+		headers, want                            []string
+	}{
+		{"r01", rule("", "endpoints", "list"), "", "b", "GET /apis/discovery.k8s.io/v1/endpointslices", nil, []string{"/rule_missing", "Its roles: ClusterRole r01"}},
+		{"r02", rule("", "pods", "list"), "", "a", "GET /api/v1/pods", nil, []string{"/binding_wrong_namespace", "ClusterRoleBinding r02", "in namespace a"}},
+		{"r03", rule("", "secrets", "list"), "b", "b", "GET /api/v1/secrets", nil, []string{"/scope_mismatch", "only in namespace b", "dangerous"}},
+		{"r05", rule("", "configmaps", "create"), "b", "b", `POST /api/v1/namespaces/b/configmaps {"metadata":{"name":"c","ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"d","uid":"1","blockOwnerDeletion":true}]}}`,
+			nil, []string{"/finalizers_permission", `["deployments/finalizers"]`}},
+		{"r06", rule("rbac.authorization.k8s.io", "clusterroles", "create"), "", "b", `POST /apis/rbac.authorization.k8s.io/v1/clusterroles {"metadata":{"name":"more"},"rules":[{"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list"]}]}`,
+			nil, []string{"/escalation_prevented", "get deployments (apps)", "list deployments (apps)"}},
+		{"r07", rule("", "users", "impersonate"), "", "b", "GET /version", []string{"Impersonate-User", "bob", "Impersonate-Extra-example.com%2fcredential-id", "per-token"},
+			[]string{"/impersonation_denied", `["userextras/example.com/credential-id"]`}},
+		{"r09", rule("", "events", "create"), "b", "b", "POST /apis/events.k8s.io/v1/namespaces/b/events {}", nil, []string{"/api_group_mismatch", "RoleBinding b/r09"}},
+		{"r10", rule("", "pods/exec", "get"), "b", "b", "POST /api/v1/namespaces/b/pods/p/exec", nil, []string{"/verb_missing", "create pods/exec"}},
+		{"subresource", rule("", "pods", "get"), "b", "b", "GET /api/v1/namespaces/b/pods/p/log", nil, []string{"/subresource_missing"}},
+		{"names", `{apiGroups: [""], resources: [configmaps], verbs: [get], resourceNames: [one]}`, "b", "b", "GET /api/v1/namespaces/b/configmaps/two", nil, []string{"/resource_name_mismatch", `resourceNames: ["two"]`}},
+		{"dangling", "", "", "b", "GET /metrics/slis", nil, []string{"/role_missing", "ClusterRole dangling, which does not exist", "nonResourceURLs"}},
+	}
+	calls := map[string]func() error{}
+	for _, c := range cases {
+		l.Apply(bind(c.name, c.rules, c.boundIn, fmt.Sprintf("namespace: %s, name: %s", c.subjectIn, c.name)))
+		calls[c.name] = raw(l, l.As("b", c.name), c.request, c.headers...)
+		lab.Check(t, lab.ErrorContains(calls[c.name](), "forbidden"))
+		keepCalling(l, calls[c.name])
+	}
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			l, subject := l.With(t), "ServiceAccount b/"+c.name+":"
+			found := exporter.With(l).Await(append(c.want, "warning RBACDenialLoop", subject)...)
+			l.Apply(incident.ManifestIn(found.Fix))
+			l.Eventually("the request to be let through", calls[c.name])
+			l.Eventually("the finding to clear", func() error { return exporter.Summary().Quiet(subject) })
+		})
+	}
+	exporter.AwaitQuiet()
+	if _, scrape := exporter.Get("/metrics"); strings.Contains(scrape, "per-token") {
+		t.Error("an impersonated value became a label")
+	}
+
+	t.Run("a denied watch counts once", func(t *testing.T) {
+		l := l.With(t)
+		lab.Check(t, lab.ErrorContains(raw(l, l.As("b", "watcher"), "GET /api/v1/pods?watch=true")(), "forbidden"))
+		exporter.With(l).StaysQuiet()
+		exporter.With(l).AwaitMetric(1, "blindspot_rbac_denials_total", "b:watcher")
+	})
+
+	t.Run("R08 and an expired token", func(t *testing.T) {
+		l := l.With(t)
+		kubelet := l.CA.Issue("system:node:a", pkitest.Names(), func(p *pkitest.Pair) { p.Subject.Organization = []string{"system:nodes"} })
+		config := l.ConfigFor("")
+		config.CertData, config.KeyData = pkitest.PEM(kubelet), kubelet.KeyPEM()
+		asNode := raw(l, lab.Must(kubernetes.NewForConfig(config)), "GET /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/b")
+		stale := raw(l, lab.Must(kubernetes.NewForConfig(l.ConfigFor("expired"))), "GET /api/v1/pods")
+		lab.Check(t, cmp.Or(lab.ErrorContains(asNode(), "same name as the requesting node"), lab.ErrorContains(stale(), "nauthorized")))
+		stop := keepCalling(l, func() error { return errors.Join(asNode(), stale()) })
+		found := exporter.With(l).Await("warning RBACDenialLoop/node_identity_mismatch")
+		exporter.With(l).Await("warning RBACAuthenticationFailing", "Client "+lab.NodeIP)
+		lab.Check(t, lab.Expect(!strings.Contains(found.Fix, "kubectl apply"), "a Role for a node: %s", found.Fix))
+		stop()
+		exporter.With(l).AwaitQuiet()
+	})
+}
+
+func TestRBACWithoutAnAuditLog(t *testing.T) {
+	l := newLab(t, lab.Options{NoControllers: true})
+	exporter := l.Serve(l.Pods, only("rbac", "--rbac.need=default/app=list:jobs.batch@default")...)
+	lab.Check(t, exporter.Summary().Skipped("audit/not_configured"))
+	exporter.StaysQuiet("RBACDenialLoop")
+	for range 3 {
+		lab.Check(t, lab.ErrorContains(raw(l, l.As("default", "app"), "GET /apis/batch/v1/namespaces/default/jobs")(), "forbidden"))
+	}
+	exporter.AwaitMetric(3, "blindspot_rbac_apiserver_refusals_total")
+
+	l.Apply(bind("gone", "", "default", "name: worker"))
+	exporter.Await("info RBACBindingBroken", "RoleBinding default/gone")
+	l.Apply("{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: w}, spec: {serviceAccountName: worker, containers: [{name: a, image: a}]}}")
+	exporter.Await("warning RBACBindingBroken")
+	l.Apply(bind("gone", rule("", "pods", "get"), "default", "name: worker"))
+
+	event := warningEvent("default", "Certificate", "c", `secrets is forbidden: User "system:serviceaccount:default:issuer" cannot create resource "secrets" in API group "" in the namespace "default"`)
+	l.Apply(strings.Replace(event, "count: 3", fmt.Sprintf("count: 30, firstTimestamp: %q", time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)), 1))
+	l.Apply(incident.ManifestIn(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Certificate default/c").Fix))
+	l.Apply(incident.ManifestIn(exporter.Await("warning RBACAccessMissing", "list jobs (batch) in namespace default").Fix))
+	exporter.AwaitQuiet()
+}
