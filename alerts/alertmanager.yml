@@ -16,3 +16,6 @@ inhibit_rules:
   - source_matchers: [alertname="BlindspotMetadataBlockedFromPods"]
     target_matchers: [alertname="BlindspotMetadataUnreachable", item="pod"]
     equal: [cluster, name]
+  - source_matchers: [alertname=~"BlindspotMetadata(Unreachable|BadResponse|WrongProvider)", item="host"]
+    target_matchers: [alertname=~"BlindspotMetadata(Unreachable|BadResponse|WrongProvider)", item="pod"]
+    equal: [cluster, name]

@@ -379,6 +379,45 @@ groups:
           description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: The cloud''s metadata service does not answer.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotMetadataUnreachable.md
           summary: The cloud's metadata service does not answer.
+      - alert: BlindspotMetadataHopLimit
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="MetadataHopLimit", severity!="info"}
+          )
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: The metadata service''s token expires on its way to pods.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotMetadataHopLimit.md
+          summary: The metadata service's token expires on its way to pods.
+      - alert: BlindspotMetadataWrongProvider
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="MetadataWrongProvider", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: Something other than the expected cloud answers at the metadata address.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotMetadataWrongProvider.md
+          summary: Something other than the expected cloud answers at the metadata address.
+      - alert: BlindspotMetadataExposed
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="MetadataExposed", severity!="info"}
+          )
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: The metadata service answers where it is meant to be blocked.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotMetadataExposed.md
+          summary: The metadata service answers where it is meant to be blocked.
       - alert: BlindspotMetadataBadResponse
         expr: |-
           max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
@@ -392,6 +431,45 @@ groups:
           description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: The metadata service answers, but not usefully.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotMetadataBadResponse.md
           summary: The metadata service answers, but not usefully.
+      - alert: BlindspotPodSecurityRejected
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="PodSecurityRejected", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A workload''s pods are refused by Pod Security.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityRejected.md
+          summary: A workload's pods are refused by Pod Security.
+      - alert: BlindspotPodSecurityWillReject
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="PodSecurityWillReject", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: Pod Security will refuse a workload''s next pod.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityWillReject.md
+          summary: Pod Security will refuse a workload's next pod.
+      - alert: BlindspotPodSecurityRootImage
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="PodSecurityRootImage", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: The kubelet will not start a container under runAsNonRoot.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityRootImage.md
+          summary: The kubelet will not start a container under runAsNonRoot.
       - alert: BlindspotPodSecurityCrashLoop
         expr: |-
           max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
@@ -443,6 +521,8 @@ groups:
               blindspot_metadata_reachable{vantage="host"} == 1,
             "name", "$1", "node", "(.*)"
           )
+          unless on (cluster, name)
+            blindspot_finding{collector="metadata", item="pod", reason!="MetadataUnreachable"}
         for: 5m
         keep_firing_for: 5m
         labels:

@@ -14,8 +14,12 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
+
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // Config says which service to probe, and what to expect of it.
@@ -27,65 +31,116 @@ type Config struct {
 	Expect string
 	// Node and Vantage ("pod" or "host") say where this instance runs.
 	Node, Vantage string
+	// DMIPath is the folder of the machine's DMI files.
+	DMIPath string
 	// Timeout limits each stage.
 	Timeout time.Duration
 	// StartupGrace is how long after the start an unexpected result is tried again.
 	StartupGrace time.Duration
+	// OneRound says that no later round will follow, so this one must see flapping by itself.
+	OneRound bool
 }
 
 const (
+	auto        = "auto"
 	hostVantage = "host"
-	// retryPause keeps retries far below the strictest rate limit, Azure's five a second.
-	retryPause = time.Second
+	// pause lies between any two probes. The strictest limit is Azure's five requests a second.
+	pause = time.Second
 )
 
 type collector struct {
 	config  Config
-	prober  *prober
-	started time.Time
+	network network
+	// providerID returns that of the named Node.
+	providerID func(ctx context.Context, node string) (string, error)
+	proxyFor   func(*url.URL) (*url.URL, error)
+
+	prober          *prober
+	cloud           string
+	started, probed time.Time
+	settled         bool
+	recent          []bool
 }
 
 // New returns the metadata collector, or says what is wrong with the configuration.
-func New(config Config) (collectors.Collector, error) {
-	return newCollector(config, network{lookup: net.DefaultResolver.LookupHost, dial: new(net.Dialer).DialContext})
-}
-
-func newCollector(config Config, network network) (*collector, error) {
-	var names []string
-	for _, p := range providers() {
-		names = append(names, p.name)
+func New(config Config, cluster *kube.Cluster) (collectors.Collector, error) {
+	config.Provider = strings.ToLower(config.Provider)
+	if !slices.Contains(ProviderNames(), config.Provider) {
+		return nil, errors.New("the metadata collector needs --metadata.provider, one of " + strings.Join(ProviderNames(), ", "))
 	}
-	i := slices.Index(names, strings.ToLower(config.Provider))
-	if i < 0 {
-		return nil, errors.New("the metadata collector needs --metadata.provider, one of " + strings.Join(names, ", "))
-	}
-	chosen := providers()[i]
-	endpoint, err := url.Parse(cmp.Or(config.Endpoint, chosen.endpoint))
-	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Hostname() == "" {
+	if endpoint, err := url.Parse(config.Endpoint); config.Endpoint != "" && (err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Hostname() == "") {
 		return nil, fmt.Errorf("--metadata.endpoint=%q is not a URL such as http://HOST:PORT", config.Endpoint)
 	}
 	if config.Node == "" {
 		config.Node, _ = os.Hostname()
 	}
-	return &collector{config: config, started: time.Now(), prober: &prober{network: network, provider: chosen, endpoint: endpoint, timeout: config.Timeout}}, nil
+	return &collector{
+		config: config, started: time.Now(), providerID: cluster.ProviderID, proxyFor: httpproxy.FromEnvironment().ProxyFunc(),
+		network: network{lookup: net.DefaultResolver.LookupHost, dial: new(net.Dialer).DialContext},
+	}, nil
 }
 
 func (*collector) Name() string { return "metadata" }
 
+// choose picks the one provider to probe. With auto and no sign of a cloud, there is none.
+func (c *collector) choose(ctx context.Context) error {
+	name := c.config.Provider
+	if c.cloud = byDMI(c.config.DMIPath); name == auto && c.cloud == "" {
+		id, err := c.providerID(ctx, c.config.Node)
+		if gap, ok := errors.AsType[*finding.Gap](err); ok && !gap.Chosen() {
+			return gap
+		}
+		c.cloud = byProviderID(id)
+	}
+	if name == auto {
+		name = c.cloud
+	}
+	i := slices.IndexFunc(providers(), func(p provider) bool { return p.name == name })
+	if i < 0 {
+		return &finding.Gap{Source: "metadata", Cause: finding.NotConfigured, Fix: "Neither DMI nor the Node's providerID names a known cloud, so nothing is probed. Set --metadata.provider if there is one."}
+	}
+	chosen := providers()[i]
+	endpoint, err := url.Parse(cmp.Or(c.config.Endpoint, chosen.endpoint))
+	c.prober = &prober{network: c.network, provider: chosen, endpoint: endpoint, timeout: c.config.Timeout}
+	return err
+}
+
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
+	if c.prober == nil && !round.Fresh(c.choose(ctx)) {
+		return
+	}
 	o := observation{
-		provider: c.prober.provider.name, endpoint: c.prober.endpoint.Host,
+		provider: c.prober.provider.name, endpoint: c.prober.endpoint.Host, cloud: c.cloud,
 		node: c.config.Node, vantage: c.config.Vantage, expectBlocked: c.config.Expect == "blocked",
 	}
-	// A surprise is tried once more, and for as long as the pod's network may still be settling.
-	for tries := 1; ; tries++ {
-		o.attempt = c.prober.probe(ctx)
-		settled := tries > 1 && time.Since(c.started) >= c.config.StartupGrace
-		if len(check(o)) == 0 || settled || !parallel.Sleep(ctx, retryPause) {
+	if proxy, _ := c.proxyFor(c.prober.endpoint); proxy != nil {
+		o.proxy = proxy.Host // without its password
+	}
+	for tries := 1; parallel.Sleep(ctx, time.Until(c.probed.Add(pause))); tries++ {
+		o.attempt, c.probed = c.prober.probe(ctx), time.Now()
+		answered := o.attempt.last().ok()
+		expected := answered != o.expectBlocked
+		// A new pod's network, and its policies, take some seconds to settle.
+		if c.settled = c.settled || expected || time.Since(c.started) >= c.config.StartupGrace; !c.settled {
+			continue
+		}
+		c.recent = append(c.recent[max(0, len(c.recent)-recentAttempts+1):], answered)
+		if !c.wantsMore(tries, expected) {
 			break
 		}
 	}
-	round.Checked()
-	round.Report(check(o)...)
-	measure(round.Samples, o)
+	if o.recent = c.recent; ctx.Err() == nil {
+		round.Checked()
+		round.Report(check(o)...)
+		measure(round.Samples, o)
+	}
+}
+
+// wantsMore confirms a surprise, and in a lone round samples enough to see flapping.
+func (c *collector) wantsMore(tries int, expected bool) bool {
+	if !c.config.OneRound {
+		return !expected && tries < 2
+	}
+	mixed := slices.Contains(c.recent, true) && slices.Contains(c.recent, false)
+	return len(c.recent) < 2 || mixed && len(c.recent) < steadyAttempts
 }

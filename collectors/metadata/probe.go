@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // Stages of a probe, in order.
@@ -79,9 +83,25 @@ func (p *prober) probe(ctx context.Context) attempt {
 	}) {
 		return steps
 	}
+	if p.provider.path == "" {
+		return steps
+	}
+	headers := maps.Clone(p.provider.headers)
+	if name := p.provider.tokenHeader; name != "" { // if it fails, SDKs go on without a token, and so does the probe
+		run(stageToken, func(ctx context.Context) step {
+			s, token, _ := p.ask(ctx, address, http.MethodPut, tokenPath, map[string]string{name + "-ttl-seconds": "60"})
+			if s.genuine = token != "" && httpguts.ValidHeaderFieldValue(strings.TrimSpace(token)); s.ok() {
+				headers = map[string]string{name: strings.TrimSpace(token)}
+			}
+			return s
+		})
+	}
 	run(stageAnswer, func(ctx context.Context) step {
-		s, _, header := p.ask(ctx, address, http.MethodGet, p.provider.path, p.provider.headers)
-		s.genuine = header.Get(p.provider.replyHeader) == p.provider.headers[p.provider.replyHeader]
+		s, body, header := p.ask(ctx, address, http.MethodGet, p.provider.path, headers)
+		if s.genuine = p.provider.genuine(body, header); s.ok() && p.provider.proof != "" && headers == nil {
+			proof, _, _ := p.ask(ctx, address, http.MethodGet, p.provider.proof, nil)
+			s.genuine = proof.status != http.StatusNotFound
+		}
 		return s
 	})
 	return steps

@@ -13,20 +13,28 @@ import (
 // hold secrets, so nothing else of them is kept.
 type clue struct {
 	failure failure
-	// subject is the path or port concerned.
+	// subject is the path, port or capability concerned.
 	subject string
 }
 
 type failure string
 
-const denied failure = "Permission denied"
+const (
+	denied       failure = "Permission denied"
+	readOnlyFS   failure = "Read-only file system"
+	notPermitted failure = "Operation not permitted"
+	bindDenied   failure = "bind"
+)
+
+// fileCapability is the one that binaries in images usually carry.
+const fileCapability = "NET_BIND_SERVICE"
 
 // clueReader finds clues in text.
-type clueReader struct{ path *regexp.Regexp }
+type clueReader struct{ path, port *regexp.Regexp }
 
 func newClueReader() clueReader {
 	// A path starts a word, which leaves out URLs.
-	return clueReader{path: regexp.MustCompile(`(?:^|[\s'"‘“=(\[` + "`" + `])(/[\w.@+-]+(?:/[\w.@+-]+)*)`)}
+	return clueReader{port: regexp.MustCompile(`(?:bind|listen)\b.*?:(\d{1,5})\b`), path: regexp.MustCompile(`(?:^|[\s'"‘“=(\[` + "`" + `])(/[\w.@+-]+(?:/[\w.@+-]+)*)`)}
 }
 
 // read returns the clues in the order they were logged, without repeats.
@@ -41,12 +49,41 @@ func (r clueReader) read(words string) (clues []clue) {
 }
 
 func (r clueReader) readLine(line string) (clue, bool) {
-	at := strings.Index(asciiLower(line), "permission denied")
-	if at < 0 {
+	lower := asciiLower(line)
+	pathOf := func(f failure) string {
+		at := strings.Index(lower, asciiLower(string(f)))
+		return r.pathNear(line, at, at+len(f))
+	}
+	switch {
+	case strings.Contains(lower, "no usable temporary directory"): // Python never says why
+		return clue{readOnlyFS, "/tmp"}, true
+	case strings.Contains(lower, "read-only file system"):
+		return clue{readOnlyFS, pathOf(readOnlyFS)}, true
+	case strings.Contains(lower, "operation not permitted"):
+		capability := capabilityFor(lower)
+		return clue{notPermitted, capability}, capability != ""
+	case !strings.Contains(lower, "permission denied"):
 		return clue{}, false
 	}
-	path := r.pathNear(line, at, at+len("permission denied"))
+	if m := r.port.FindStringSubmatch(lower); m != nil {
+		return clue{bindDenied, m[1]}, true
+	}
+	path := pathOf(denied)
 	return clue{denied, path}, path != ""
+}
+
+// capabilityFor returns the capability that the call named in a line takes, or "".
+func capabilityFor(line string) string {
+	for _, known := range [][2]string{
+		{"chown", "CHOWN"}, {"changing ownership", "CHOWN"}, {"setgid", "SETGID"}, {"setgroups", "SETGID"}, {"initgroups", "SETGID"},
+		{"setuid", "SETUID"}, {"setresuid", "SETUID"}, {"failed switching to", "SETUID"}, {"chmod", "FOWNER"}, {"changing permissions", "FOWNER"},
+		{"chroot", "SYS_CHROOT"}, {"icmp", "NET_RAW"}, {"ping: ", "NET_RAW"}, {"exec ", fileCapability}, {"exec: ", fileCapability},
+	} {
+		if strings.Contains(line, known[0]) {
+			return known[1]
+		}
+	}
+	return ""
 }
 
 // asciiLower keeps every byte in its place, which strings.ToLower does not.

@@ -54,6 +54,10 @@ func confinementOf(spec *corev1.PodSpec, name string) confinement {
 
 func (c confinement) confined() bool { return c.nonRoot != "" || c.readOnlyRoot || len(c.dropped) > 0 }
 
+func (c confinement) lacks(capability corev1.Capability) bool {
+	return (slices.Contains(c.dropped, "ALL") || slices.Contains(c.dropped, "all") || slices.Contains(c.dropped, capability)) && !slices.Contains(c.added, capability)
+}
+
 // mountOf returns the innermost mount that holds the path, or nil for the image's own files.
 func (c confinement) mountOf(path string) *mount {
 	var innermost *mount

@@ -1,73 +1,83 @@
 // Package podsecurity finds workloads that Pod Security refuses, will refuse, or
-// confines so that they cannot run.
+// confines so that they cannot run. Findings are for the owning workload, not for pods.
 package podsecurity
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
-	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
-// Config tunes the collector.
+// Config tunes the collector. No API shows a cluster's defaults and exemptions, so it states them.
 type Config struct {
 	// ReadLogs allows reading the previous log of a confined container that crash-loops.
 	ReadLogs bool
+	// DefaultEnforce is LEVEL[:VERSION] for namespaces without a label.
+	DefaultEnforce                         string
+	ExemptNamespaces, ExemptRuntimeClasses []string
 }
 
 type collector struct {
-	config    Config
-	cluster   *kube.Cluster
-	lastWords *lastWords
+	config     Config
+	defaults   api.LevelVersion
+	cluster    *kube.Cluster
+	audit      *audit.Stream
+	evaluator  *evaluator
+	rejections *rejections
+	lastWords  *lastWords
 }
 
-// New returns the podsecurity collector.
-func New(config Config, cluster *kube.Cluster) collectors.Collector {
-	return &collector{config: config, cluster: cluster, lastWords: &lastWords{enabled: config.ReadLogs, readLog: cluster.PreviousLog}}
+// New returns the podsecurity collector, or says what is wrong with the configuration.
+func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors.Collector, error) {
+	level, version, _ := strings.Cut(strings.ToLower(config.DefaultEnforce), ":")
+	parsedLevel, levelErr := api.ParseLevel(level)
+	parsedVersion, versionErr := api.ParseVersion(cmp.Or(version, api.VersionLatest))
+	if err := cmp.Or(levelErr, versionErr); err != nil {
+		return nil, fmt.Errorf("--podsecurity.default-enforce: %w", err)
+	}
+	c := &collector{
+		config: config, defaults: api.LevelVersion{Level: parsedLevel, Version: parsedVersion}, cluster: cluster, audit: stream,
+		evaluator: &evaluator{}, rejections: newRejections(), lastWords: &lastWords{enabled: config.ReadLogs, readLog: cluster.PreviousLog},
+	}
+	stream.Subscribe(c.rejections.audit)
+	return c, nil
 }
 
 func (*collector) Name() string { return "podsecurity" }
-
-// observation is the cluster as the checks see it.
-type observation struct {
-	enforced map[string]api.LevelVersion
-	pods     []*kube.Pod
-	owners   kube.Owners
-}
 
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	if !round.Fresh(c.cluster.Ping(ctx)) {
 		return
 	}
+	if c.audit.Configured() {
+		_, err := c.audit.Read(ctx)
+		round.Usable(err)
+	}
+	// Events first: the pods that are read after them may already disprove them.
+	events, eventsErr := c.cluster.Events.Read(ctx)
 	namespaces, namespacesErr := c.cluster.Namespaces.Read(ctx)
-	pods, podsErr := c.cluster.Pods.Read(ctx)
 	workloads, workloadsErr := c.cluster.Workloads.Read(ctx)
-	round.Usable(errors.Join(namespacesErr, workloadsErr))
-	if !round.Usable(podsErr) {
+	pods, podsErr := c.cluster.Pods.Read(ctx)
+	round.Usable(errors.Join(eventsErr, namespacesErr, workloadsErr))
+	if !round.Usable(podsErr) || !round.Fresh(c.evaluator.begin(c.cluster.MinorVersion())) {
 		return
 	}
 	round.Checked()
 
-	o := &observation{enforced: map[string]api.LevelVersion{}, pods: pods, owners: kube.NewOwners(workloads)}
-	privileged := api.LevelVersion{Level: api.LevelPrivileged, Version: api.LatestVersion()}
-	for _, namespace := range namespaces {
-		policy, _ := api.PolicyToEvaluate(namespace.Labels, api.Policy{Enforce: privileged})
-		o.enforced[namespace.Name] = policy.Enforce
-		round.Samples.Add(enforcedMetric, 1, namespace.Name, string(policy.Enforce.Level), policy.Enforce.Version.String())
-	}
+	o := observe(c.config, c.defaults, namespaces, workloads, pods, c.evaluator.evaluate)
+	round.Report(checkRejected(o, c.rejections.current(o, events, round.Now))...)
+	round.Report(checkWillReject(o)...)
+	round.Report(checkRootImages(o)...)
 	crashes := confinedCrashes(o)
 	round.Usable(c.lastWords.fill(ctx, crashes))
 	round.Report(checkCrashes(crashes)...)
-}
-
-const enforcedMetric = "blindspot_podsecurity_enforced_level_info"
-
-func (*collector) Metrics() []metric.Family {
-	return []metric.Family{
-		{Name: enforcedMetric, Help: "The Pod Security level that a namespace enforces.", Labels: []string{"namespace", "level", "version"}},
-	}
+	measure(round.Samples, o)
 }

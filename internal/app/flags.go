@@ -2,6 +2,7 @@ package app
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -141,15 +142,19 @@ func (c *config) rbacFlags(app *kingpin.Application) {
 }
 
 func (c *config) metadataFlags(app *kingpin.Application) {
-	app.Flag("metadata.provider", "Cloud whose metadata service is probed.").PlaceHolder("NAME").StringVar(&c.metadata.Provider)
+	app.Flag("metadata.provider", "Cloud whose metadata service is probed: "+strings.Join(metadata.ProviderNames(), ", ")+".").PlaceHolder("NAME").StringVar(&c.metadata.Provider)
 	app.Flag("metadata.endpoint", "URL of the metadata service. If set, no other address or name is contacted.").PlaceHolder("URL").StringVar(&c.metadata.Endpoint)
 	app.Flag("metadata.expect", "What is healthy: reachable or blocked.").Default("reachable").EnumVar(&c.metadata.Expect, "reachable", "blocked")
 	app.Flag("metadata.vantage", "Network that this instance runs in: pod or host.").Default("pod").EnumVar(&c.metadata.Vantage, "pod", "host")
 	app.Flag("metadata.timeout", "Longest stage of a probe.").Default("2s").SetValue((*duration)(&c.metadata.Timeout))
 	app.Flag("metadata.startup-grace", "How long after the start an unexpected result is tried again.").Default("10s").DurationVar(&c.metadata.StartupGrace)
+	app.Flag("metadata.dmi-path", "Folder of the DMI files that name the cloud.").Default("/sys/class/dmi/id").StringVar(&c.metadata.DMIPath)
 	app.Flag("node.name", "Node that this instance runs on. The default is the host name.").PlaceHolder("NAME").StringVar(&c.metadata.Node)
 }
 
 func (c *config) podSecurityFlags(app *kingpin.Application) {
+	app.Flag("podsecurity.default-enforce", "LEVEL[:VERSION] that the API server enforces in namespaces without a label.").Default("privileged").StringVar(&c.podsecurity.DefaultEnforce)
+	app.Flag("podsecurity.exempt-namespace", "Namespace that the API server exempts. Repeatable.").PlaceHolder("NAME").StringsVar(&c.podsecurity.ExemptNamespaces)
+	app.Flag("podsecurity.exempt-runtime-class", "Runtime class that the API server exempts. Repeatable.").PlaceHolder("NAME").StringsVar(&c.podsecurity.ExemptRuntimeClasses)
 	app.Flag("podsecurity.logs", "Read the previous log of confined containers that crash-loop (default: on in check, off in serve).").SetValue(&c.readLogs)
 }

@@ -66,12 +66,13 @@ func definitions() []definition {
 			c.rbac.WholeLog, c.rbac.Interval = c.check, c.runner.Interval
 			return rbac.New(c.rbac, s.cluster, s.audit)
 		}},
-		{"metadata", false, func(c *config, _ sources) (collectors.Collector, error) {
-			return metadata.New(c.metadata)
+		{"metadata", false, func(c *config, s sources) (collectors.Collector, error) {
+			c.metadata.OneRound = c.check
+			return metadata.New(c.metadata, s.cluster)
 		}},
 		{"podsecurity", true, func(c *config, s sources) (collectors.Collector, error) {
 			c.podsecurity.ReadLogs = c.readLogs.or(c.check)
-			return podsecurity.New(c.podsecurity, s.cluster), nil
+			return podsecurity.New(c.podsecurity, s.cluster, s.audit)
 		}},
 	}
 }

@@ -46,10 +46,16 @@ const (
 	RBACAuthenticationFailing Reason = "RBACAuthenticationFailing"
 	RBACBindingBroken         Reason = "RBACBindingBroken"
 
-	MetadataUnreachable Reason = "MetadataUnreachable"
-	MetadataBadResponse Reason = "MetadataBadResponse"
+	MetadataUnreachable   Reason = "MetadataUnreachable"
+	MetadataHopLimit      Reason = "MetadataHopLimit"
+	MetadataWrongProvider Reason = "MetadataWrongProvider"
+	MetadataExposed       Reason = "MetadataExposed"
+	MetadataBadResponse   Reason = "MetadataBadResponse"
 
-	PodSecurityCrashLoop Reason = "PodSecurityCrashLoop"
+	PodSecurityRejected   Reason = "PodSecurityRejected"
+	PodSecurityWillReject Reason = "PodSecurityWillReject"
+	PodSecurityRootImage  Reason = "PodSecurityRootImage"
+	PodSecurityCrashLoop  Reason = "PodSecurityCrashLoop"
 )
 
 // Entry describes a reason. Alert rules and the reference are generated from it.
@@ -132,13 +138,22 @@ func Catalogue() []Entry {
 		}),
 		of("metadata", []Entry{
 			{Reason: MetadataUnreachable, For: 2 * soon, Summary: "The cloud's metadata service does not answer.",
-				Causes: []string{"dns", "refused", "dropped", "no_route", "no_answer"}},
+				Causes: []string{"dns", "refused", "dropped", "no_route", "no_answer", "metadata_server_unhealthy", "proxied"}},
+			{Reason: MetadataHopLimit, For: 2 * soon, Summary: "The metadata service's token expires on its way to pods.", Causes: []string{"hop_limit"}},
+			{Reason: MetadataWrongProvider, For: later, Summary: "Something other than the expected cloud answers at the metadata address.", Causes: []string{"wrong_provider"}},
+			{Reason: MetadataExposed, For: 2 * soon, Summary: "The metadata service answers where it is meant to be blocked.", Causes: []string{"answers"}},
 			{Reason: MetadataBadResponse, For: 2 * soon, Summary: "The metadata service answers, but not usefully.",
-				Causes: []string{"bad_status"}},
+				Causes: []string{"bad_status", "forbidden", "throttled"}},
 		}),
 		of("podsecurity", []Entry{
+			{Reason: PodSecurityRejected, For: soon, Summary: "A workload's pods are refused by Pod Security.",
+				Causes: []string{"psa_rejected", "psa_rejected_injected", "scc_rejected"}},
+			{Reason: PodSecurityWillReject, For: later, Summary: "Pod Security will refuse a workload's next pod.",
+				Causes: []string{"would_be_rejected", "would_be_rejected_injected"}},
+			{Reason: PodSecurityRootImage, For: soon, Summary: "The kubelet will not start a container under runAsNonRoot.",
+				Causes: []string{"image_runs_as_root", "non_numeric_user", "run_as_user_zero"}},
 			{Reason: PodSecurityCrashLoop, For: soon, Summary: "A workload crash-loops because of its confinement.",
-				Causes: []string{"needs_root"}},
+				Causes: []string{"needs_root", "readonly_rootfs", "readonly_volume", "volume_permissions", "capability_dropped", "privileged_port", "suspected"}},
 		}),
 	)
 }

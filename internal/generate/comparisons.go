@@ -21,7 +21,9 @@ func comparisonRules() []rule {
   and on (cluster, node)
     blindspot_metadata_reachable{vantage="host"} == 1,
   "name", "$1", "node", "(.*)"
-)`,
+)
+unless on (cluster, name)
+  blindspot_finding{collector="metadata", item="pod", reason!="MetadataUnreachable"}`,
 			"The metadata service answers a node, but not its pods.",
 			`On node {{ $labels.node }} the {{ $labels.provider }} metadata service answers the host network and not the pod network.`+
 				`{{ with printf "blindspot_finding{collector='metadata',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query }} Cause: {{ . | first | label "cause" }}.{{ end }}`),

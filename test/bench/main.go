@@ -23,6 +23,7 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{"webhooks", benchWebhooks},
 		{"audit", benchAudit},
+		{"memory", benchMemory},
 	}
 }
 

@@ -1,11 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +30,7 @@ type health struct {
 	at    time.Time
 	err   error
 	sawIt bool
+	minor int
 }
 
 // Ping returns a gap if the API server does not answer. Watches cannot tell a
@@ -48,7 +53,12 @@ func (c *Cluster) Ping(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err = conn.api.Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
+	result := conn.api.Get().AbsPath("/version").MaxRetries(0).Do(ctx)
+	body, _ := result.Raw()
+	var version struct{ Minor, EmulationMinor string }
+	if err = result.Error(); err == nil && json.Unmarshal(body, &version) == nil {
+		h.minor, _ = strconv.Atoi(strings.TrimSuffix(cmp.Or(version.EmulationMinor, version.Minor), "+"))
+	}
 	h.at, h.err = time.Now(), nil
 	if err != nil && !apierrors.IsForbidden(err) {
 		gap := conn.explain(err, apiServer, "get /version")
@@ -57,6 +67,13 @@ func (c *Cluster) Ping(ctx context.Context) error {
 	}
 	h.sawIt = h.sawIt || h.err == nil
 	return h.err
+}
+
+// MinorVersion is the N of Kubernetes 1.N as the last Ping saw it, or 0.
+func (c *Cluster) MinorVersion() int {
+	c.health.mu.Lock()
+	defer c.health.mu.Unlock()
+	return c.health.minor
 }
 
 // explain turns a failed request into a gap. need is the right that the request takes.

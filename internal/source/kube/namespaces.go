@@ -14,6 +14,8 @@ type Namespace struct {
 	Labels map[string]string
 	// Labelled is when the Pod Security enforce labels were last written, at the latest.
 	Labelled time.Time
+	// OpenShift says that security context constraints fill in the pods here.
+	OpenShift bool
 	// Deleted is zero unless the namespace is Terminating.
 	Deleted time.Time
 	// Failures are the deletion failure conditions that are true.
@@ -23,6 +25,7 @@ type Namespace struct {
 func watchNamespaces(c *Cluster) *Watch[Namespace] {
 	return NewWatch(c, Core("namespaces"), func(o *corev1.Namespace) (Namespace, bool) {
 		namespace := Namespace{Name: o.Name, Labels: o.Labels, Labelled: lastWritten(o.ManagedFields, `"f:pod-security.kubernetes.io/enforce`)}
+		namespace.OpenShift = o.Annotations["openshift.io/sa.scc.uid-range"] != ""
 		if o.DeletionTimestamp != nil {
 			namespace.Deleted = o.DeletionTimestamp.Time
 		}

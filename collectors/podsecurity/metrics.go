@@ -1,0 +1,51 @@
+package podsecurity
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+)
+
+const (
+	enforcedMetric   = "blindspot_podsecurity_enforced_level_info"
+	violationsMetric = "blindspot_podsecurity_violating_workloads"
+	strictestMetric  = "blindspot_podsecurity_strictest_level_info"
+)
+
+func (*collector) Metrics() []metric.Family {
+	return []metric.Family{
+		{Name: enforcedMetric, Help: "The Pod Security level that a namespace enforces.", Labels: []string{"namespace", "level", "version"}},
+		{Name: violationsMetric, Help: "Workloads whose pods, or else whose template, a level would refuse.", Labels: []string{"namespace", "level"}},
+		{Name: strictestMetric, Help: "The strictest level that the namespace could enforce today without refusing a workload.", Labels: []string{"namespace", "level"}},
+	}
+}
+
+func measure(samples metric.Samples, o *observation) {
+	levels := [...]api.Level{api.LevelBaseline, api.LevelRestricted}
+	counts := map[string][len(levels)]int{}
+	for _, u := range o.units {
+		count := counts[u.Namespace]
+		for i, level := range levels {
+			at := api.LevelVersion{Level: level, Version: o.namespaces[u.Namespace].enforced.Version}
+			if o.violatingPod(u, at) != nil || len(u.pods) == 0 && u.workload != nil && !u.workload.Idle && o.violates(u.workload.Template, at) != nil {
+				count[i]++
+			}
+		}
+		counts[u.Namespace] = count
+	}
+	names := slices.Sorted(maps.Keys(o.namespaces))
+	slices.SortStableFunc(names, func(a, b string) int { return counts[b][0] - counts[a][0] }) // the limit keeps the worst
+	for _, name := range names {
+		enforced, strictest := o.namespaces[name].enforced, api.LevelPrivileged
+		for i, level := range levels {
+			if samples.Add(violationsMetric, float64(counts[name][i]), name, string(level)); counts[name][i] == 0 {
+				strictest = level
+			}
+		}
+		samples.Add(enforcedMetric, 1, name, string(enforced.Level), enforced.Version.String())
+		samples.Add(strictestMetric, 1, name, string(strictest))
+	}
+}

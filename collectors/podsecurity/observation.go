@@ -1,0 +1,144 @@
+package podsecurity
+
+import (
+	"slices"
+
+	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+	"k8s.io/utils/ptr"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// observation is the cluster as the checks see it.
+type observation struct {
+	config     Config
+	namespaces map[string]namespace
+	owners     kube.Owners
+	// units are in a stable order, and byRef indexes them.
+	units    []*unit
+	byRef    map[kube.Ref]*unit
+	evaluate func(kube.Template, api.LevelVersion) *violation
+}
+
+type namespace struct {
+	kube.Namespace
+	enforced api.LevelVersion
+	labelled bool
+}
+
+// unit is what a person would edit: a top-level workload, another kind of owner, or a bare pod.
+type unit struct {
+	kube.Ref
+	// workload is nil for owners whose template cannot be read.
+	workload *kube.Workload
+	// makers are the workloads that create its pods: itself, or its ReplicaSets or Jobs.
+	makers []*kube.Workload
+	pods   []*kube.Pod
+}
+
+func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespace, workloads []*kube.Workload, pods []*kube.Pod, evaluate func(kube.Template, api.LevelVersion) *violation) *observation {
+	o := &observation{config: config, namespaces: map[string]namespace{}, owners: kube.NewOwners(workloads), byRef: map[kube.Ref]*unit{}, evaluate: evaluate}
+	for _, n := range namespaces {
+		effective, _ := api.PolicyToEvaluate(n.Labels, api.Policy{Enforce: defaults}) // a bad label means restricted, here as there
+		if slices.Contains(config.ExemptNamespaces, n.Name) {
+			effective.Enforce.Level = api.LevelPrivileged
+		}
+		_, labelled := n.Labels[api.EnforceLevelLabel]
+		o.namespaces[n.Name] = namespace{n, effective.Enforce, labelled}
+	}
+	unitOf := func(ref kube.Ref) *unit {
+		top := o.owners.Top(ref)
+		if o.byRef[top] == nil {
+			o.byRef[top] = &unit{Ref: top, workload: o.owners[top]}
+			o.units = append(o.units, o.byRef[top])
+		}
+		return o.byRef[top]
+	}
+	for _, w := range workloads {
+		if u := unitOf(w.Ref); w.Kind != "Deployment" && w.Kind != "CronJob" {
+			u.makers = append(u.makers, w)
+		}
+	}
+	for _, pod := range pods {
+		u := unitOf(pod.Owner)
+		u.pods = append(u.pods, pod)
+	}
+	return o
+}
+
+// violates returns why a level would refuse the template, or nil.
+func (o *observation) violates(template kube.Template, level api.LevelVersion) *violation {
+	if level.Level == api.LevelPrivileged || level.Level == "" {
+		return nil
+	}
+	v := o.evaluate(template, level)
+	if v == nil || v.runtimeClass != "" && slices.Contains(o.config.ExemptRuntimeClasses, v.runtimeClass) {
+		return nil
+	}
+	return v
+}
+
+// violatingPod returns the unit's newest pod that a level would refuse, or nil.
+func (o *observation) violatingPod(u *unit, level api.LevelVersion) (newest *kube.Pod) {
+	for _, pod := range u.pods {
+		if o.violates(pod.Template, level) != nil && (newest == nil || pod.Created.After(newest.Created)) {
+			newest = pod
+		}
+	}
+	return newest
+}
+
+// violation is the upstream library's verdict.
+type violation struct {
+	detail       string
+	runtimeClass string
+}
+
+// evaluator judges each distinct template once, and forgets those that a round did not ask about.
+type evaluator struct {
+	policy         policy.Evaluator
+	minor          int
+	current, older map[evaluation]*violation
+}
+
+type evaluation struct {
+	template kube.Template
+	level    api.LevelVersion
+}
+
+// begin starts a round. "latest" is to mean the cluster's version, not the library's.
+func (e *evaluator) begin(minor int) (err error) {
+	if e.policy == nil || minor != e.minor {
+		var emulated *api.Version
+		if minor > 0 {
+			emulated = new(api.MajorMinorVersion(1, minor))
+		}
+		if e.policy, err = policy.NewEvaluator(policy.DefaultChecks(), emulated); err != nil {
+			e.policy = nil
+			return err
+		}
+		e.minor, e.current = minor, nil
+	}
+	e.older, e.current = e.current, make(map[evaluation]*violation, len(e.current))
+	return nil
+}
+
+func (e *evaluator) evaluate(template kube.Template, level api.LevelVersion) *violation {
+	key := evaluation{template, level}
+	if v, known := e.current[key]; known {
+		return v
+	}
+	v, known := e.older[key]
+	if !known {
+		pod := template.Decode()
+		if result := policy.AggregateCheckResults(e.policy.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec)); !result.Allowed {
+			v = &violation{detail: text.Shorten(result.ForbiddenDetail(), longestDetail), runtimeClass: ptr.Deref(pod.Spec.RuntimeClassName, "")}
+		}
+	}
+	e.current[key] = v
+	return v
+}
+
+const longestDetail = 1200
