@@ -1,8 +1,9 @@
 # Programs for the lab and the linters go here; see test/tools/get.
 export TOOLS ?= $(CURDIR)/.tools
-LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager kubeadm prometheus promtool alertmanager moto_server
+LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager prometheus alertmanager
+TEST_PROGRAMS := kubeadm promtool promtool3 moto_server helm kubectl goreleaser
 
-.PHONY: build tools test lint generate demo bench
+.PHONY: build tools test lint generate demo bench image release
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/blindspot-exporter .
@@ -11,8 +12,15 @@ tools:
 	@test/tools/get $(TOOLS) $(LAB_PROGRAMS)
 
 # The lab's tests mostly wait, so more of them run at once than there are cores.
-test: tools
-	go test -race -count=1 -parallel=3 -timeout=30m ./...
+test: tools $(TOOLS)/crds
+	@test/tools/get $(TOOLS) $(TEST_PROGRAMS)
+	go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./...
+	go test -C deploy/image -count=1 -timeout=30m .
+
+# prometheus-operator's CRDs, generated from its own types.
+$(TOOLS)/crds:
+	@test/tools/get $(TOOLS) controller-gen
+	cd test/tools/crds && $(TOOLS)/bin/controller-gen crd paths=github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1 output:crd:dir=$@
 
 lint:
 	@test/tools/get $(TOOLS) golangci-lint
@@ -20,9 +28,21 @@ lint:
 	go vet ./...
 	go mod tidy -diff
 	$(TOOLS)/bin/golangci-lint run
+	cd deploy/image && go vet . && $(TOOLS)/bin/golangci-lint run
 
 generate:
+	@test/tools/get $(TOOLS) helm
 	go run ./internal/generate
+	go run ./dashboards/generate
+	for profile in full minimal; do PATH=$(TOOLS)/bin:$$PATH deploy/render $$profile >deploy/manifests/$$profile.yaml; done
+
+image:
+	go run -C deploy/image . $(IMAGE)
+
+# Archives and checksums in dist/. Publishing them takes a tag and `goreleaser release`.
+release:
+	@test/tools/get $(TOOLS) goreleaser
+	$(TOOLS)/bin/goreleaser release --snapshot --clean
 
 # KEEP=1 leaves the lab up until Ctrl-C.
 demo: tools
@@ -30,5 +50,4 @@ demo: tools
 
 # BENCH names some of the benchmarks in test/bench/main.go.
 bench: tools
-	@for program in jq time; do env $$program --version >/dev/null 2>&1 || { echo "make bench needs: sudo apt-get install jq time"; exit 1; }; done
 	@go run ./test/bench $(BENCH)

@@ -19,3 +19,6 @@ inhibit_rules:
   - source_matchers: [alertname=~"BlindspotMetadata(Unreachable|BadResponse|WrongProvider)", item="host"]
     target_matchers: [alertname=~"BlindspotMetadata(Unreachable|BadResponse|WrongProvider)", item="pod"]
     equal: [cluster, name]
+  - source_matchers: [alertname="BlindspotCollectorStalled"]
+    target_matchers: [alertname="BlindspotUnchecked", source=~"apiserver|collector"]
+    equal: [cluster, node]

@@ -531,3 +531,76 @@ groups:
           description: 'On node {{ $labels.node }} the {{ $labels.provider }} metadata service answers the host network and not the pod network.{{ with printf "blindspot_finding{collector=''metadata'',item=''pod'',cluster=%q,name=%q}" $labels.cluster $labels.node | query }} Cause: {{ . | first | label "cause" }}.{{ end }}'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotMetadataBlockedFromPods.md
           summary: The metadata service answers a node, but not its pods.
+  - name: blindspot.health
+    rules:
+      - alert: BlindspotExporterAbsent
+        expr: absent(up{job="blindspot-exporter"})
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: There is no target of the job blindspot-exporter, so none of its alerts can fire.
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotExporterAbsent.md
+          summary: Prometheus does not scrape blindspot-exporter.
+      - alert: BlindspotExporterDown
+        expr: max by (cluster, job, node) (up{job=~"blindspot-exporter.*"}) == 0
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: No replica of {{ $labels.job }}{{ with $labels.node }} on node {{ . }}{{ end }} answers, so none of its alerts can fire.
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotExporterDown.md
+          summary: blindspot-exporter cannot be scraped.
+      - alert: BlindspotCollectorStalled
+        expr: |-
+          time() - max by (cluster, node, collector) (blindspot_collector_last_success_timestamp_seconds) > 900
+          unless on (cluster, node, collector) (
+              max by (cluster, node, collector) (blindspot_collector_last_success_timestamp_seconds) == 0
+            and on (cluster, node, collector)
+              blindspot_unchecked{cause=~"not_configured|disabled|not_probeable"}
+            unless on (cluster, node, collector)
+              blindspot_unchecked{cause!~"not_configured|disabled|not_probeable"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: 'The {{ $labels.collector }} collector{{ with $labels.node }} on node {{ . }}{{ end }} has nothing fresh, so its findings are stale.{{ range printf "max by (source,cause) (blindspot_unchecked{cluster=%q,node=%q,collector=%q})" $labels.cluster $labels.node $labels.collector | query | sortByLabel "source" }} {{ .Labels.source }}: {{ .Labels.cause }}.{{ end }}'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotCollectorStalled.md
+          summary: A collector has had no successful round for a long time.
+      - alert: BlindspotUnchecked
+        expr: max by (cluster, node, source, cause) (blindspot_unchecked{cause!~"not_configured|disabled|not_probeable"})
+        for: 30m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: '{{ $labels.source }}{{ with $labels.node }} on node {{ . }}{{ end }} cannot be checked: {{ $labels.cause }}. The exporter''s status page says what closes the gap.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotUnchecked.md
+          summary: Something that should be checked cannot be.
+      - alert: BlindspotSeriesDropped
+        expr: max by (cluster, node, family) (blindspot_series_dropped) > 0
+        for: 30m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: '{{ $value }} series of {{ $labels.family }}{{ with $labels.node }} on node {{ . }}{{ end }} are left out by --metrics.series-limit.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotSeriesDropped.md
+          summary: A metric family is over its limit.
+      - alert: BlindspotAuditEventsDropped
+        expr: |2-
+            max by (cluster) (increase(blindspot_rbac_audit_records_total{result="dropped"}[10m])) > 0
+          or
+            max by (cluster) (increase(blindspot_rbac_denials_overflow_total[10m])) > 0
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: Audit batches are dropped, or there are more distinct refusals than --rbac.max-requests, so counts are too low.
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotAuditEventsDropped.md
+          summary: The exporter keeps dropping audit events.

@@ -10,11 +10,17 @@ import (
 )
 
 // identityOf describes an item by its keys.
-func identityOf(it *item) state.Identity {
+func identityOf(it *item, renewBy time.Time) state.Identity {
 	c := it.main()
 	id := state.Identity{
 		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(), CA: c.IsCA || it.path == nil,
 		Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
+	}
+	if !renewBy.IsZero() {
+		id.RenewBy = renewBy.Unix()
+	}
+	if it.more().live && !id.CA { // behind a load balancer, each replica has a certificate and dates of its own
+		id.Key, id.NotBefore, id.NotAfter = "", 0, 0
 	}
 	path := it.path
 	if path == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // Config says what to read, and tunes the checks.
@@ -65,6 +66,7 @@ type collector struct {
 	endpoints []endpoint
 	watches   watches
 	history   *history
+	hadFiles  bool
 }
 
 // New returns the certificate collector, or says what is wrong with the configuration. store may be nil.
@@ -88,6 +90,13 @@ func (*collector) Name() string { return "certificate" }
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	items, err := readFiles(c.parser, c.config.Paths, c.config.Passwords)
 	complete := round.Usable(err)
+	if len(items) == 0 && len(c.config.Paths) > 0 && err == nil {
+		round.Skip(finding.Gap{Source: "files", Cause: finding.NotFound, Fix: "There is no certificate in " + text.List(c.config.Paths) + ". Correct --certificate.path."})
+	}
+	// Once there were files, their absence is news too: it clears their findings.
+	if c.hadFiles = c.hadFiles || len(items) > 0; c.hadFiles {
+		round.Checked()
+	}
 	for _, e := range c.endpoints {
 		it, err := e.item(c.parser)
 		round.Usable(err)
@@ -130,7 +139,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 
 	drift, err := c.history.observe(ctx, slices.DeleteFunc(items, func(it *item) bool {
 		return it.companion || it.more().hook != "" || o.superseded[it]
-	}), complete, round.Now)
+	}), o.renewBy, complete, round.Now)
 	round.Usable(err)
 	round.Report(drift...)
 	c.measure(round.Samples, o, copies)

@@ -16,6 +16,9 @@ import (
 // plannedAfter is the share of its life after which replacing a CA is routine.
 const plannedAfter = 0.6
 
+// earlyBy allows for the slack in a stated renewal time.
+const earlyBy = 0.85
+
 // change is a replacement that is worth reporting. The zero value is none.
 type change struct {
 	reason   finding.Reason
@@ -100,6 +103,8 @@ func routine(old, current state.Identity, oldKey string, from, until int64, at t
 		return "Old and new overlap in the bundle, as in a planned rotation."
 	case old.Root != "" && old.Root == current.Root:
 		return "Both chain to the same root."
+	case old.RenewBy != 0 && float64(at.Unix()-old.NotBefore) >= earlyBy*float64(old.RenewBy-old.NotBefore):
+		return "Its owner had planned a renewal for about this time."
 	case float64(at.Unix()-from) >= plannedAfter*float64(until-from):
 		return "The old one was past 60% of its life."
 	}

@@ -35,6 +35,8 @@ func TestDrift(t *testing.T) {
 	dated := func(from, until time.Duration) *item {
 		return stored("leaf", chain(young.Issue("a", pkitest.Valid(from, until))), young)
 	}
+	edited := func(it *item, edit func(*item)) *item { edit(it); return it }
+	live := func(it *item) { it.edit().live = true }
 	const keyChanged, issuerChanged = "CertificateIssuerChanged/ca_key_changed", "CertificateIssuerChanged/issuer_changed"
 
 	for name, test := range map[string]struct {
@@ -44,6 +46,8 @@ func TestDrift(t *testing.T) {
 		"end moved earlier":            {[][]*item{{dated(0, 90*day)}, {dated(-60*day, 30*day)}}, "warning CertificateExpiryDrift/end_moved_earlier"},
 		"lifetime shrank":              {[][]*item{{dated(0, year)}, {dated(0, 30*day)}}, "warning CertificateExpiryDrift/lifetime_shrank"},
 		"shorter, with a later end":    {[][]*item{{dated(-year, 20*day)}, {dated(0, 90*day)}}, "info CertificateExpiryDrift/lifetime_shrank"},
+		"at its planned time":          {[][]*item{{edited(signer(young), func(it *item) { it.renewBy = time.Now().Add(day) })}, {signer(namesake)}}, "info " + keyChanged},
+		"replicas behind one address":  {[][]*item{{edited(dated(0, year), live)}, {edited(dated(-9*day, year-9*day), live)}}, ""},
 		"first sight":                  {[][]*item{{signer(young)}}, ""},
 		"renewal":                      {[][]*item{{dated(-60*day, 30*day)}, {dated(0, 90*day)}}, ""},
 		"CA renewed with its key":      {[][]*item{{signer(young)}, {signer(pkitest.NewCA("ca", pkitest.WithKey(young.Key)))}}, ""},
@@ -66,10 +70,10 @@ func TestDrift(t *testing.T) {
 			h := &history{lasts: day}
 			var findings []finding.Finding
 			for _, items := range test.rounds {
-				findings, _ = h.observe(t.Context(), items, true, time.Now())
+				findings, _ = h.observe(t.Context(), items, observation{}.renewBy, true, time.Now())
 			}
 			findingtest.Expect(t, findings, test.want)
-			findings, _ = h.observe(t.Context(), test.rounds[len(test.rounds)-1], true, time.Now().Add(day))
+			findings, _ = h.observe(t.Context(), test.rounds[len(test.rounds)-1], observation{}.renewBy, true, time.Now().Add(day))
 			findingtest.Expect(t, findings, "")
 		})
 	}

@@ -129,6 +129,7 @@ func TestFiles(t *testing.T) {
 		"ten years, 90 days left":  {aged(10*year, 90*day), "", nil},
 		"C09 not yet valid":        {tree{"a.crt": encode(ca.Issue("a", valid(time.Hour+time.Second, year)))}, "critical CertificateNotYetValid/certificate", []string{"60 minutes"}},
 		"its issuer ends first":    {tree{"a.crt": encode(oldRoot.Issue("a"), oldRoot)}, "critical CertificateExpired/issuer", []string{"old root"}},
+		"an intermediate's chain":  {tree{"chain.pem": encode(root.Issue("i", pkitest.AsCA, valid(-year, -day)), root)}, isExpired, nil},
 		"F11 unused expired root":  {tree{"ca.crt": encode(oldRoot, root)}, "", nil},
 		"F11 expired cross-sign":   {tree{"ca.crt": encode(oldRoot, root), "a.crt": encode(intermediate.Issue("a"), intermediate, crossSigned)}, "", nil},
 
@@ -216,6 +217,11 @@ func TestRenewalBehindLinksKeepsItsSeries(t *testing.T) {
 	if len(current) != 1 || !slices.Equal(old[0].Labels, current[0].Labels) || current[0].Value != float64(renewed.NotAfter.Unix()) {
 		t.Errorf("series %v became %v", old, current)
 	}
+
+	tree{"..data": []byte("-> ..1")}.write(t, config.Paths[0])
+	findingtest.Expect(t, runner.RunOnce(t.Context()).Findings, "critical CertificateExpired/certificate; warning CertificateExpiryDrift/end_moved_earlier")
+	_ = os.Remove(filepath.Join(config.Paths[0], "tls.crt"))
+	findingtest.Expect(t, runner.RunOnce(t.Context()).Findings, "")
 }
 
 func TestC02EndpointServesWhatWasReplaced(t *testing.T) {

@@ -28,7 +28,7 @@ func place(o finding.Object) string {
 }
 
 // observe returns the drift findings. Unless the items are complete, absence does not mean deletion.
-func (h *history) observe(ctx context.Context, items []*item, complete bool, now time.Time) (findings []finding.Finding, gap error) {
+func (h *history) observe(ctx context.Context, items []*item, renewBy func(*item) time.Time, complete bool, now time.Time) (findings []finding.Finding, gap error) {
 	if err := h.load(ctx, now); err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (h *history) observe(ctx context.Context, items []*item, complete bool, now
 		}
 		key := place(it.Object)
 		present[key] = true
-		record := advance(h.baselines[key], identityOf(it), now, h.lasts)
+		record := advance(h.baselines[key], identityOf(it, renewBy(it)), now, h.lasts)
 		h.set(key, record)
 		findings = append(findings, checkDrift(it, record, h.lasts)...)
 	}

@@ -114,6 +114,10 @@ func newItems(object finding.Object, contents pki.Contents, bundle []*pki.Cert) 
 // isIdentity leaves out lists of pinned or version 1 roots, which are self-issued without being CAs.
 func isIdentity(contents pki.Contents) bool {
 	certs := contents.Certs
+	if len(certs) > 1 && !certs[0].SelfIssued && certs[0].IsCA { // an intermediate with its chain, or a bundle
+		path, _ := pki.BestPath(certs, nil)
+		return len(path) == len(certs) || len(contents.Keys) > 0
+	}
 	return len(certs) > 0 && (len(contents.Keys) > 0 && len(certs) < 10 || !certs[0].IsCA && (!certs[0].SelfIssued || len(certs) == 1))
 }
 

@@ -58,7 +58,7 @@ type verdict struct {
 const onPurpose = " If it is closed on purpose, set --metadata.expect=blocked."
 
 func checkExposed(o observation) verdict {
-	if !o.expectBlocked || !o.attempt.last().ok() {
+	if !o.expectBlocked || !o.attempt.open() {
 		return verdict{}
 	}
 	return verdict{finding.MetadataExposed, "answers", finding.Warning, "answers, though it is meant to be blocked. A pod here may be able to take the node's credentials.",
@@ -154,4 +154,13 @@ func checkProxy(o observation) verdict {
 	return verdict{finding.MetadataUnreachable, "proxied", finding.Warning,
 		fmt.Sprintf("answers directly, but the proxy variables of this environment send an SDK's calls to %s, which refuses them or answers for its own machine.", o.proxy),
 		fmt.Sprintf("Add %s to NO_PROXY, wherever those variables are injected.", (&url.URL{Host: o.endpoint}).Hostname())}
+}
+
+// blindSpot says when a failure proves nothing about a block.
+func blindSpot(o observation) error {
+	last := o.attempt.last()
+	if !o.expectBlocked || o.attempt.open() || last.stage != stageName && last.status != http.StatusTooManyRequests && last.status < http.StatusInternalServerError {
+		return nil
+	}
+	return &finding.Gap{Source: "metadata", Cause: finding.Failed, Fix: "The name did not resolve, or the service is busy, so it is not known whether it is blocked. Give its address with --metadata.endpoint."}
 }

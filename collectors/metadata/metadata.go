@@ -131,6 +131,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 	if o.recent = c.recent; ctx.Err() == nil {
 		round.Checked()
+		round.Usable(blindSpot(o))
 		round.Report(check(o)...)
 		measure(round.Samples, o)
 	}

@@ -196,6 +196,7 @@ func TestVerdicts(t *testing.T) {
 		"M06 a page as Azure":        {"azure", "", "", &mock{handler: answer(200, "<html>private</html>")}, "warning MetadataWrongProvider/wrong_provider"},
 		"F17 blocked on purpose":     {"aws", "blocked", "", &mock{handler: hopLimit}, ""},
 		"F17 no longer blocked":      {"aws", "blocked", "", &mock{handler: withToken("X-aws-ec2-metadata-token")}, "warning MetadataExposed/answers"},
+		"F17 a token is enough":      {"aws", "blocked", "", &mock{handler: byMethod(answer(200, "private"), answer(429, ""))}, "warning MetadataExposed/answers"},
 		"F18 first seconds":          {"gcp", "", "", &mock{handler: gcp(), dialErr: forSeconds(syscall.ECONNREFUSED, nil)}, ""},
 		"F18 before its policy acts": {"gcp", "blocked", "", &mock{handler: gcp(), dialErr: forSeconds(nil, syscall.ECONNREFUSED)}, ""},
 	} {
@@ -211,6 +212,13 @@ func TestVerdicts(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestNoNameProvesNoBlock(t *testing.T) {
+	m := &mock{lookupErr: errors.New("no such host")}
+	if snapshot := m.run(t, Config{Provider: "gcp", Expect: "blocked", Endpoint: "http://mock.example"}, "", ""); len(snapshot.Unchecked) != 1 {
+		t.Errorf("got %+v", snapshot.Summary)
 	}
 }
 

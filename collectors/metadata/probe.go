@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,11 @@ func (s step) ok() bool {
 type attempt []step
 
 func (a attempt) last() step { return a[len(a)-1] }
+
+// open reports whether a pod got what a block is meant to withhold: an answer, or a token.
+func (a attempt) open() bool {
+	return a.last().ok() || slices.ContainsFunc(a, func(s step) bool { return s.stage == stageToken && s.ok() })
+}
 
 // network is how the service is reached.
 type network struct {

@@ -54,7 +54,7 @@ func checkRejected(o *observation, rejected map[kube.Ref]rejection) (findings []
 // checkRootImages reports containers that the kubelet refuses to create under runAsNonRoot.
 func checkRootImages(o *observation) (findings []finding.Finding) {
 	for _, t := range troubled(o, func(t kube.Trouble) bool {
-		return strings.Contains(t.WaitingMessage, "non-root") || strings.Contains(t.WaitingMessage, "runAsNonRoot")
+		return strings.Contains(t.WaitingMessage, "breaks non-root policy") || strings.Contains(t.WaitingMessage, "container has runAsNonRoot")
 	}) {
 		said, _, _ := strings.Cut(t.trouble.WaitingMessage, " (pod:")
 		f := finding.Finding{

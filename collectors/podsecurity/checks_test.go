@@ -116,6 +116,8 @@ func TestContainersThatDoNotRun(t *testing.T) {
 		"chown":                  {container("capabilities: {drop: [ALL]}"), `chown("/var/cache", 101) failed (1: Operation not permitted)`, "", crashLoop + "capability_dropped", "CHOWN"},
 		"P09 low port":           {container("runAsUser: 1, capabilities: {add: [NET_BIND_SERVICE]}"), "listen tcp :53: bind: permission denied", "", crashLoop + "privileged_port", "port 53"},
 		"P09 nginx":              {container(restricted), "12:00:01 bind() to 0.0.0.0:80 failed (13: Permission denied)", "", crashLoop + "privileged_port", "port 80"},
+		"a harmless remark":      {container(readOnly), "listen.sh: info: can not modify /etc/a.conf (read-only file system?)\n[emerg] host not found", "", "", ""},
+		"a telling name":         {container(restricted), "", "back-off restarting failed container=app pod=non-root-1", "", ""},
 		"its own refusal":        {container(restricted), "FATAL: permission denied for database shop", "", "", ""},
 		"not confined":           {container(""), "open /a: permission denied", "", "", ""},
 		"P06 root image":         {container(restricted), "", "container has runAsNonRoot and image will run as root (pod: x)", "critical PodSecurityRootImage/image_runs_as_root", ""},

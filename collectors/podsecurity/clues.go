@@ -30,11 +30,16 @@ const (
 const fileCapability = "NET_BIND_SERVICE"
 
 // clueReader finds clues in text.
-type clueReader struct{ path, port *regexp.Regexp }
+type clueReader struct{ path, port, remark *regexp.Regexp }
 
 func newClueReader() clueReader {
 	// A path starts a word, which leaves out URLs.
-	return clueReader{port: regexp.MustCompile(`(?:bind|listen)\b.*?:(\d{1,5})\b`), path: regexp.MustCompile(`(?:^|[\s'"‘“=(\[` + "`" + `])(/[\w.@+-]+(?:/[\w.@+-]+)*)`)}
+	return clueReader{
+		// A program that logs a failure at such a level has survived it.
+		remark: regexp.MustCompile(`(?:^|[\s\["=])(?:debug|info|notice|warn|warning)(?:[:\]"]|\s\s|\s\S+=)`),
+		port:   regexp.MustCompile(`(?:bind|listen)\b.*?:(\d{1,5})\b`),
+		path:   regexp.MustCompile(`(?:^|[\s'"‘“=(\[` + "`" + `])(/[\w.@+-]+(?:/[\w.@+-]+)*)`),
+	}
 }
 
 // read returns the clues in the order they were logged, without repeats.
@@ -55,6 +60,8 @@ func (r clueReader) readLine(line string) (clue, bool) {
 		return r.pathNear(line, at, at+len(f))
 	}
 	switch {
+	case r.remark.MatchString(lower):
+		return clue{}, false
 	case strings.Contains(lower, "no usable temporary directory"): // Python never says why
 		return clue{readOnlyFS, "/tmp"}, true
 	case strings.Contains(lower, "read-only file system"):

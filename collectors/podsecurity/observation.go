@@ -57,7 +57,10 @@ func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespa
 		return o.byRef[top]
 	}
 	for _, w := range workloads {
-		if u := unitOf(w.Ref); w.Kind != "Deployment" && w.Kind != "CronJob" {
+		u := unitOf(w.Ref)
+		// A rollout keeps the old ReplicaSet until the new pods are ready, but it is no longer what matters.
+		outgoing := w.Kind == "ReplicaSet" && u.workload != nil && u.workload.Template != w.Template
+		if w.Kind != "Deployment" && w.Kind != "CronJob" && !outgoing {
 			u.makers = append(u.makers, w)
 		}
 	}

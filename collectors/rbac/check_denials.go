@@ -92,7 +92,7 @@ func denialFinding(x explanation, refusals []refusal, names UserNames) finding.F
 		}
 	}
 	f.Evidence = strings.TrimSpace("Refused: "+text.List(told)+". "+x.detail) + caller(refusals[0], names)
-	f.Fix = remedy(x, user, needs)
+	f.Fix = remedy(x, names.toBind(refusals[0].subject), needs)
 	return f
 }
 

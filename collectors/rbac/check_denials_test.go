@@ -55,23 +55,25 @@ func TestCheckDenials(t *testing.T) {
 		want     string
 		mentions []string
 	}{
-		"one subject, one finding": {append(loop(forbidden(account, "list", "pods")), loop(forbidden(account, "watch", "pods"))...), looping, []string{`verbs: ["list", "watch"]`}},
-		"a dangerous right":        {loop(secret), looping, []string{"dangerous", `resourceNames: ["db"]`, "pod ctl-abc"}},
-		"a person's name":          {loop(forbidden("alice@example.com", "get", "pods")), looping, []string{"User user-ff8d9819fc0e"}},
-		"F13 burst":                {repeated(forbidden("system:kube-scheduler", "list", "pods"), 10*time.Millisecond, 500), "info RBACDenied/rule_missing", nil},
-		"F14 node race":            {race, "info RBACDenied/node_refused", nil},
-		"a node that insists":      {loop(race[0]), "warning RBACDenialLoop/node_refused", []string{"A Role is the wrong fix"}},
-		"F15 probing":              {probe, "info RBACDenied/probing", []string{"Do not grant"}},
-		"F15 a loop among probes":  {append(loop(forbidden(account, "list", "pods")), probe...), looping + "; info RBACDenied/probing", nil},
-		"F16 anonymous":            {loop(audit.Event{User: anonymous, Decision: "forbid", Access: kube.Access{Verb: "get", Path: "/"}}), "info RBACDenied/anonymous", nil},
-		"F16 exec fallback":        {loop(forbidden("support", "get", "pods/exec")), "info RBACDenied/websocket_fallback", nil},
-		"R10 every 15 minutes":     {repeated(forbidden(account, "create", "pods/exec"), 15*time.Minute, 4), looping, []string{"every 15 minutes"}},
-		"Pod Security":             {loop(admitted(`pods "a" is forbidden: violates PodSecurity "baseline:latest"`)), "", nil},
-		"quota":                    {loop(admitted("exceeded quota: q")), "", nil},
-		"a webhook":                {loop(audit.Event{User: account, Message: `admission webhook "a" denied the request: User "x" cannot`}), "", nil},
-		"R07 in the newer words":   {loop(audit.Event{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}), "warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`}},
-		"an expired token":         {loop(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Resource: "pods"}}), "warning RBACAuthenticationFailing/unauthorized", []string{"Client 203.0.113.9"}},
-		"a health check":           {loop(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Path: "/healthz"}}), "", nil},
+		"one subject, one finding":    {append(loop(forbidden(account, "list", "pods")), loop(forbidden(account, "watch", "pods"))...), looping, []string{`verbs: ["list", "watch"]`}},
+		"a dangerous right":           {loop(secret), looping, []string{"dangerous", `resourceNames: ["db"]`, "pod ctl-abc"}},
+		"a person's name":             {loop(forbidden("alice@example.com", "get", "pods")), looping, []string{"User user-ff8d9819fc0e", `name: "USER_NAME"`}},
+		"F13 burst":                   {repeated(forbidden("system:kube-scheduler", "list", "pods"), 10*time.Millisecond, 500), "info RBACDenied/rule_missing", nil},
+		"F14 node race":               {race, "info RBACDenied/node_refused", nil},
+		"a node that insists":         {loop(race[0]), "warning RBACDenialLoop/node_refused", []string{"A Role is the wrong fix"}},
+		"F15 probing":                 {probe, "info RBACDenied/probing", []string{"Do not grant"}},
+		"F15 a loop among probes":     {append(loop(forbidden(account, "list", "pods")), probe...), looping + "; info RBACDenied/probing", nil},
+		"F16 anonymous":               {loop(audit.Event{User: anonymous, Decision: "forbid", Access: kube.Access{Verb: "get", Path: "/"}}), "info RBACDenied/anonymous", nil},
+		"F16 exec fallback":           {loop(forbidden("support", "get", "pods/exec")), "info RBACDenied/websocket_fallback", nil},
+		"R10 every 15 minutes":        {repeated(forbidden(account, "create", "pods/exec"), 15*time.Minute, 4), looping, []string{"every 15 minutes"}},
+		"Pod Security":                {loop(admitted(`pods "a" is forbidden: violates PodSecurity "baseline:latest"`)), "", nil},
+		"quota":                       {loop(admitted("exceeded quota: q")), "", nil},
+		"a webhook":                   {loop(audit.Event{User: account, Message: `admission webhook "a" denied the request: User "x" cannot`}), "", nil},
+		"R07 in the newer words":      {loop(audit.Event{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}), "warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`}},
+		"an expired token":            {loop(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Resource: "pods"}}), "warning RBACAuthenticationFailing/unauthorized", []string{"Client 203.0.113.9"}},
+		"a token that is renewed":     {repeated(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Resource: "pods"}}, time.Hour, 5), "", nil},
+		"F14 with every run of a job": {repeated(race[0], 15*time.Minute, 5), "info RBACDenied/node_refused", nil},
+		"a health check":              {loop(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Path: "/healthz"}}), "", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := &collector{config: Config{LoopDuration: time.Minute, WholeLog: true}, tracker: newTracker(1000, time.Minute)}
@@ -94,7 +96,7 @@ func FuzzGrantKeepsTextAsText(f *testing.F) {
 	f.Add("a\nEOF\n$(b)", `"]}, {verbs: ["*`)
 	f.Fuzz(func(t *testing.T, user, resource string) {
 		user, resource = "u"+strings.ToValidUTF8(user, ""), "r"+strings.ToValidUTF8(resource, "")
-		lines := strings.Split(strings.ReplaceAll(grant(user, []kube.Access{{Verb: "get", Resource: resource}}), "\n  ", "\n"), "\n")
+		lines := strings.Split(grant(user, []kube.Access{{Verb: "get", Resource: resource}}), "\n")
 		var role rbacv1.ClusterRole
 		var binding rbacv1.ClusterRoleBinding
 		if len(lines) != 14 || yaml.Unmarshal([]byte(strings.Join(lines[2:7], "\n")), &role) != nil || yaml.Unmarshal([]byte(strings.Join(lines[8:13], "\n")), &binding) != nil ||

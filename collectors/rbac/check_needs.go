@@ -37,6 +37,6 @@ func checkNeed(n need, p *policy, names UserNames) finding.Finding {
 	return finding.Finding{
 		Reason: finding.RBACAccessMissing, Cause: x.cause, Severity: finding.Warning, Object: object,
 		Evidence: strings.TrimSpace("It is declared to need this, and an access review refuses it. " + x.detail),
-		Fix:      cmp.Or(remedy(x, user, []kube.Access{n.access}), "A node gets its rights from the Node authorizer. A Role is the wrong fix."),
+		Fix:      cmp.Or(remedy(x, names.toBind(n.user), []kube.Access{n.access}), "A node gets its rights from the Node authorizer. A Role is the wrong fix."),
 	}
 }

@@ -86,3 +86,8 @@ func (c classifier) classify(e audit.Event) (request, bool) {
 	}
 	return r, true
 }
+
+// racesAuthorizer recognises a kubelet that may have asked a moment before the authorizer knew its new pod.
+func racesAuthorizer(e audit.Event) bool {
+	return isNode(e.User) && strings.Contains(e.Reason+e.Message, "no relationship found")
+}

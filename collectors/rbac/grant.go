@@ -44,8 +44,7 @@ func grant(user string, requests []kube.Access) string {
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		documents = append(documents, roleAndBinding(user, namespace, byNamespace[namespace]))
 	}
-	manifest := "kubectl apply -f - <<'EOF'\n" + strings.Join(documents, "---\n") + "EOF"
-	return "\n  " + strings.ReplaceAll(manifest, "\n", "\n  ")
+	return "\n  kubectl apply -f - <<'EOF'\n" + strings.Join(documents, "---\n") + "EOF"
 }
 
 // quote writes a YAML string that stays a string, on one line, whatever it holds.

@@ -20,7 +20,12 @@ func (c *collector) current(denials []denial, now time.Time) []refusal {
 			now = d.last
 		}
 		r := refusal{denial: d, every: d.period(now, c.config.LoopDuration), nowAllowed: d.allowed.After(d.last)}
-		if r.fast = r.every > 0 && r.every <= 2*c.config.LoopDuration; r.every > 0 {
+		r.fast = r.every > 0 && r.every <= 2*c.config.LoopDuration
+		// These two recur evenly when all is well: with each token's expiry, and with each run of a CronJob.
+		if !r.fast && (d.class == authentication || racesAuthorizer(d.latest)) {
+			r.every = 0
+		}
+		if r.every > 0 {
 			loops = append(loops, r)
 		} else if now.Sub(d.last) < listedFor {
 			isolated = append(isolated, r)

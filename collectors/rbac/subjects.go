@@ -24,6 +24,14 @@ func (n UserNames) show(user string) string {
 	return user
 }
 
+// toBind returns the name for a suggested binding: a placeholder, if the real one is hidden.
+func (n UserNames) toBind(user string) string {
+	if n.show(user) != user {
+		return "USER_NAME"
+	}
+	return user
+}
+
 // serviceAccount splits a service account's user name.
 func serviceAccount(user string) (namespace, name string, ok bool) {
 	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")

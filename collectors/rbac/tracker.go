@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"container/list"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -64,8 +63,7 @@ func (t *tracker) add(r request, e audit.Event) {
 	}
 	if d.count > 0 && e.Name != d.latest.Name {
 		d.manyNames = true
-		// A kubelet often asks a moment before the authorizer knows its new pod. Only asking for one thing is a loop.
-		if isNode(r.subject) && strings.Contains(e.Reason+e.Message, "no relationship found") {
+		if racesAuthorizer(e) { // only asking for one thing is a loop
 			d.episodes, d.episodeCount = append(d.episodes[:0], e.Time), 0
 		}
 	}

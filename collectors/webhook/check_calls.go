@@ -25,7 +25,7 @@ func checkCalls(o *observation) verdict {
 	if quote != "" {
 		evidence += " The API server said: " + quote + "."
 	}
-	if v := controlPlanePath(c.message); v.reason != "" {
+	if v := o.complainedPath(); v.reason != "" {
 		v.evidence = evidence + " " + v.evidence
 		return v
 	}
@@ -53,12 +53,22 @@ func checkCalls(o *observation) verdict {
 	return v
 }
 
+// complainedPath is the fault of the control plane's path that the complaint quotes. Probes
+// take the same tunnel, so if they pass and no calls are seen to fail, that is over.
+func (o *observation) complainedPath() verdict {
+	v := controlPlanePath(o.complaint.message)
+	if _, measured := o.history.failing(); v.cause == tunnelDown && !measured && o.probes.count(probe.answersAPIServer) > 0 {
+		return verdict{}
+	}
+	return v
+}
+
 // complaintStands reports whether Events and audit records alone show a fault that may still be there.
 func (o *observation) complaintStands() bool {
 	c := o.complaint
 	// The configuration is fine now, so these were about a rollout or an installation.
 	outdated := strings.Contains(c.message, "no endpoints available") || strings.Contains(c.message, `" not found`)
-	repeated := c.count > 1 || controlPlanePath(c.message).reason != ""
+	repeated := c.count > 1 || o.complainedPath().reason != ""
 	// Events are stamped in whole seconds.
 	return repeated && !outdated && c.last.After(o.history.mended) && !o.history.answeredSince(c.last.Add(time.Second))
 }

@@ -22,7 +22,7 @@ func checkBundle(o *observation) verdict {
 
 // checkCertificate verifies what each endpoint serves, as the API server would.
 func checkCertificate(o *observation) verdict {
-	if o.hook.SkipVerify {
+	if o.hook.SkipVerify || o.backend.IsAPIServer() {
 		return verdict{}
 	}
 	anchors := pki.ParsePEM(o.hook.CABundle).Certs

@@ -31,7 +31,7 @@ func controlPlanePath(message string) verdict {
 	case says("ddress is not allowed"):
 		return verdict{finding.WebhookBlockedFromAPIServer, notRoutable, "The control plane refuses to dial pod addresses outside its network, as with an overlay CNI on EKS.",
 			"Run the webhook's pods with hostNetwork: true, on a port that is free on the nodes. A firewall rule will not help."}
-	case says("No agent available", "konnectivity", "dial unix", "proxy error from", "dialing proxy", "tunnel"):
+	case says("No agent available", "konnectivity-server", "dial unix", "proxy error from", "dialing proxy", "SSH tunnel", "tunnel closed"):
 		return verdict{finding.WebhookBlockedFromAPIServer, tunnelDown, "The control plane reaches pods through a tunnel, and the tunnel is down.",
 			"Bring back the tunnel's agents, and check that each reaches every API server:" + text.Command("kubectl", "get", "pods", "-n", "kube-system", "-l", "k8s-app=konnectivity-agent")}
 	case says("proxyconnect") || barePhrase.MatchString(message):

@@ -40,7 +40,7 @@ func (r *reviewer) review(ctx context.Context, observations []*observation) {
 	var jobs []job
 	for _, o := range observations {
 		reachable := o.probes.where(probe.answersDirectly)
-		if o.hook.Admission == nil || !o.hook.Admission.DryRunSafe || len(reachable) == 0 || probeVerdict(o).reason != "" {
+		if o.hook.Admission == nil || !o.hook.Admission.DryRunSafe || o.backend.IsAPIServer() || len(reachable) == 0 || probeVerdict(o).reason != "" {
 			continue
 		}
 		if request := r.makeUp(ctx, o.hook); request != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 
@@ -41,7 +42,11 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		fmt.Fprintf(streams.Err, "%s: %s\n", program, text.Line(err.Error()))
 		return exitTrouble
 	}
-	commandLine, c := newCommandLine(program)
+	name := program
+	if filepath.Base(args[0]) == "kubectl-blindspot" {
+		name = "kubectl blindspot"
+	}
+	commandLine, c := newCommandLine(name)
 	commandLine.Version(version.Print(program)).UsageWriter(streams.Out)
 	command, err := commandLine.Parse(joinDash(args[1:]))
 	if err != nil {

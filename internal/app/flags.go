@@ -25,6 +25,7 @@ type config struct {
 	output              string
 	logLevel, logFormat string
 	web                 *toolkit.FlagConfig
+	healthAddress       string
 	metricsPath         string
 	probeTimeout        time.Duration
 	passwordFiles       []string
@@ -63,6 +64,7 @@ func newCommandLine(name string) (*kingpin.Application, *config) {
 	c.metadataFlags(app)
 	c.podSecurityFlags(app)
 	c.web = kingpinflag.AddFlags(app, ":10073")
+	app.Flag("web.health-address", "Another address for /-/healthy and /-/ready alone, without TLS or authentication, for the kubelet.").PlaceHolder("ADDRESS").StringVar(&c.healthAddress)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&c.metricsPath)
 	app.Flag("log.level", "Least level to log: debug, info, warn or error. The default is info for serve and error for check.").EnumVar(&c.logLevel, "debug", "info", "warn", "error")
 	app.Flag("log.format", "Format of the log: logfmt or json.").Default("logfmt").EnumVar(&c.logFormat, "logfmt", "json")
@@ -81,7 +83,7 @@ func (c *config) generalFlags(app *kingpin.Application) {
 	app.Flag("collector.timeout", "Longest round of a collector.").Default("2m").SetValue((*duration)(&c.runner.Timeout))
 	app.Flag("interval", "Time between rounds.").Default("30s").SetValue((*duration)(&c.runner.Interval))
 	app.Flag("probe.timeout", "Longest wait for a webhook or TLS server to answer a probe. A failure is tried twice.").Default("4s").SetValue((*duration)(&c.probeTimeout))
-	app.Flag("ignore", "Hide findings, or an unchecked source. Globs; repeatable.").PlaceHolder("REASON[:KIND/NAMESPACE/NAME]").SetValue(&c.runner.Ignores)
+	app.Flag("ignore", "Hide findings, or an unchecked SOURCE[/CAUSE]. Globs; repeatable.").PlaceHolder("REASON[:KIND/NAMESPACE/NAME]").SetValue(&c.runner.Ignores)
 	app.Flag("metrics.series-limit", "Most series in a metric family. The worst are kept, and the rest counted.").Default("50000").SetValue((*count)(&c.runner.SeriesLimit))
 }
 

@@ -23,8 +23,13 @@ func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *sl
 	}
 	logger.Info("Starting "+program, "version", version.Info(), "build_context", version.BuildContext())
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
-	failed := make(chan error, 1)
+	failed := make(chan error, 2)
 	go func() { failed <- toolkit.ListenAndServe(server, c.web, logger) }()
+	if c.healthAddress != "" {
+		health := &http.Server{Addr: c.healthAddress, Handler: web.NewHealthHandler(runner), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+		defer health.Close()
+		go func() { failed <- health.ListenAndServe() }()
+	}
 
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup

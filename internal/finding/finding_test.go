@@ -49,13 +49,15 @@ func TestIgnores(t *testing.T) {
 		"*:Secret/other/*":               {},
 		"*:File///etc/pki/a.crt":         {false, true, false},
 		"CertificateUntrusted:*/*/*.crt": {false, true, false},
+		"pods/proxy/forbidden":           {false, false, true},
+		"pods/proxy/error":               {},
 		"pods/proxy":                     {false, false, true},
 	} {
 		var ignores Ignores
 		if err := ignores.Set(pattern); err != nil {
 			t.Fatal(err)
 		}
-		if got := [3]bool{ignores.Finding(secret), ignores.Finding(file), ignores.Gap(Gap{Source: "pods/proxy"})}; got != want {
+		if got := [3]bool{ignores.Finding(secret), ignores.Finding(file), ignores.Gap(Gap{Source: "pods/proxy", Cause: Forbidden})}; got != want {
 			t.Errorf("%s hides %v, want %v", pattern, got, want)
 		}
 	}

@@ -54,7 +54,9 @@ func (l *Ignores) String() string {
 func (l *Ignores) Finding(f Finding) bool { return l.match(string(f.Reason), f.Object) }
 
 // Gap reports whether an unchecked source is ignored.
-func (l *Ignores) Gap(g Gap) bool { return l.match(g.Source, Object{}) }
+func (l *Ignores) Gap(g Gap) bool {
+	return l.match(g.Source, Object{}) || l.match(g.Source+"/"+g.Cause, Object{})
+}
 
 func (l *Ignores) match(reason string, o Object) bool {
 	return slices.ContainsFunc(*l, func(i ignore) bool {

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,6 +52,34 @@ func TestRunbooksCoverEveryCause(t *testing.T) {
 		for _, cause := range entry.Causes {
 			if !entry.InfoOnly && !strings.Contains(string(runbook), "`"+cause+"`") {
 				t.Errorf("the runbook of %s does not mention `%s`", entry.Reason, cause)
+			}
+		}
+	}
+}
+
+// TestProseNamesOnlyWhatExists reads the docs, runbooks and rules for metrics, alerts, flags and links.
+func TestProseNamesOnlyWhatExists(t *testing.T) {
+	known := reference()
+	for _, group := range ruleGroups() {
+		for _, r := range group.Rules {
+			known += " " + r.Alert + " "
+		}
+	}
+	paths := []string{root + "README.md", root + "alerts/rules.yml", root + "alerts/alertmanager.yml"}
+	for _, pattern := range []string{"docs/*.md", "alerts/runbooks/*.md", "deploy/chart/templates/*"} {
+		matches, _ := filepath.Glob(root + pattern)
+		paths = append(paths, matches...)
+	}
+	for _, path := range paths {
+		content, _ := os.ReadFile(path)
+		for _, name := range regexp.MustCompile(`\bblindspot_\w+|\bBlindspot[A-Z]\w+|--(?:no-)?(?:audit|certificate|collector|metadata|metrics|podsecurity|rbac|state|web|webhook)\.[a-z][a-z.-]*[a-z]`).FindAllString(string(content), -1) {
+			if !strings.Contains(known, strings.TrimPrefix(strings.TrimPrefix(name, "--"), "no-")) {
+				t.Errorf("%s names %s, which does not exist", path, name)
+			}
+		}
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[#)]`).FindAllStringSubmatch(string(content), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+				t.Errorf("%s links to %s, which does not exist", path, link[1])
 			}
 		}
 	}

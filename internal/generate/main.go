@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -35,8 +36,12 @@ func generated() (map[string]string, error) {
 		return nil, err
 	}
 	return map[string]string{
-		"alerts/rules.yml":  yamlHeader + rules,
-		"docs/reference.md": reference(),
+		"alerts/rules.yml":             yamlHeader + rules,
+		"deploy/chart/files/rules.yml": yamlHeader + rules,
+		"alerts/prometheusrule.yaml": yamlHeader + "apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: blindspot-exporter\nspec:\n" +
+			regexp.MustCompile(`(?m)^(.)`).ReplaceAllString(rules, "  $1"),
+		"alerts/tests/findings.yml": yamlHeader + findingRuleTests(),
+		"docs/reference.md":         reference(),
 	}, nil
 }
 

@@ -45,7 +45,7 @@ func ruleGroups() []ruleGroup {
 			findings.Rules = append(findings.Rules, findingRule(entry))
 		}
 	}
-	return []ruleGroup{findings, {Name: "blindspot.comparisons", Rules: comparisonRules()}}
+	return []ruleGroup{findings, {Name: "blindspot.comparisons", Rules: comparisonRules()}, {Name: "blindspot.health", Rules: healthRules()}}
 }
 
 // replicaLabels tell one replica of the exporter from another.

@@ -94,13 +94,13 @@ func (s Style) paint(code, word string) string {
 	return "\x1b[" + code + "m" + word + "\x1b[0m"
 }
 
-// field writes prose beside its label. Indented lines are there to be pasted: they
-// are never wrapped, and start at the left edge, where a here-document must end.
+// field writes prose beside its label. What is to be pasted is
+// never wrapped, and starts at the left edge, where a here-document must end.
 func (s Style) field(b *strings.Builder, label, value string) {
-	for i, line := range strings.Split(value, "\n") {
-		switch code, isCode := strings.CutPrefix(line, "  "); {
-		case isCode:
-			b.WriteString(code)
+	for i, paragraph := range text.Paragraphs(value) {
+		switch line := paragraph.Text; {
+		case paragraph.Code:
+			b.WriteString(line)
 		case i == 0:
 			padded := fmt.Sprintf("  %-*s", len(margin)-2, label)
 			b.WriteString(s.paint(dim, padded) + strings.TrimPrefix(s.wrap(margin, margin, line), margin))

@@ -53,6 +53,8 @@ type Identity struct {
 	NotBefore int64  `json:"notBefore"`
 	NotAfter  int64  `json:"notAfter"`
 	CA        bool   `json:"ca,omitempty"`
+	// RenewBy is when its owner planned to have replaced it, if that is known.
+	RenewBy int64 `json:"renewBy,omitempty"`
 
 	Issuer string `json:"issuer,omitempty"`
 	// IssuerKey and the issuer's dates are known only if its certificate was at hand.

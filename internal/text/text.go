@@ -104,3 +104,28 @@ func Duration(d time.Duration) string {
 
 // Time writes t in UTC, to the minute.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
+
+// Paragraph is a line of prose, or lines to paste.
+type Paragraph struct {
+	Code bool
+	Text string
+}
+
+// Paragraphs splits a fix. What is to be pasted is indented by two spaces, except
+// for the lines of a here-document, which a shell needs as they are.
+func Paragraphs(fix string) (all []Paragraph) {
+	inDocument := false
+	for line := range strings.SplitSeq(fix, "\n") {
+		code := inDocument
+		if !code {
+			line, code = strings.CutPrefix(line, "  ")
+		}
+		inDocument = inDocument && line != "EOF" || code && strings.HasSuffix(line, "<<'EOF'")
+		if last := len(all) - 1; code && last >= 0 && all[last].Code {
+			all[last].Text += "\n" + line
+		} else {
+			all = append(all, Paragraph{code, line})
+		}
+	}
+	return all
+}

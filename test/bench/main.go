@@ -35,6 +35,9 @@ func main() {
 		}
 	}
 	lab.Isolate()
+	if err := lab.Require("jq", "time"); err != nil {
+		log.Fatal(err)
+	}
 	for _, b := range benchmarks() {
 		if len(chosen) == 0 || slices.Contains(chosen, b.name) {
 			fmt.Printf("\n## %s\n\n", b.name)

@@ -20,14 +20,19 @@ const (
 	notAfter  = "blindspot_certificate_not_after_timestamp_seconds"
 )
 
+const certManagerCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced,
+			names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+
+func withTrustBundles(*lab.Lab) []string {
+	return []string{"--feature-gates=ClusterTrustBundle=true", "--runtime-config=certificates.k8s.io/v1beta1=true"}
+}
+
 func withMetadata(manifest, fields string) string {
 	return strings.Replace(manifest, `"metadata":{`, `"metadata":{`+fields+",", 1)
 }
 
 func TestCertificatesInTheCluster(t *testing.T) {
-	l := newLab(t, lab.Options{APIServer: func(*lab.Lab) []string {
-		return []string{"--feature-gates=ClusterTrustBundle=true", "--runtime-config=certificates.k8s.io/v1beta1=true"}
-	}})
+	l := newLab(t, lab.Options{APIServer: withTrustBundles})
 	shared := l.Serve(l.Pods, only("certificate", "--certificate.copy-label=example.com/team", "--certificate.reload-grace=3s", "--certificate.secret-key=*.p12")...)
 	run := func(name string, test func(*lab.Lab, *lab.Exporter)) {
 		t.Run(name, func(t *testing.T) { test(l.With(t), shared.With(l.With(t))) })
@@ -78,8 +83,7 @@ func TestCertificatesInTheCluster(t *testing.T) {
 		exporter.StaysQuiet()
 		l.Stage(withMetadata(lab.Secret("default", "openshift", tlsType, lab.TLSData(ca.Issue("o", pkitest.Valid(-20*day, 10*day)))), `"annotations":{"certificates.openshift.io/refresh-period":"360h0m0s"}`))
 		exporter.Await("warning CertificateRenewalOverdue", "default/openshift", "was due for renewal")
-		l.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced,
-			names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
+		l.Apply(certManagerCRD)
 		plan := func(in time.Duration) func() error {
 			return func() error {
 				return l.TryApply(fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {namespace: default, name: c}, spec: {secretName: managed}, status: {renewalTime: %q}}", time.Now().Add(in).UTC().Format(time.RFC3339)))

@@ -89,7 +89,7 @@ func TestIncidentServiceAccountLoopsOn403(t *testing.T) {
 
 	denial.Break()
 	found := exporter.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope",
-		"rules:\n"+`  - {apiGroups: [""], resources: ["nodes"], verbs: ["get"]}`+"\n  ---")
+		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], verbs: ["get"]}`+"\n---")
 	monitoring.Await("firing BlindspotRBACDenialLoop warning", "vault/agent-injector")
 
 	denial.Fix(found.Fix)

@@ -2,6 +2,7 @@
 package e2e
 
 import (
+	"log"
 	"os"
 	"testing"
 
@@ -10,6 +11,9 @@ import (
 
 func TestMain(m *testing.M) {
 	lab.Isolate()
+	if err := lab.Require("openssl", "chromium", "kubeadm", "promtool", "promtool3", "moto_server", "helm"); err != nil {
+		log.Fatal(err)
+	}
 	os.Exit(m.Run())
 }
 

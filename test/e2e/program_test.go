@@ -84,7 +84,7 @@ func TestCheckCommand(t *testing.T) {
 		l.Write("web.pem", append(pkitest.PEM(serving), serving.KeyPEM()...))
 		hash := lab.Must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost))
 		config := l.Write("web.yml", fmt.Appendf(nil, "tls_server_config: {cert_file: web.pem, key_file: web.pem}\nbasic_auth_users: {alice: %q}", hash))
-		process := l.Start(l.Node, "blindspot-exporter", "--no-cluster", "--log.format=json", "--web.config.file="+config, "--web.listen-address=:10073")
+		process := l.Start(l.Node, "blindspot-exporter", "--no-cluster", "--log.format=json", "--web.config.file="+config, "--web.listen-address=:10073", "--web.health-address=:10173")
 		client := l.Node.TLSClient(l.CA)
 		for user, want := range map[string]int{"": http.StatusUnauthorized, "alice:secret@": http.StatusOK} {
 			l.Eventually("an answer", func() error {
@@ -95,6 +95,11 @@ func TestCheckCommand(t *testing.T) {
 				return cmp.Or(response.Body.Close(), lab.Expect(response.StatusCode == want, "status %d, want %d", response.StatusCode, want))
 			})
 		}
+		l.Eventually("plain probes to pass, and to open nothing else", func() error {
+			ready, _ := l.Node.Get("http://127.0.0.1:10173/-/ready")
+			metrics, _ := l.Node.Get("http://127.0.0.1:10173/metrics")
+			return lab.Expect(ready == http.StatusOK && metrics == http.StatusNotFound, "%d and %d", ready, metrics)
+		})
 		if code := process.Stop(syscall.SIGINT); code != 0 || !strings.Contains(process.Log(), `"msg":"Shutting down"`) {
 			t.Errorf("exit code %d: %s", code, process.Log())
 		}

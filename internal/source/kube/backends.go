@@ -40,6 +40,9 @@ type Endpoint struct {
 // Address returns host:port.
 func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
 
+// IsAPIServer reports whether the hook is served through the API server itself, which calls it with its own trust and credentials.
+func (t Target) IsAPIServer() bool { return t.Namespace == "default" && t.Service == "kubernetes" }
+
 func (t Target) String() string {
 	if t.URL != "" {
 		return t.URL

@@ -73,11 +73,12 @@ func proxyOutcome(response *http.Response, resource, namespace string) error {
 		return &finding.Gap{Source: source, Cause: finding.Forbidden, Fix: fmt.Sprintf("Grant the exporter's user the right to get %s in namespace %s.", source, namespace)}
 	case code == http.StatusNotFound && status.Details != nil && status.Details.Kind == resource:
 		return &finding.Gap{Source: source, Cause: finding.NotFound, Fix: "A webhook's pod or Service went away while it was probed."}
-	case says("invalid upgrade response", "remote error: tls:"):
-		return nil // it answered with a success, or wants a client certificate
+	case says("invalid upgrade response", "remote error: tls:"), says("EOF") && !says("error dialing backend"):
+		return nil // it answered with a success, wants a client certificate, or hung up on the request
 	case says("error dialing backend", "error trying to reach", "ddress not allowed", "ddress is not allowed"):
 		return &ProxyError{Message: text.Shorten(status.Message, 300)}
-	case code == http.StatusTooManyRequests, code >= http.StatusBadGateway:
+	// An aggregated API relays a Status of its own for 401, 403 and 404, but no other.
+	case code == http.StatusTooManyRequests, code >= http.StatusBadGateway, status.Kind != "" && (code == http.StatusBadRequest || code == http.StatusInternalServerError):
 		return &finding.Gap{Source: source, Cause: finding.Failed, Fix: fmt.Sprintf("A probe through the API server got status %d, which says nothing about the webhook. The API server, or a proxy before it, may be overloaded.", code)}
 	}
 	return nil

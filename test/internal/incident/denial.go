@@ -2,7 +2,7 @@ package incident
 
 import (
 	"context"
-	"regexp"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -47,11 +47,12 @@ func (d *Denial) Fix(fix string) {
 	d.lab.Eventually("the request to succeed", func() error { return d.call(d.lab.T.Context()) })
 }
 
-// ManifestIn returns the here-document of a fix.
+// ManifestIn pastes a fix's command into a shell, and returns what kubectl would be given.
 func ManifestIn(fix string) string {
-	document := regexp.MustCompile(`(?s)<<'EOF'(\n.*\n)  EOF`).FindStringSubmatch(fix)
-	if document == nil {
-		panic("no manifest in: " + fix)
+	_, command, _ := strings.Cut(fix, "\n")
+	output := string(lab.Must(exec.Command("sh", "-c", "kubectl() { cat; }\n"+command+"\necho '# ended'").Output()))
+	if !strings.HasSuffix(output, "\n# ended\n") {
+		panic("the command does not end: " + fix)
 	}
-	return strings.ReplaceAll(document[1], "\n  ", "\n")
+	return output
 }

@@ -66,8 +66,9 @@ func runIsolated(files []*os.File) (int, error) {
 	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 
 	tools := cmp.Or(os.Getenv("TOOLS"), filepath.Join(root, ".tools"))
+	_ = os.Setenv("TOOLS", tools)
 	_ = os.Setenv("PATH", strings.Join([]string{scratch, filepath.Join(tools, "bin"), os.Getenv("PATH"), "/usr/sbin", "/sbin"}, ":"))
-	if err := requirePrograms(); err != nil {
+	if err := Require("ip", "nft", "etcd", "kube-apiserver", "kube-controller-manager", "prometheus", "alertmanager"); err != nil {
 		return 0, err
 	}
 	if err := buildExporter(root, scratch); err != nil {
@@ -106,13 +107,14 @@ func leaksIn(variable string) bool {
 	})
 }
 
-func requirePrograms() error {
-	const system = "sudo apt-get install iproute2 nftables openssl   # or: sudo dnf install iproute nftables openssl"
+// Require returns an error that says how to get the programs that are missing.
+func Require(programs ...string) error {
+	debianPackages := map[string]string{"ip": "iproute2", "nft": "nftables", "openssl": "openssl", "chromium": "chromium", "jq": "jq", "time": "time"}
 	var errs []error
-	for _, program := range []string{"ip", "nft", "openssl", "kubeadm", "etcd", "kube-apiserver", "kube-controller-manager", "prometheus", "alertmanager", "moto_server"} {
-		remedy := "make tools"
-		if program == "ip" || program == "nft" || program == "openssl" {
-			remedy = system
+	for _, program := range programs {
+		remedy := "make test, which fetches it"
+		if name := debianPackages[program]; name != "" {
+			remedy = "sudo apt-get install " + name
 		}
 		if _, err := exec.LookPath(program); err != nil {
 			errs = append(errs, fmt.Errorf("the lab needs %s. Get it with: %s", program, remedy))

@@ -1,0 +1,21 @@
+version: 2
+project_name: blindspot-exporter
+builds:
+  - &linux
+    id: linux
+    env: [CGO_ENABLED=0]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X github.com/prometheus/common/version.Version={{ .Version }} -X github.com/prometheus/common/version.Revision={{ .FullCommit }}"]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+    goos: [linux]
+    goarch: [amd64, arm64]
+  - <<: *linux
+    id: darwin
+    goos: [darwin]
+    skip: '{{ isEnvSet "LINUX_ONLY" }}'
+archives:
+  - formats: [tar.gz]
+    name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+    files: [LICENSE, README.md]
+checksum:
+  name_template: checksums.txt

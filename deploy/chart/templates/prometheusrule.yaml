@@ -1,0 +1,20 @@
+{{- $v := .Values.prometheusRule }}
+{{- if and $v.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}
+{{- $groups := (.Files.Get "files/rules.yml" | fromYaml).groups }}
+{{- $unknown := deepCopy $v.overrides }}
+{{- range $group := $groups }}
+{{- $rules := list }}
+{{- range .rules }}
+{{- $override := get $v.overrides .alert | default dict }}
+{{- $_ := unset $unknown .alert }}
+{{- if not $override.disabled }}{{ $rules = append $rules (mergeOverwrite . (omit $override "disabled")) }}{{ end }}
+{{- end }}
+{{- $_ := set $group "rules" $rules }}
+{{- end }}
+{{- range $alert, $_ := $unknown }}{{ fail (printf "prometheusRule.overrides: there is no alert %s" $alert) }}{{ end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "blindspot.metadata" (dict "root" . "labels" (include "blindspot.monitorLabels" (dict "labels" $v.labels "selector" "ruleSelector") | fromYaml)) }}
+spec:
+  groups: {{- toYaml $groups | nindent 4 }}
+{{- end }}

@@ -1,0 +1,93 @@
+{{- $v := .Values }}
+{{- if $v.serviceAccount.create -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- $metadata := (include "blindspot.metadata" (dict "root" . "annotations" $v.serviceAccount.annotations) | fromYaml).metadata }}
+  {{- set $metadata "name" (include "blindspot.serviceAccount" .) | toYaml | nindent 2 }}
+{{- end }}
+
+{{- /* Takes root, rules, namespace (false for the whole cluster) and suffix. */}}
+{{- define "blindspot.grant" }}
+{{- $kind := eq (toString .namespace) "false" | ternary "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "blindspot.metadata" . }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "blindspot.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ include "blindspot.fullname" .root }}{{ with .suffix }}-{{ . }}{{ end }}}
+subjects: [{kind: ServiceAccount, name: {{ include "blindspot.serviceAccount" .root }}, namespace: {{ include "blindspot.namespace" .root }}}]
+{{- end }}
+
+{{- /* docs/security.md says what each right is for. */}}
+{{- define "blindspot.rules" }}
+{{- $on := .Values.collectors }}
+{{- $rbac := or $on.rbac .Values.auditFiles.enabled }}
+- {apiGroups: [""], resources: [events, pods], verbs: [list, watch]}
+{{- if or $on.webhook $on.podsecurity }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+{{- end }}
+{{- if or $on.webhook $on.certificate }}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations], verbs: [list, watch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- if $on.webhook }}
+- {apiGroups: [""], resources: [nodes], verbs: [list]}
+{{- end }}
+{{- if or $on.webhook $rbac }}
+- {nonResourceURLs: [/metrics], verbs: [get]}
+{{- end }}
+{{- if $on.certificate }}
+- {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
+{{- if not (include "blindspot.readsSecrets" .) }}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+{{- if $rbac }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end }}
+{{- if and $on.podsecurity .Values.logs.enabled }}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{- define "blindspot.secretRules" }}
+- {apiGroups: [""], resources: [secrets, configmaps], verbs: [list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+- {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch]}
+{{- end }}
+
+{{- /* The exporter creates its state itself, so that no upgrade resets it. RBAC cannot limit create by name. */}}
+{{- define "blindspot.stateRules" }}
+{{- $name := printf "%s-state" (include "blindspot.fullname" .) }}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, update], resourceNames: [{{ $name }}{{ range untilStep 1 16 1 }}, {{ $name }}-{{ . }}{{ end }}]}
+{{- end }}
+
+{{- if $v.rbac.create }}
+{{- include "blindspot.grant" (dict "root" . "namespace" false "rules" (include "blindspot.rules" .)) }}
+{{- if $v.collectors.certificate }}
+{{- include "blindspot.grant" (dict "root" . "suffix" "state" "rules" (include "blindspot.stateRules" .)) }}
+{{- end }}
+{{- if include "blindspot.readsSecrets" . }}
+{{- range $v.secrets.namespaces | default (list false) }}
+{{- include "blindspot.grant" (dict "root" $ "suffix" "secrets" "namespace" . "rules" (include "blindspot.secretRules" $)) }}
+{{- end }}
+{{- end }}
+{{- if include "blindspot.usesProxy" . }}
+{{- range $v.proxy.namespaces | default (list false) }}
+{{- include "blindspot.grant" (dict "root" $ "suffix" "proxy" "namespace" . "rules" `- {apiGroups: [""], resources: [pods/proxy], verbs: [get]}`) }}
+{{- end }}
+{{- end }}
+{{- end }}

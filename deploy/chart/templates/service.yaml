@@ -1,0 +1,37 @@
+{{- $selector := merge (include "blindspot.selector" . | fromYaml) (dict "app.kubernetes.io/component" "cluster") -}}
+apiVersion: v1
+kind: Service
+{{ include "blindspot.metadata" (dict "root" . "annotations" .Values.service.annotations) }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- toYaml $selector | nindent 4 }}
+  ports:
+    - {name: metrics, port: 10073, targetPort: metrics}
+    {{- if .Values.audit.receiver.enabled }}
+    - {name: audit, port: 10074, targetPort: audit}
+    {{- end }}
+{{- if and .Values.audit.receiver.enabled (gt (int .Values.replicas) 1) }}
+---
+apiVersion: v1
+kind: Service
+{{ include "blindspot.metadata" (dict "root" . "suffix" "peers") }}
+spec:
+  clusterIP: None
+  selector: {{- toYaml $selector | nindent 4 }}
+  ports: [{name: audit, port: 10074, targetPort: audit}]
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "blindspot.metadata" (dict "root" .) }}
+spec:
+  podSelector:
+    matchLabels: {{- include "blindspot.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: metrics}]
+      from: {{- toYaml .Values.networkPolicy.from | nindent 8 }}
+    # The kubelet and the API server are not pods. The receiver does its own authentication.
+    - ports: [{port: health}, {port: audit}]
+{{- end }}

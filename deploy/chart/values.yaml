@@ -1,0 +1,149 @@
+image:
+  # Required. No image is published yet: push one with `make image IMAGE=REPOSITORY:TAG`.
+  repository: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+
+# 1 or 2. Two give one notification.
+replicas: 1
+
+# minimal has no access to Secrets or to the API server's proxy, whatever is set below.
+profile: full
+
+collectors:
+  webhook: true
+  certificate: true
+  rbac: true
+  podsecurity: true
+
+secrets:
+  enabled: true
+  # If set, Secrets are readable only here, and ConfigMaps are checked only here.
+  namespaces: []
+proxy:
+  enabled: true
+  # If set, only webhooks in these namespaces are probed through the API server.
+  namespaces: []
+# Read the previous log of confined containers that crash-loop.
+logs:
+  enabled: false
+
+# Audit sources of the Deployment. For files on control-plane nodes, see auditFiles.
+audit:
+  receiver:
+    enabled: false
+    # A Secret with tls.crt and tls.key, and with ca.crt or token, as auth says.
+    secretName: ""
+    auth: clientCertificate
+  cloudwatch:
+    group: ""
+    region: ""
+  pubsub:
+    subscription: ""
+
+# A Secret with web.yml, exporter-toolkit's configuration for TLS and basic auth, and
+# the files that it names. Probes use a port of their own and keep working.
+webConfigSecret: ""
+
+extraArgs: []
+extraEnv: []
+extraManifests: []
+resources:
+  requests: {cpu: 20m, memory: 96Mi}
+  limits: {memory: 512Mi}
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# A broken injector must not keep the exporter from starting, and a sidecar would change what it sees.
+podLabels:
+  sidecar.istio.io/inject: "false"
+podAnnotations:
+  linkerd.io/inject: disabled
+# No fixed user or group, so that OpenShift can assign its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+rbac:
+  create: true
+service:
+  type: ClusterIP
+  annotations: {}
+
+# Certificates and kubeconfigs on every node. Needs a privileged namespace.
+nodeFiles:
+  enabled: false
+  # kubeadm, k3s, rke2, openshift, or none.
+  preset: kubeadm
+  # More host folders to mount and scan.
+  folders: []
+  extraArgs: []
+  nodeSelector: {}
+
+# The audit log on control-plane nodes. Needs a privileged namespace.
+auditFiles:
+  enabled: false
+  path: /var/log/kubernetes/audit/audit.log
+  extraArgs: []
+  nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+
+# The cloud's metadata service, from every node's pod network.
+metadata:
+  enabled: false
+  provider: auto
+  endpoint: ""
+  expect: reachable
+  # Also from the host network, to tell "closed to pods" from "down". Needs a privileged namespace.
+  host: true
+  extraArgs: []
+  nodeSelector: {}
+
+daemonSets:
+  tolerations: [{operator: Exists}]
+  resources:
+    requests: {cpu: 5m, memory: 32Mi}
+    limits: {memory: 192Mi}
+
+# These three are rendered where prometheus-operator's CRDs exist. Without labels, they
+# take those that the cluster's Prometheus selects by, such as kube-prometheus-stack's release.
+serviceMonitor:
+  enabled: true
+  labels: {}
+  interval: 30s
+  # scheme, tlsConfig and basicAuth, to match webConfigSecret.
+  endpoint: {}
+  relabelings: []
+  metricRelabelings: []
+podMonitor:
+  enabled: true
+  labels: {}
+prometheusRule:
+  enabled: true
+  labels: {}
+  # By alert name: disabled, for, labels, annotations.
+  overrides: {}
+
+dashboards:
+  enabled: true
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# Limits who may connect to the exporter. Its own connections stay open, since it has to reach every webhook.
+networkPolicy:
+  enabled: false
+  # Peers that may scrape. The default is every pod.
+  from: [{namespaceSelector: {}}]

@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// frame shows the status page at a width and in a colour scheme, and writes down what the browser made of it.
+const frame = `<!doctype html><body style="margin:0"><iframe src="/" style="border:0;width:%spx;height:3000px;color-scheme:%s" onload="
+const page = this.contentDocument, root = page.documentElement, button = page.querySelector('button');
+button.click();
+document.title = ['overflow=' + (root.scrollWidth > root.clientWidth), 'background=' + getComputedStyle(page.body).backgroundColor,
+  'injected=' + page.querySelectorAll('img, marquee').length, 'literal=' + page.body.textContent.includes('<marquee>'),
+  'outside=' + this.contentWindow.performance.getEntriesByType('resource').length, 'small=' + (page.querySelectorAll('*').length < 1000),
+  'first=' + page.querySelector('article').className, 'selected=' + page.getSelection().toString().startsWith('kubectl')].join(' ');
+page.getSelection().empty()"></iframe>`
+
+// Set SCREENSHOTS to a folder to keep pictures of the page.
+func TestStatusPageInChromium(t *testing.T) {
+	l := newLab(t, lab.Options{})
+	firewall := incident.NewFirewall(l)
+	l.Deploy(&lab.Webhook{Name: "policy"})
+	exporter := l.Serve(l.Pods, append(incident.Flags(l), "--certificate.path=certificates/*", "--interval=2s", "--ignore=files")...)
+	firewall.Break()
+	incident.NewDenial(l).Break()
+	exporter.Await("RBACDenialLoop")
+	exporter.Await("WebhookBlockedFromAPIServer")
+
+	mux, proxy := http.NewServeMux(), httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: exporter.Address})
+	proxy.Transport = l.Node.Client().Transport
+	mux.Handle("/", proxy)
+	mux.HandleFunc("/frame/{width}/{scheme}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, frame, r.PathValue("width"), r.PathValue("scheme"))
+	})
+	l.Node.Serve("127.0.0.1:8000", nil, mux)
+	chromium := func(path string, flags ...string) string {
+		// The lab is root in its own user namespace, where Chromium's sandbox does not start. Its resolver is switched off.
+		return l.Exec(l.Node, append([]string{"chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+			"--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--hide-scrollbars",
+			"--user-data-dir=" + l.Dir + "/chromium" + l.Port(), "http://127.0.0.1:8000" + path}, flags...)...).Stdout
+	}
+	screenshot := func(name, path, size string) {
+		if folder := os.Getenv("SCREENSHOTS"); folder != "" {
+			chromium(path, "--window-size="+size, "--screenshot="+filepath.Join(folder, name+".png"))
+		}
+	}
+	screenshot("status-page", "/", "1020,1400")
+
+	const markup = `<marquee><img src=x onerror="document.body.remove()">`
+	l.Write("certificates/"+markup+".crt", pkitest.PEM(l.CA.Issue(markup, pkitest.Names(), pkitest.Valid(-year, 20*day))))
+	key := l.CA.Issue("key").Key
+	for file := range 20 {
+		var bundle []*pkitest.Pair
+		for i := range 500 {
+			bundle = append(bundle, l.CA.Issue(fmt.Sprint("ca-", file, "-", i), pkitest.AsCA, pkitest.WithKey(key), pkitest.Valid(-day, day*time.Duration(40+i))))
+		}
+		l.Write(fmt.Sprintf("certificates/bundle-%d.crt", file), pkitest.PEM(bundle...))
+	}
+	l.Eventually("10,000 certificates", func() error {
+		_, series := exporter.Metric(notAfter)
+		return lab.Expect(series > 10_000, "%d", series)
+	})
+	for view, background := range map[string]string{"1020/light": "rgb(246, 247, 249)", "360/dark": "rgb(15, 19, 24)"} {
+		want := "overflow=false background=" + background + " injected=0 literal=true outside=0 small=true first=critical selected=true"
+		if dom := chromium("/frame/"+view, "--dump-dom"); !strings.Contains(dom, "<title>"+want+"</title>") {
+			t.Errorf("%s: want %s in:\n%s", view, want, dom)
+		}
+	}
+	screenshot("phone", "/frame/360/dark", "500,3000")
+}
