@@ -27,7 +27,8 @@ func TestDashboardsAreCurrentAndValid(t *testing.T) {
 			t.Errorf("%s is out of date; run make generate", path)
 		}
 		var parsed dashboard.Dashboard
-		if err := parsed.UnmarshalJSONStrict(stored); err != nil || parsed.Validate() != nil {
+		// On success, the SDK returns an empty list of errors rather than nil.
+		if err := parsed.UnmarshalJSONStrict(stored); err != nil && err.Error() != "" || parsed.Validate() != nil {
 			t.Errorf("%s: %v, %v", path, err, parsed.Validate())
 		}
 		for _, name := range regexp.MustCompile(`blindspot_\w+`).FindAllString(string(stored), -1) {
