@@ -32,6 +32,10 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # The SDK prefers its v2 dashboards, which most Grafanas in use cannot load.
+      - path: ^dashboards/
+        linters: [staticcheck]
+        text: SA1019
       # Tests start programs, and their jitter and credentials guard nothing.
       - path: ^test/|_test\.go$
         linters: [gosec]

@@ -3,7 +3,7 @@ export TOOLS ?= $(CURDIR)/.tools
 LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager prometheus alertmanager
 TEST_PROGRAMS := kubeadm promtool promtool3 moto_server helm kubectl goreleaser
 
-.PHONY: build tools test lint generate demo bench image release
+.PHONY: build tools test-tools test lint generate demo bench image release soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/blindspot-exporter .
@@ -11,9 +11,11 @@ build:
 tools:
 	@test/tools/get $(TOOLS) $(LAB_PROGRAMS)
 
-# The lab's tests mostly wait, so more of them run at once than there are cores.
-test: tools $(TOOLS)/crds
+test-tools: tools $(TOOLS)/crds
 	@test/tools/get $(TOOLS) $(TEST_PROGRAMS)
+
+# The lab's tests mostly wait, so more of them run at once than there are cores.
+test: test-tools
 	go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./...
 	go test -C deploy/image -count=1 -timeout=30m .
 
@@ -50,4 +52,14 @@ demo: tools
 
 # BENCH names some of the benchmarks in test/bench/main.go.
 bench: tools
+	@test/tools/get $(TOOLS) x509-certificate-exporter
 	@go run ./test/bench $(BENCH)
+
+SOAK ?= 20m
+soak: test-tools
+	SOAK=$(SOAK) go test -count=1 -timeout=0 -v -run=TestSoak ./test/e2e
+
+FUZZTIME ?= 3m
+fuzz:
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' collectors internal | while IFS=': ' read -r file _ target; do \
+	  go test ./$${file%/*} -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) || exit; done

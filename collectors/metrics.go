@@ -1,10 +1,9 @@
 package collectors
 
 import (
+	"bufio"
 	"maps"
 	"slices"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
@@ -80,31 +79,11 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 	return samples
 }
 
-// Describe sends nothing: the series follow the cluster, so the runner is an unchecked collector.
-func (*Runner) Describe(chan<- *prometheus.Desc) {}
-
-// Collect sends the latest snapshot. It does no I/O.
-func (r *Runner) Collect(out chan<- prometheus.Metric) {
+// WriteMetrics writes the latest snapshot in Prometheus's text format. It reads nothing but memory.
+func (r *Runner) WriteMetrics(w *bufio.Writer) {
 	snapshot := r.Snapshot()
-	send(out, Metrics(r.options.CopyLabels), snapshot.samples(r.options))
+	metric.WriteText(w, Metrics(r.options.CopyLabels), snapshot.own())
 	for i, c := range r.collectors {
-		send(out, c.Metrics(), snapshot.Collectors[i].Samples)
-	}
-}
-
-func send(out chan<- prometheus.Metric, families []metric.Family, samples metric.Samples) {
-	for _, family := range families {
-		desc := prometheus.NewDesc(family.Name, family.Help, family.Labels, nil)
-		kind := prometheus.GaugeValue
-		if family.Counter {
-			kind = prometheus.CounterValue
-		}
-		for _, sample := range samples[family.Name] {
-			m, err := prometheus.NewConstMetric(desc, kind, sample.Value, sample.Labels...)
-			if err != nil {
-				m = prometheus.NewInvalidMetric(desc, err)
-			}
-			out <- m
-		}
+		metric.WriteText(w, c.Metrics(), snapshot.Collectors[i].Samples)
 	}
 }

@@ -43,7 +43,7 @@ func NewRunner(options Options, collectors ...Collector) *Runner {
 	for _, c := range collectors {
 		r.outcomes = append(r.outcomes, outcome{Status: Status{Name: c.Name()}})
 	}
-	r.snapshot.Store(newSnapshot(r.outcomes, options.Ignores))
+	r.snapshot.Store(newSnapshot(r.outcomes, options))
 	return r
 }
 
@@ -151,7 +151,7 @@ func (r *Runner) publish(i int, round *Round, started time.Time) {
 	defer r.mu.Unlock()
 	previous := r.outcomes[i]
 	r.outcomes[i] = previous.next(round, started, time.Now(), r.options.SeriesLimit)
-	r.snapshot.Store(newSnapshot(r.outcomes, r.options.Ignores))
+	r.snapshot.Store(newSnapshot(r.outcomes, r.options))
 
 	// A gap is logged when it opens, not on every round.
 	for _, gap := range round.gaps {

@@ -1,18 +1,14 @@
 package collectors
 
 import (
+	"bufio"
 	"context"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
@@ -101,7 +97,11 @@ func TestScrapeSurvivesBadSeriesAndCountsWhatItDrops(t *testing.T) {
 		r.Report(finding.Finding{Reason: finding.WebhookUnreachable, Severity: finding.Critical, Object: finding.Object{Name: "worst"}})
 	}})
 	runner.RunOnce(t.Context())
-	scrape := scrapeOf(t, runner)
+	var written strings.Builder
+	w := bufio.NewWriter(&written)
+	runner.WriteMetrics(w)
+	_ = w.Flush()
+	scrape := written.String()
 	for want, times := range map[string]int{
 		"\nblindspot_webhook_value{": 2,
 		"\nblindspot_finding{":       2,
@@ -114,13 +114,4 @@ func TestScrapeSurvivesBadSeriesAndCountsWhatItDrops(t *testing.T) {
 			t.Errorf("%q is there %d times, want %d:\n%s", want, got, times, scrape)
 		}
 	}
-}
-
-func scrapeOf(t *testing.T, runner *Runner) string {
-	t.Helper()
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(runner)
-	recorder := httptest.NewRecorder()
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/", nil))
-	return recorder.Body.String()
 }

@@ -2,6 +2,7 @@ package collectors
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -12,6 +13,8 @@ import (
 type Snapshot struct {
 	finding.Summary
 	Collectors []Status
+	// own returns the runner's samples, which scrapers share.
+	own func() metric.Samples
 }
 
 // Status is how a collector's latest round went.
@@ -60,7 +63,8 @@ func (o outcome) next(round *Round, started, ended time.Time, seriesLimit int) o
 	return o
 }
 
-func newSnapshot(outcomes []outcome, ignores finding.Ignores) *Snapshot {
+func newSnapshot(outcomes []outcome, options Options) *Snapshot {
+	ignores := options.Ignores
 	s := &Snapshot{Summary: finding.Summary{Unchecked: []finding.Unchecked{}}}
 	for _, o := range outcomes {
 		s.Collectors = append(s.Collectors, o.Status)
@@ -77,5 +81,6 @@ func newSnapshot(outcomes []outcome, ignores finding.Ignores) *Snapshot {
 		}
 	}
 	s.Findings = finding.Fold(s.Findings)
+	s.own = sync.OnceValue(func() metric.Samples { return s.samples(options) })
 	return s
 }

@@ -203,7 +203,7 @@ func TestVerdicts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			snapshot := test.mock.run(t, Config{Provider: test.provider, Expect: test.expect, Endpoint: "http://mock.example:8080"}, "", test.proxy)
 			findingtest.Expect(t, snapshot.Findings, test.want)
-			if !snapshot.Collectors[0].Success || strings.Contains(fmt.Sprint(snapshot), "private") {
+			if !snapshot.Collectors[0].Success || strings.Contains(fmt.Sprintf("%#v", snapshot), "private") {
 				t.Errorf("it failed, or quotes a token, body or password: %+v", snapshot)
 			}
 			for _, contacted := range test.mock.contacted {

@@ -93,7 +93,7 @@ func (p *prober) probe(ctx context.Context) attempt {
 		return steps
 	}
 	headers := maps.Clone(p.provider.headers)
-	if name := p.provider.tokenHeader; name != "" { // if it fails, SDKs go on without a token, and so does the probe
+	if name := p.provider.sessionHeader; name != "" { // if it fails, SDKs go on without a token, and so does the probe
 		run(stageToken, func(ctx context.Context) step {
 			s, token, _ := p.ask(ctx, address, http.MethodPut, tokenPath, map[string]string{name + "-ttl-seconds": "60"})
 			if s.genuine = token != "" && httpguts.ValidHeaderFieldValue(strings.TrimSpace(token)); s.ok() {

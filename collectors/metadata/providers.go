@@ -20,8 +20,8 @@ type provider struct {
 	// answer matches this provider's own answer. replyHeader, if set, must come back as it was sent.
 	answer      string
 	replyHeader string
-	// tokenHeader, if set, carries a session token, which is fetched with PUT.
-	tokenHeader string
+	// sessionHeader, if set, carries a session token, which is fetched with PUT.
+	sessionHeader string
 	// proof is a path that look-alikes lack. It is asked for only if the service gave no token.
 	proof string
 
@@ -36,7 +36,7 @@ func providers() []provider {
 	const linkLocal, number = "http://169.254.169.254", `^\d+$`
 	aws := provider{
 		name: "aws", endpoint: linkLocal, path: "/latest/meta-data/instance-id", answer: `^i-\w+$`,
-		tokenHeader: "X-aws-ec2-metadata-token", proof: "/latest/dynamic/instance-identity/document", //nolint:gosec // a header's name
+		sessionHeader: "X-aws-ec2-metadata-token", proof: "/latest/dynamic/instance-identity/document",
 		dmi: map[string][]string{"sys_vendor": {"Amazon EC2"}}, providerID: "^aws://",
 	}
 	awsIPv6 := aws
@@ -56,7 +56,7 @@ func providers() []provider {
 			dmi: map[string][]string{"chassis_asset_tag": {"OracleCloud.com"}}, providerID: `^(ocid1\.|oci://)`},
 		{name: "openstack", endpoint: linkLocal, path: "/openstack", answer: `(?m)^(latest|\d{4}-\d\d-\d\d)\s*$`,
 			dmi: map[string][]string{"product_name": {"OpenStack Nova", "OpenStack Compute"}}, providerID: "^openstack://"},
-		{name: "alibaba", endpoint: "http://100.100.100.200", path: "/2016-01-01/meta-data/instance-id", answer: `^i-\w+$`, tokenHeader: "X-aliyun-ecs-metadata-token", //nolint:gosec // a header's name
+		{name: "alibaba", endpoint: "http://100.100.100.200", path: "/2016-01-01/meta-data/instance-id", answer: `^i-\w+$`, sessionHeader: "X-aliyun-ecs-metadata-token",
 			dmi: map[string][]string{"product_name": {"Alibaba Cloud ECS"}}, providerID: `^(alicloud://)?[a-z]+-[\w-]+\.i-\w+$`},
 		{name: "digitalocean", endpoint: linkLocal, path: "/metadata/v1/id", answer: number,
 			dmi: map[string][]string{"sys_vendor": {"DigitalOcean"}}, providerID: "^digitalocean://"},

@@ -85,7 +85,7 @@ func TestCheckDenials(t *testing.T) {
 			denials, _ := c.tracker.snapshot(time.Time{})
 			findings := checkDenials(c.current(denials, time.Now()), p, "hash")
 			findingtest.Expect(t, findings, test.want, test.mentions...)
-			if said := fmt.Sprint(findings); len(denials) == 0 || strings.Contains(said, "alice") || strings.Contains(said, "system:node:") && strings.Contains(said, "kubectl apply") {
+			if said := fmt.Sprintf("%#v", findings); len(denials) == 0 || strings.Contains(said, "alice") || strings.Contains(said, "system:node:") && strings.Contains(said, "kubectl apply") {
 				t.Errorf("%d denials were counted, and it says: %s", len(denials), said)
 			}
 		})

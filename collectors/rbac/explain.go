@@ -41,8 +41,9 @@ func (d *denial) needs() []kube.Access {
 		a := d.access
 		a.Name = e.Name
 		return []kube.Access{a}
+	default:
+		return []kube.Access{d.access}
 	}
-	return []kube.Access{d.access}
 }
 
 // rulesIn reads the lines {APIGroups:[""], Resources:["pods"], Verbs:["get" "list"]} of an escalation's refusal.

@@ -82,12 +82,12 @@ func (b board) build() (dashboard.Dashboard, error) {
 			Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc).Multi(true).IncludeAll(true).AllValue(".*").
 			Current(dashboard.VariableOption{Text: dashboard.StringOrArrayOfString{String: new("All")}, Value: all})
 	}
-	builder := dashboard.NewDashboardBuilder("Blindspot / "+b.title). //nolint:staticcheck // its successor cannot be provisioned by the sidecar of most Grafanas
-										Uid("blindspot-"+b.name).Description(b.description).Tags([]string{tag}).Readonly().Refresh("1m").Time("now-6h", "now").Tooltip(dashboard.DashboardCursorSyncCrosshair).
-										Link(dashboard.NewDashboardLinkBuilder("Blindspot").Type(dashboard.DashboardLinkTypeDashboards).Tags([]string{tag}).IncludeVars(true).KeepTime(true)).
-										WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
-										WithVariable(variable("cluster", "Cluster", "label_values(blindspot_collector_success, cluster)")).
-										WithVariable(variable("namespace", "Namespace", `label_values({__name__=~"blindspot_finding|blindspot_podsecurity_enforced_level_info", cluster=~"$cluster"}, namespace)`))
+	builder := dashboard.NewDashboardBuilder("Blindspot / "+b.title).
+		Uid("blindspot-"+b.name).Description(b.description).Tags([]string{tag}).Readonly().Refresh("1m").Time("now-6h", "now").Tooltip(dashboard.DashboardCursorSyncCrosshair).
+		Link(dashboard.NewDashboardLinkBuilder("Blindspot").Type(dashboard.DashboardLinkTypeDashboards).Tags([]string{tag}).IncludeVars(true).KeepTime(true)).
+		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
+		WithVariable(variable("cluster", "Cluster", "label_values(blindspot_collector_success, cluster)")).
+		WithVariable(variable("namespace", "Namespace", `label_values({__name__=~"blindspot_finding|blindspot_podsecurity_enforced_level_info", cluster=~"$cluster"}, namespace)`))
 	for i, p := range b.panels {
 		p.addTo(builder, uint32(i+1))
 	}

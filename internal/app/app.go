@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/prometheus/common/version"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
@@ -19,6 +20,9 @@ import (
 )
 
 const program = "blindspot-exporter"
+
+// heapShare leaves the rest of a memory limit to the binary's own pages.
+const heapShare = 0.8
 
 // Exit codes.
 const (
@@ -56,6 +60,10 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 
 	logger := c.logger(streams.Err)
 	logging.CaptureLibraries(logger)
+	// Collect garbage harder near the container's limit. GOMEMLIMIT, if set, wins.
+	if _, err := memlimit.Set(memlimit.WithRatio(heapShare), memlimit.WithProvider(memlimit.FromCgroup)); err != nil {
+		logger.Debug("Found no memory limit", "err", err)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	sources, err := c.sources(ctx, streams.In, logger)

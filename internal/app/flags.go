@@ -26,6 +26,7 @@ type config struct {
 	logLevel, logFormat string
 	web                 *toolkit.FlagConfig
 	healthAddress       string
+	pprof               bool
 	metricsPath         string
 	probeTimeout        time.Duration
 	passwordFiles       []string
@@ -65,6 +66,7 @@ func newCommandLine(name string) (*kingpin.Application, *config) {
 	c.podSecurityFlags(app)
 	c.web = kingpinflag.AddFlags(app, ":10073")
 	app.Flag("web.health-address", "Another address for /-/healthy and /-/ready alone, without TLS or authentication, for the kubelet.").PlaceHolder("ADDRESS").StringVar(&c.healthAddress)
+	app.Flag("web.enable-pprof", "Serve Go's profiles under /debug/pprof/.").BoolVar(&c.pprof)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&c.metricsPath)
 	app.Flag("log.level", "Least level to log: debug, info, warn or error. The default is info for serve and error for check.").EnumVar(&c.logLevel, "debug", "info", "warn", "error")
 	app.Flag("log.format", "Format of the log: logfmt or json.").Default("logfmt").EnumVar(&c.logFormat, "logfmt", "json")

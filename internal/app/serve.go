@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/http/pprof"
 	"sync"
 	"time"
 
@@ -20,6 +21,10 @@ func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *sl
 	handler, err := web.NewHandler(runner, c.metricsPath, logger)
 	if err != nil {
 		return err
+	}
+	if c.pprof {
+		handler.HandleFunc("GET /debug/pprof/", pprof.Index)
+		handler.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
 	logger.Info("Starting "+program, "version", version.Info(), "build_context", version.BuildContext())
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}

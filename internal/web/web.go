@@ -9,17 +9,12 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	promcollectors "github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/collectors/version"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/report"
 )
 
 // NewHandler returns the exporter's routes.
-func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logger) (http.Handler, error) {
+func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logger) (*http.ServeMux, error) {
 	status := newPageTemplate()
 	routes := map[string]http.HandlerFunc{
 		"/-/healthy": NewHealthHandler(runner).ServeHTTP,
@@ -41,12 +36,7 @@ func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logg
 	if routes[metricsPath] != nil || !regexp.MustCompile(`^(/[\w-][\w.-]*)+$`).MatchString(metricsPath) {
 		return nil, fmt.Errorf("--web.telemetry-path=%q is not a free path such as /metrics", metricsPath)
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(runner, version.NewCollector("blindspot_exporter"),
-		promcollectors.NewGoCollector(), promcollectors.NewProcessCollector(promcollectors.ProcessCollectorOpts{}))
-	routes[metricsPath] = promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError), ErrorHandling: promhttp.ContinueOnError,
-	}).ServeHTTP
+	routes[metricsPath] = metricsHandler(runner, logger)
 
 	mux := http.NewServeMux()
 	for path, handler := range routes {

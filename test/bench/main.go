@@ -21,6 +21,8 @@ type benchmark struct {
 
 func benchmarks() []benchmark {
 	return []benchmark{
+		{"peer", benchPeer},
+		{"scale", benchScale},
 		{"webhooks", benchWebhooks},
 		{"audit", benchAudit},
 		{"memory", benchMemory},
@@ -35,7 +37,7 @@ func main() {
 		}
 	}
 	lab.Isolate()
-	if err := lab.Require("jq", "time"); err != nil {
+	if err := lab.Require("jq", "time", "x509-certificate-exporter"); err != nil {
 		log.Fatal(err)
 	}
 	for _, b := range benchmarks() {

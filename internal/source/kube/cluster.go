@@ -8,7 +8,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -49,11 +51,11 @@ type Options struct {
 type Cluster struct {
 	options Options
 	// lifetime ends the watches, which outlive the round that starts them.
-	lifetime context.Context
-	connect  func() (*connection, error)
-	health   health
-	refusals refusals
-	samples  samples
+	lifetime   context.Context
+	connection atomic.Pointer[func() (*connection, error)]
+	health     health
+	refusals   refusals
+	samples    samples
 
 	Namespaces *Watch[Namespace]
 	Pods       *Watch[*Pod]
@@ -70,7 +72,7 @@ type Cluster struct {
 // New returns a cluster that has not been contacted yet.
 func New(ctx context.Context, options Options) *Cluster {
 	c := &Cluster{options: options, lifetime: ctx, refusals: refusals{rights: map[Access]refusal{}}}
-	c.connect = sync.OnceValues(func() (*connection, error) { return connect(options) })
+	c.connection.Store(new(sync.OnceValues(func() (*connection, error) { return connect(options) })))
 	c.Namespaces = watchNamespaces(c)
 	c.Pods, c.Events = watchPods(c), watchEvents(c)
 	c.Roles, c.Bindings = watchRoles(c), watchBindings(c)
@@ -78,6 +80,15 @@ func New(ctx context.Context, options Options) *Cluster {
 	c.hooks = watchHooks(c)
 	c.services, c.endpointSlices = watchServices(c), watchEndpointSlices(c)
 	return c
+}
+
+func (c *Cluster) connect() (*connection, error) { return (*c.connection.Load())() }
+
+// reconnect reads the CA and the credentials again, in case they were replaced.
+func (c *Cluster) reconnect() {
+	if conn, err := connect(c.options); err == nil {
+		c.connection.Store(new(func() (*connection, error) { return conn, nil }))
+	}
 }
 
 type connection struct {
@@ -121,6 +132,13 @@ func newConnection(config *rest.Config) (*connection, error) {
 	)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
+	}
+	if config.CAFile != "" && len(config.CAData) == 0 { // client-go would keep using its cached copy
+		ca, err := os.ReadFile(config.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		config.CAData, config.CAFile = ca, ""
 	}
 	config.GroupVersion = &corev1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()

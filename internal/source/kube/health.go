@@ -63,7 +63,9 @@ func (c *Cluster) Ping(ctx context.Context) error {
 	if err != nil && !apierrors.IsForbidden(err) {
 		gap := conn.explain(err, apiServer, "get /version")
 		gap.Source, gap.Stale = apiServer, h.sawIt
-		h.err = gap
+		if h.err = gap; gap.Cause == finding.Untrusted || gap.Cause == finding.Unauthorized {
+			c.reconnect()
+		}
 	}
 	h.sawIt = h.sawIt || h.err == nil
 	return h.err

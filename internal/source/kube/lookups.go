@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -73,12 +72,8 @@ func (c *Cluster) Endpoint() (ServerEndpoint, error) {
 	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: server}); server.Scheme != "https" || proxy != nil || config.Proxy != nil {
 		return ServerEndpoint{}, errors.New("the API server is not reached directly by TLS")
 	}
-	endpoint := ServerEndpoint{
+	return ServerEndpoint{
 		Address:    net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
 		ServerName: cmp.Or(config.ServerName, server.Hostname()), CA: config.CAData, Insecure: config.Insecure,
-	}
-	if len(endpoint.CA) == 0 && config.CAFile != "" {
-		endpoint.CA, err = os.ReadFile(config.CAFile)
-	}
-	return endpoint, err
+	}, nil
 }

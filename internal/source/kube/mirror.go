@@ -26,10 +26,13 @@ const (
 )
 
 // mirror lists once, then watches, and lists again only if the server has forgotten the version.
-func (w *Watch[T]) mirror(ctx context.Context, conn *connection) {
+func (w *Watch[T]) mirror(ctx context.Context) {
 	version, backoff, interval := "", firstBackoff, w.cluster.options.Interval
 	for ctx.Err() == nil {
-		var err error
+		conn, err := w.cluster.connect()
+		if err != nil { // Read has seen it succeed
+			return
+		}
 		started, verb := time.Now(), "watch"
 		if version == "" {
 			verb = "list"

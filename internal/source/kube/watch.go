@@ -79,11 +79,10 @@ func NewWatch[O runtime.Object, T any](c *Cluster, resource Resource, project fu
 // Read returns the items ordered by namespace and name; they must not be
 // modified. With a stale gap, they are the last that were known.
 func (w *Watch[T]) Read(ctx context.Context) ([]T, error) {
-	conn, err := w.cluster.connect()
-	if err != nil {
+	if _, err := w.cluster.connect(); err != nil {
 		return nil, err
 	}
-	w.start.Do(func() { go w.mirror(w.cluster.lifetime, conn) })
+	w.start.Do(func() { go w.mirror(w.cluster.lifetime) })
 	select {
 	case <-w.settled:
 	case <-ctx.Done():

@@ -82,9 +82,14 @@ func (l *Lab) Backend(w *Webhook) *Webhook {
 func (w *Webhook) AddPod() {
 	l := w.lab
 	l.T.Helper()
-	ip := l.RunPod(w.Name, fmt.Sprintf("hook-%d", len(w.Addresses)), "hook")
+	pod := fmt.Sprintf("hook-%d", len(w.Addresses))
+	ip := l.RunPod(w.Name, pod, "hook")
 	address := fmt.Sprintf("%s:%d", ip, w.Port)
 	w.Addresses, w.Servers = append(w.Addresses, address), append(w.Servers, l.Pods.Serve(address, w.Certificate.Load, w.Handler))
+	if l.options.NoControllers {
+		l.Stage(fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {namespace: %s, name: %s, labels: {kubernetes.io/service-name: hook}},
+			addressType: IPv4, ports: [{name: "", port: %d}], endpoints: [{addresses: [%s], targetRef: {kind: Pod, namespace: %[1]s, name: %[2]s}}]}`, w.Name, pod, w.Port, ip))
+	}
 	l.Eventually("the endpoint of "+w.Name, func() error {
 		list, err := l.Admin.DiscoveryV1().EndpointSlices(w.Name).List(l.T.Context(), metav1.ListOptions{})
 		return cmp.Or(err, Expect(strings.Contains(list.String(), "["+ip+"]"), "%s is not listed", ip))

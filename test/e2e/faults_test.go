@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// patient is an exporter with a healthy webhook to watch and a drift to remember, on a cluster that is about to misbehave.
+type patient struct {
+	*lab.Exporter
+	l      *lab.Lab
+	rights string
+	// changes counts the Secrets that were made to prove that it sees new things.
+	changes int
+}
+
+func newPatient(l *lab.Lab) *patient {
+	p := &patient{l: l, rights: bind("exporter", `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}, {nonResourceURLs: ["*"], verbs: [get]}`, "", "namespace: default, name: exporter")}
+	l.Deploy(&lab.Webhook{Name: "healthy"})
+	l.Apply(p.rights)
+	l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(pkitest.NewCA("signer"))))
+	l.Write("pod/token", []byte(l.Token("default", "exporter")))
+	l.Write("pod/ca.crt", pkitest.PEM(l.CA))
+	// As in a pod, the CA and the token are files that change under it.
+	kubeconfig := l.Write("pod/kubeconfig", []byte(`apiVersion: v1
+kind: Config
+clusters: [{name: a, cluster: {server: "`+lab.APIServerURL+`", certificate-authority: ca.crt}}]
+users: [{name: a, user: {tokenFile: token}}]
+contexts: [{name: a, context: {cluster: a, user: a}}]
+current-context: a`))
+	p.Exporter = l.Serve(l.Pods, "--kubeconfig="+kubeconfig, "--state.configmap=state", "--state.write-interval=200ms", "--interval=1s")
+	l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(pkitest.NewCA("signer"))))
+	p.Await("CertificateIssuerChanged")
+	return p
+}
+
+// holds checks what must be true throughout any fault.
+func (p *patient) holds() {
+	p.l.T.Helper()
+	metrics, _ := p.Get("/metrics")
+	alive, _ := p.Get("/-/healthy")
+	summary := p.Summary()
+	lab.Check(p.l.T, cmp.Or(lab.Expect(metrics == http.StatusOK && alive == http.StatusOK, "statuses %d and %d", metrics, alive), summary.Quiet("Webhook"), summary.Has("CertificateIssuerChanged")))
+}
+
+// suffers waits until it reports the gap, and marks what it knew as stale.
+func (p *patient) suffers(gap string) {
+	p.l.T.Helper()
+	p.l.Eventually(gap, func() error {
+		p.holds()
+		stale, _ := p.Metric("blindspot_collector_stale")
+		succeeding, _ := p.Metric("blindspot_collector_success")
+		drift, _ := p.Summary().Find("CertificateIssuerChanged")
+		return cmp.Or(p.Summary().Skipped(gap), lab.Expect(stale == 4 && succeeding == 0 && drift.Stale, "%v stale and %v succeeding", stale, succeeding))
+	})
+}
+
+// recovers waits until nothing is stale, and it has seen a new change.
+func (p *patient) recovers() {
+	p.l.T.Helper()
+	p.changes++
+	name := fmt.Sprint("change-", p.changes)
+	p.l.Eventually("a write", func() error {
+		return p.l.TryApply(lab.Secret("default", name, tlsType, lab.TLSData(p.l.CA.Issue(name))))
+	})
+	p.l.Eventually("recovery", func() error {
+		p.holds()
+		succeeding, _ := p.Metric("blindspot_collector_success")
+		_, seen := p.Metric(notAfter, `name="`+name+`"`)
+		return lab.Expect(succeeding == 4 && seen == 1 && len(p.Summary().Unchecked) == 1, "%v succeeding: %s", succeeding, p.Summary())
+	})
+}
+
+func (p *patient) restartAPIServer() {
+	p.l.APIServer.Stop(syscall.SIGKILL)
+	p.l.APIServer = p.l.StartAPIServer("6443")
+}
+
+func TestFaultsOfTheAPIServer(t *testing.T) {
+	l := newLab(t, lab.Options{NoControllers: true})
+	p := newPatient(l)
+
+	t.Log("killed")
+	l.APIServer.Stop(syscall.SIGKILL)
+	p.suffers("apiserver/unreachable")
+	l.APIServer = l.StartAPIServer("6443")
+	p.recovers()
+
+	t.Log("frozen")
+	l.APIServer.Signal(syscall.SIGSTOP)
+	p.suffers("apiserver/unreachable")
+	l.APIServer.Signal(syscall.SIGCONT)
+	p.recovers()
+
+	t.Log("answers 429")
+	jail := `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: jail},
+		spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}}
+---
+{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: jail}, spec: {priorityLevelConfiguration: {name: jail}, matchingPrecedence: 2,
+		rules: [{subjects: [{kind: ServiceAccount, serviceAccount: {namespace: default, name: exporter}}], nonResourceRules: [{verbs: ["*"], nonResourceURLs: ["*"]}],
+		resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]}]}}`
+	l.Apply(jail)
+	p.suffers("apiserver/throttled")
+	l.Delete(jail)
+	p.recovers()
+
+	t.Log("etcd is compacted under its watches")
+	secrets := l.Admin.CoreV1().Secrets("default")
+	old := lab.Must(secrets.List(t.Context(), metav1.ListOptions{})).ResourceVersion
+	p.Signal(syscall.SIGSTOP)
+	l.APIServer.Stop(syscall.SIGKILL)
+	l.APIServer = l.StartAPIServer("6443")
+	lab.Check(t, secrets.Delete(t.Context(), "change-1", metav1.DeleteOptions{}))
+	l.Namespace("later")
+	compaction := lab.Must(l.Control.Client().Post("http://127.0.0.1:2379/v3/kv/compaction", "application/json",
+		strings.NewReader(`{"revision": `+lab.Must(secrets.List(t.Context(), metav1.ListOptions{})).ResourceVersion+`}`)))
+	lab.Check(t, cmp.Or(compaction.Body.Close(), lab.Expect(compaction.StatusCode == http.StatusOK, "compaction: %s", compaction.Status)))
+	p.restartAPIServer()
+	l.Eventually("the old version to be gone", func() error {
+		stream, err := secrets.Watch(t.Context(), metav1.ListOptions{ResourceVersion: old})
+		if err != nil {
+			return err
+		}
+		defer stream.Stop()
+		return lab.Expect((<-stream.ResultChan()).Type == watch.Error, "it can still be watched from")
+	})
+	p.Signal(syscall.SIGCONT)
+	p.recovers()
+	if _, series := p.Metric(notAfter, `name="change-1"`); series != 0 {
+		t.Error("the deletion in the gap was missed")
+	}
+
+	t.Log("restarted with a new CA")
+	replacement := pkitest.NewCA("kubernetes")
+	l.ServeAs(replacement)
+	p.restartAPIServer()
+	p.suffers("apiserver/untrusted")
+	p.Await("critical CertificateUntrusted/stale_ca", "APIServer "+lab.APIServerIP)
+	l.Write("pod/ca.crt", pkitest.PEM(replacement))
+	p.AwaitMetric(4, "blindspot_collector_success")
+	p.AwaitQuiet("CertificateUntrusted")
+	p.holds()
+}
+
+func TestFaultsOfTheExportersOwnFooting(t *testing.T) {
+	l := newLab(t, lab.Options{NoControllers: true})
+	p := newPatient(l)
+
+	t.Log("the token rotates")
+	l.Delete("{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: default, name: exporter}}")
+	p.suffers("apiserver/unauthorized")
+	l.Write("pod/token", []byte(l.Token("default", "exporter")))
+	p.recovers()
+
+	t.Log("its rights are revoked and restored")
+	l.Delete(p.rights)
+	p.restartAPIServer() // a running watch is not authorized again
+	l.Eventually("the gaps", func() error {
+		p.holds()
+		return cmp.Or(p.Summary().Skipped("secrets/forbidden"), p.Summary().Skipped("pods/forbidden"))
+	})
+	l.Apply(p.rights)
+	p.recovers()
+
+	t.Log("a CRD comes and goes")
+	l.Apply(certManagerCRD)
+	l.Eventually("it to be watched", func() error {
+		return lab.Expect(strings.Contains(string(lab.Must(os.ReadFile(l.AuditLog))), "/apis/cert-manager.io/v1/certificates?allowWatchBookmarks"), "not yet")
+	})
+	l.Delete(certManagerCRD)
+	p.recovers()
+
+	t.Log("it is killed at random moments")
+	random := rand.New(rand.NewPCG(8, 8))
+	for range 6 {
+		p.Stop(syscall.SIGKILL)
+		p.Launch()
+		time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
+	}
+	p.Stop(syscall.SIGKILL)
+	p.Restart()
+	p.recovers()
+
+	t.Log("the disk of its state file is full")
+	disk := filepath.Join(l.Dir, "disk")
+	lab.Check(t, cmp.Or(os.Mkdir(disk, 0o700), syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64k")))
+	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
+	l.Write("ca/ca.crt", pkitest.PEM(pkitest.NewCA("ca")))
+	onNode := l.Serve(l.Node, only("certificate", "--no-cluster", "--certificate.path=ca", "--state.file="+disk+"/state.json")...)
+	lab.Check(t, lab.ErrorContains(os.WriteFile(disk+"/ballast", make([]byte, 1<<20), 0o600), "no space left"))
+	l.Write("ca/ca.crt", pkitest.PEM(pkitest.NewCA("ca")))
+	onNode.Await("CertificateIssuerChanged")
+	lab.Check(t, onNode.Summary().Skipped("state/error", "no space left"))
+	onNode.Stop(syscall.SIGKILL)
+	onNode.Restart()
+	lab.Check(t, cmp.Or(onNode.Summary().Has("CertificateIssuerChanged"), os.Remove(disk+"/ballast")))
+	l.Eventually("the state to be written", func() error { return lab.Expect(onNode.Summary().Skipped("state/") != nil, "%s", onNode.Summary()) })
+}

@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// TestSoak churns a healthy cluster for as long as SOAK says. `make soak` runs the long form.
+func TestSoak(t *testing.T) {
+	l := newLab(t, lab.Options{})
+	hook, ca := l.Deploy(&lab.Webhook{Name: "rolling"}), pkitest.NewCA("issuer")
+	exporter := l.Serve(l.Pods, "--state.configmap=state", "--audit.file="+l.AuditLog, "--interval=2s", "--probe.timeout=4s", "--webhook.dry-run")
+	monitoring := l.Monitor(exporter)
+
+	series := map[string][]float64{}
+	cycles := 0
+	for end := time.Now().Add(lab.Must(time.ParseDuration(cmp.Or(os.Getenv("SOAK"), "45s")))); time.Now().Before(end) || cycles < 9; cycles++ {
+		hook.AddPod()
+		l.Delete(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {namespace: rolling, name: hook-%d}}", cycles))
+		// Names come round again, so that the baselines of deleted Secrets, which are kept for a week, do not count as growth.
+		namespace := fmt.Sprint("tenant-", cycles%20)
+		if l.TryApply("{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+", labels: {"+enforce+"restricted}}}") == nil &&
+			l.TryApply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca))) == nil {
+			l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+incident.Restricted+"}}]"))
+		}
+		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
+		time.Sleep(3 * time.Second) // the old pod's grace period
+		_ = hook.Servers[cycles].Close()
+		l.Eventually("a real call", hook.Call)
+		l.Delete("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
+		for _, name := range []string{"go_memstats_next_gc_bytes", "go_goroutines", "process_open_fds"} {
+			value, _ := exporter.Metric(name)
+			series[name] = append(series[name], value)
+		}
+	}
+	monitoring.Only()
+
+	// The first third is the warm-up.
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	for name, slack := range map[string]float64{"go_memstats_next_gc_bytes": 2 << 20, "go_goroutines": 8, "process_open_fds": 4} {
+		middle, last := median(series[name][cycles/3:2*cycles/3]), median(series[name][2*cycles/3:])
+		t.Logf("%s over %d cycles: %.0f, then %.0f", name, cycles, middle, last)
+		if middle == 0 || last > middle*1.1+slack {
+			t.Errorf("%s grows", name)
+		}
+	}
+}
