@@ -16,7 +16,7 @@ import (
 )
 
 func benchScale(lab.T) {
-	header("size", "peak RSS", "CPU when steady", "API requests a minute", "of which LIST", "series")
+	header("size", "peak RSS", "CPU when steady", "audit records of its requests, a minute", "of which LIST", "series")
 	for _, divisor := range []int{10, 1} {
 		t := &lab.Standalone{}
 		measureScale(lab.New(t, lab.Options{NoControllers: true}), divisor)

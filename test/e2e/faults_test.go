@@ -87,7 +87,7 @@ func (p *patient) recovers() {
 
 func (p *patient) restartAPIServer() {
 	p.l.APIServer.Stop(syscall.SIGKILL)
-	p.l.APIServer = p.l.StartAPIServer("6443")
+	p.l.APIServer = p.l.StartAPIServer("6443", "--audit-log-path="+p.l.AuditLog)
 }
 
 func TestFaultsOfTheAPIServer(t *testing.T) {
@@ -97,7 +97,7 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 	t.Log("killed")
 	l.APIServer.Stop(syscall.SIGKILL)
 	p.suffers("apiserver/unreachable")
-	l.APIServer = l.StartAPIServer("6443")
+	p.restartAPIServer()
 	p.recovers()
 
 	t.Log("frozen")
@@ -122,8 +122,7 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 	secrets := l.Admin.CoreV1().Secrets("default")
 	old := lab.Must(secrets.List(t.Context(), metav1.ListOptions{})).ResourceVersion
 	p.Signal(syscall.SIGSTOP)
-	l.APIServer.Stop(syscall.SIGKILL)
-	l.APIServer = l.StartAPIServer("6443")
+	p.restartAPIServer()
 	lab.Check(t, secrets.Delete(t.Context(), "change-1", metav1.DeleteOptions{}))
 	l.Namespace("later")
 	compaction := lab.Must(l.Control.Client().Post("http://127.0.0.1:2379/v3/kv/compaction", "application/json",

@@ -23,7 +23,7 @@ type ConfigMaps struct {
 
 func (m ConfigMaps) do(ctx context.Context, verb, method, name string, send func(*rest.Request) error) error {
 	conn, err := m.Cluster.connect()
-	if err != nil {
+	if err = cmp.Or(err, m.Cluster.Ping(ctx)); err != nil { // a frozen server would hold up the whole round
 		return err
 	}
 	namespace := cmp.Or(m.Namespace, conn.namespace)
