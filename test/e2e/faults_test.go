@@ -125,8 +125,9 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 	p.restartAPIServer()
 	lab.Check(t, secrets.Delete(t.Context(), "change-1", metav1.DeleteOptions{}))
 	l.Namespace("later")
-	compaction := lab.Must(l.Control.Client().Post("http://127.0.0.1:2379/v3/kv/compaction", "application/json",
-		strings.NewReader(`{"revision": `+lab.Must(secrets.List(t.Context(), metav1.ListOptions{})).ResourceVersion+`}`)))
+	compaction, err := l.Control.Client().Post("http://127.0.0.1:2379/v3/kv/compaction", "application/json",
+		strings.NewReader(`{"revision": `+lab.Must(secrets.List(t.Context(), metav1.ListOptions{})).ResourceVersion+`}`))
+	lab.Check(t, err)
 	lab.Check(t, cmp.Or(compaction.Body.Close(), lab.Expect(compaction.StatusCode == http.StatusOK, "compaction: %s", compaction.Status)))
 	p.restartAPIServer()
 	l.Eventually("the old version to be gone", func() error {

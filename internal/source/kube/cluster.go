@@ -51,11 +51,13 @@ type Options struct {
 type Cluster struct {
 	options Options
 	// lifetime ends the watches, which outlive the round that starts them.
-	lifetime   context.Context
-	connection atomic.Pointer[func() (*connection, error)]
-	health     health
-	refusals   refusals
-	samples    samples
+	lifetime context.Context
+	first    func() (*connection, error)
+	// renewed replaces the first connection once its CA or credentials have failed.
+	renewed  atomic.Pointer[connection]
+	health   health
+	refusals refusals
+	samples  samples
 
 	Namespaces *Watch[Namespace]
 	Pods       *Watch[*Pod]
@@ -72,7 +74,7 @@ type Cluster struct {
 // New returns a cluster that has not been contacted yet.
 func New(ctx context.Context, options Options) *Cluster {
 	c := &Cluster{options: options, lifetime: ctx, refusals: refusals{rights: map[Access]refusal{}}}
-	c.connection.Store(new(sync.OnceValues(func() (*connection, error) { return connect(options) })))
+	c.first = sync.OnceValues(func() (*connection, error) { return connect(options) })
 	c.Namespaces = watchNamespaces(c)
 	c.Pods, c.Events = watchPods(c), watchEvents(c)
 	c.Roles, c.Bindings = watchRoles(c), watchBindings(c)
@@ -82,12 +84,17 @@ func New(ctx context.Context, options Options) *Cluster {
 	return c
 }
 
-func (c *Cluster) connect() (*connection, error) { return (*c.connection.Load())() }
+func (c *Cluster) connect() (*connection, error) {
+	if conn := c.renewed.Load(); conn != nil {
+		return conn, nil
+	}
+	return c.first()
+}
 
 // reconnect reads the CA and the credentials again, in case they were replaced.
 func (c *Cluster) reconnect() {
 	if conn, err := connect(c.options); err == nil {
-		c.connection.Store(new(func() (*connection, error) { return conn, nil }))
+		c.renewed.Store(conn)
 	}
 }
 
