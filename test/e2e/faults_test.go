@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -107,15 +108,16 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 	p.recovers()
 
 	t.Log("answers 429")
-	jail := `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: jail},
-		spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}}
----
-{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: jail}, spec: {priorityLevelConfiguration: {name: jail}, matchingPrecedence: 2,
-		rules: [{subjects: [{kind: ServiceAccount, serviceAccount: {namespace: default, name: exporter}}], nonResourceRules: [{verbs: ["*"], nonResourceURLs: ["*"]}],
-		resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]}]}}`
-	l.Apply(jail)
+	// Priority and fairness always leaves a seat free, so a stand-in takes the server's address.
+	l.APIServer.Stop(syscall.SIGKILL)
+	serving := l.CA.Issue(lab.APIServerIP).TLS()
+	overloaded := l.Control.Serve(lab.APIServerIP+":6443", func() *tls.Certificate { return serving }, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
 	p.suffers("apiserver/throttled")
-	l.Delete(jail)
+	lab.Check(t, overloaded.Close())
+	p.restartAPIServer()
 	p.recovers()
 
 	t.Log("etcd is compacted under its watches")
