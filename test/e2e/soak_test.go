@@ -17,7 +17,8 @@ import (
 func TestSoak(t *testing.T) {
 	l := newLab(t, lab.Options{})
 	hook, ca := l.Deploy(&lab.Webhook{Name: "rolling"}), pkitest.NewCA("issuer")
-	exporter := l.Serve(l.Pods, "--state.configmap=state", "--audit.file="+l.AuditLog, "--interval=2s", "--probe.timeout=4s", "--webhook.dry-run")
+	// The traffic window shrinks with the alerts' waits, which must outlast it for a burst to pass.
+	exporter := l.Serve(l.Pods, "--state.configmap=state", "--audit.file="+l.AuditLog, "--interval=2s", "--probe.timeout=4s", "--webhook.dry-run", "--webhook.traffic-window=5s")
 	monitoring := l.Monitor(exporter)
 
 	series := map[string][]float64{}
@@ -32,8 +33,10 @@ func TestSoak(t *testing.T) {
 			l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+incident.Restricted+"}}]"))
 		}
 		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
-		time.Sleep(3 * time.Second) // the old pod's grace period
-		_ = hook.Servers[cycles].Close()
+		// The old pod drains, and the API server has a moment to see its connections close.
+		time.Sleep(2 * time.Second)
+		lab.Check(t, hook.Servers[cycles].Shutdown(t.Context()))
+		time.Sleep(time.Second)
 		l.Eventually("a real call", hook.Call)
 		l.Delete("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
 		for _, name := range []string{"go_memstats_next_gc_bytes", "go_goroutines", "process_open_fds"} {
