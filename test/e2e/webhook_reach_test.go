@@ -43,14 +43,15 @@ func TestWebhookReach(t *testing.T) {
 	run := func(name string, test func(*lab.Lab, *lab.Exporter)) {
 		t.Run(name, func(t *testing.T) { test(l.With(t), shared.With(l.With(t))) })
 	}
-	losePod := func(l *lab.Lab, namespace string) {
-		l.Delete("{apiVersion: v1, kind: Pod, metadata: {name: hook-0, namespace: " + namespace + "}}")
+	losePod := func(l *lab.Lab, w *lab.Webhook) {
+		l.Delete("{apiVersion: v1, kind: Pod, metadata: {name: hook-0, namespace: " + w.Name + "}}")
+		_ = w.Servers[0].Close() // or the API server would go on using an open connection
 	}
 
 	run("W10 deadlock", func(l *lab.Lab, exporter *lab.Exporter) {
 		w := l.Deploy(&lab.Webhook{Name: "own", Match: lab.Rule("pods", "CREATE") + inNamespaces("own, default")})
 		exporter.Await("warning WebhookDeadlockRisk/blocks_own_pods", `values: ["own", kube-system]`)
-		losePod(l, "own")
+		losePod(l, w)
 		awaitFailure(l, createPod(l, "own"), "no endpoints available")
 		l.Stage(deployment("own", "hook", ""))
 		exporter.Await("critical WebhookNoEndpoints/self_deadlock", "failurePolicy: Ignore")
@@ -67,16 +68,17 @@ func TestWebhookReach(t *testing.T) {
 		l.Deploy(&lab.Webhook{Name: "binder", Match: lab.Rule("pods/binding", "CREATE") + inNamespaces("binder")})
 		l.Deploy(&lab.Webhook{Name: "system", Match: lab.Rule("pods", "CREATE") + inNamespaces("kube-system")})
 		l.Deploy(&lab.Webhook{Name: "opt-in", Match: lab.Rule("pods", "CREATE") + ", objectSelector: {matchLabels: {inject: it}}"})
+		var locked []*lab.Webhook
 		for _, pair := range [][2]string{{"left", "right"}, {"right", "left"}} {
-			l.Deploy(&lab.Webhook{Name: pair[0], Match: lab.Rule("pods", "CREATE") + inNamespaces(pair[1])})
+			locked = append(locked, l.Deploy(&lab.Webhook{Name: pair[0], Match: lab.Rule("pods", "CREATE") + inNamespaces(pair[1])}))
 			l.Stage(deployment(pair[0], "hook", ""))
 		}
 		exporter.Await("warning WebhookDeadlockRisk/blocks_own_pods", "binder.example.com")
 		exporter.Await("info WebhookDeadlockRisk/blocks_kube_system", "system.example.com")
 		exporter.Await("info WebhookDeadlockRisk/mutual", "left.example.com", "right.example.com")
 		lab.Check(l.T, exporter.Summary().Quiet("opt-in"))
-		losePod(l, "left")
-		losePod(l, "right")
+		losePod(l, locked[0])
+		losePod(l, locked[1])
 		awaitFailure(l, createPod(l, "left"), "no endpoints available")
 		exporter.Await("critical WebhookNoEndpoints/mutual_deadlock")
 	})
