@@ -3,7 +3,7 @@ export TOOLS ?= $(CURDIR)/.tools
 LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager prometheus alertmanager
 TEST_PROGRAMS := kubeadm promtool promtool3 moto_server helm kubectl goreleaser
 
-.PHONY: build tools test-tools test lint generate demo bench image release soak fuzz
+.PHONY: build tools test-tools test test-older lint generate demo bench image release soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/blindspot-exporter .
@@ -24,6 +24,8 @@ $(TOOLS)/crds:
 	@test/tools/get $(TOOLS) controller-gen
 	cd test/tools/crds && $(TOOLS)/bin/controller-gen crd paths=github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1 output:crd:dir=$@
 
+# The cache holds absolute paths, and would replay another checkout's past this one's exclusions.
+lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache$(CURDIR)
 lint:
 	@test/tools/get $(TOOLS) golangci-lint
 	CGO_ENABLED=0 go build ./...
