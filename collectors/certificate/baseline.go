@@ -29,7 +29,8 @@ func identityOf(it *item, renewBy time.Time) state.Identity {
 	if issuer := path[min(1, len(path)-1)]; len(path) > 1 || c.SelfIssued {
 		id.IssuerKey, id.IssuerNotBefore, id.IssuerNotAfter = string(issuer.Key), issuer.NotBefore.Unix(), issuer.NotAfter.Unix()
 	}
-	if id.Root = string(path.Top().IssuerKeyName); path.Top().SelfIssued {
+	id.Root = string(path.Top().IssuerKeyName)
+	if path.Top().SelfIssued {
 		id.Root = string(cmp.Or(path.Top().KeyName, path.Top().Key))
 	}
 	if len(it.bundle) > 1 {

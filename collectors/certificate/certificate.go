@@ -18,7 +18,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // Config says what to read, and tunes the checks.
@@ -77,7 +76,8 @@ func New(config Config, cluster *kube.Cluster, tls *served.Prober, store state.S
 		if err != nil {
 			return nil, err
 		}
-		if c.endpoints = append(c.endpoints, e); e.stored.Kind == fileKind {
+		c.endpoints = append(c.endpoints, e)
+		if e.stored.Kind == fileKind {
 			c.config.Paths = append(slices.Clip(c.config.Paths), e.stored.Name)
 		}
 	}
@@ -88,61 +88,16 @@ func New(config Config, cluster *kube.Cluster, tls *served.Prober, store state.S
 func (*collector) Name() string { return "certificate" }
 
 func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
-	items, err := readFiles(c.parser, c.config.Paths, c.config.Passwords)
-	complete := round.Usable(err)
-	if len(items) == 0 && len(c.config.Paths) > 0 && err == nil {
-		round.Skip(finding.Gap{Source: "files", Cause: finding.NotFound, Fix: "There is no certificate in " + text.List(c.config.Paths) + ". Correct --certificate.path."})
-	}
-	// Once there were files, their absence is news too: it clears their findings.
-	if c.hadFiles = c.hadFiles || len(items) > 0; c.hadFiles {
-		round.Checked()
-	}
-	for _, e := range c.endpoints {
-		it, err := e.item(c.parser)
-		round.Usable(err)
-		items = append(items, it)
-	}
-	var o observation
-	api, err := c.cluster.Endpoint()
-	hasAPI := err == nil
-	if hasAPI {
-		items = append(items, apiServerItem(c.parser, api))
-	}
-	// While the API server is away, the watches still give what they last knew.
-	ping := c.cluster.Ping(ctx)
-	if round.Usable(ping) {
-		objects, all := c.readCluster(ctx, round, &o)
-		items, complete = append(items, objects...), complete && all
-	} else if !kube.Is(ping, finding.Disabled) {
-		complete = false
-	}
-
-	o.servers = withServer(items)
-	if hasAPI {
-		unique, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != "kube-root-ca.crt" }))
-		o.servers = append(o.servers, rootCAItems(unique, api)...)
-	}
-	round.Usable(dialServers(ctx, c.tls, o.servers))
-	items = answered(items)
-	// The API server's own chain alone does not make a round: that can be read without any right.
-	if slices.ContainsFunc(items, func(it *item) bool { return it.Kind != "APIServer" && !it.empty() }) || hasAPI && kube.Is(ping, finding.Untrusted) {
-		round.Checked()
-	}
-
-	var copies map[*item]int
-	o.items, copies = distinct(items)
-	o.superseded = superseded(items)
+	o := c.observe(ctx, round)
 	findings := judge(o, c.config, round.Now)
 	spareUnused(findings, c.usage(ctx, round, o))
 	round.Report(findings...)
 	round.Usable(lockedStores(o.items))
 
-	drift, err := c.history.observe(ctx, slices.DeleteFunc(items, func(it *item) bool {
-		return it.companion || it.more().hook != "" || o.superseded[it]
-	}), o.renewBy, complete, round.Now)
+	drift, err := c.history.observe(ctx, o, round.Now)
 	round.Usable(err)
 	round.Report(drift...)
-	c.measure(round.Samples, o, copies)
+	c.measure(round.Samples, o)
 }
 
 // Close writes the baselines that the store has held back.
@@ -152,7 +107,7 @@ func lockedStores(items []*item) error {
 	var gaps []error
 	for _, it := range items {
 		if it.more().locked {
-			gaps = append(gaps, &finding.Gap{Source: "keystores", Cause: "locked", Fix: fmt.Sprintf(
+			gaps = append(gaps, &finding.Gap{Source: "keystores", Cause: finding.Locked, Fix: fmt.Sprintf(
 				"No known password opens %s, or it is a form of PKCS#12 that cannot be read. Pass its password with --certificate.password-file.", it.Object)})
 		}
 	}

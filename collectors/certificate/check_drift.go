@@ -145,18 +145,19 @@ func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Fi
 		return nil
 	}
 	f := finding.Finding{
-		Reason: c.reason, Cause: c.cause, Severity: finding.Warning, Object: it.Object,
-		Evidence: fmt.Sprintf("%s, seen at %s. Clients that hold only the old CA refuse what the new one signs.", c.evidence, text.Time(at)),
-		Fix: "If nobody meant this, restore the old certificate and key from a backup. Otherwise give every client the new CA, kubeconfigs on nodes included. " +
-			"This finding ends at " + text.Time(at.Add(lasts)) + ".",
+		Reason: c.reason, Cause: c.cause, Severity: finding.Warning, Object: it.Object, Labels: it.labels,
+		Evidence: fmt.Sprintf("%s, seen at %s.", c.evidence, text.Time(at)),
 	}
-	if f.Labels = it.labels; c.reason == finding.CertificateExpiryDrift {
-		f.Evidence = fmt.Sprintf("%s, seen at %s.", c.evidence, text.Time(at))
-		f.Fix = "Find out what issued or restored it, and make sure that it is renewed in time. This finding ends at " + text.Time(at.Add(lasts)) + "."
-	}
-	if c.routine != "" {
+	ends := " This finding ends at " + text.Time(at.Add(lasts)) + "."
+	switch {
+	case c.routine != "":
 		f.Severity, f.Fix = finding.Info, "Nothing, if this was planned."
-		f.Evidence = fmt.Sprintf("%s, seen at %s. %s", c.evidence, text.Time(at), c.routine)
+		f.Evidence += " " + c.routine
+	case c.reason == finding.CertificateExpiryDrift:
+		f.Fix = "Find out what issued or restored it, and make sure that it is renewed in time." + ends
+	default:
+		f.Evidence += " Clients that hold only the old CA refuse what the new one signs."
+		f.Fix = "If nobody meant this, restore the old certificate and key from a backup. Otherwise give every client the new CA, kubeconfigs on nodes included." + ends
 	}
 	if c.oldKey != "" {
 		replaced := finding.About("ca replaced", c.oldKey, c.newKey)

@@ -70,10 +70,10 @@ func TestDrift(t *testing.T) {
 			h := &history{lasts: day}
 			var findings []finding.Finding
 			for _, items := range test.rounds {
-				findings, _ = h.observe(t.Context(), items, observation{}.renewBy, true, time.Now())
+				findings, _ = h.observe(t.Context(), observation{tracked: items}, time.Now())
 			}
 			findingtest.Expect(t, findings, test.want)
-			findings, _ = h.observe(t.Context(), test.rounds[len(test.rounds)-1], observation{}.renewBy, true, time.Now().Add(day))
+			findings, _ = h.observe(t.Context(), observation{tracked: test.rounds[len(test.rounds)-1]}, time.Now().Add(day))
 			findingtest.Expect(t, findings, "")
 		})
 	}

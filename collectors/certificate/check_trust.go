@@ -39,7 +39,10 @@ func checkServer(it *item, intermediates []*pki.Cert, now time.Time) []finding.F
 		if s.own && fault.Cause == pki.Expired || s.own && now.Before(s.chain[0].NotBefore) {
 			return nil // checkExpiry's
 		}
-		f.Reason, f.Cause = map[string]finding.Reason{pki.Expired: finding.CertificateExpired, pki.NotYetValid: finding.CertificateNotYetValid}[fault.Cause], "served"
+		f.Reason, f.Cause = finding.CertificateExpired, "served"
+		if fault.Cause == pki.NotYetValid {
+			f.Reason = finding.CertificateNotYetValid
+		}
 		ending := string(path.End().Fingerprint)
 		f.ExplainedBy = []finding.Topic{finding.About("dates held", ending), finding.About("dates", ending), same}
 	case pki.NoSAN, pki.SANMismatch:
@@ -79,7 +82,8 @@ func checkStoredCA(it *item, intermediates []*pki.Cert, now time.Time) []finding
 	if it.Kind == fileKind && fault.Cause != pki.WeakSignature {
 		f.Cause = "issuer_drift"
 	}
-	if blameIntermediate(&f, chain, it.bundle, intermediates); f.Cause == pki.UnknownIssuer {
+	blameIntermediate(&f, chain, it.bundle, intermediates)
+	if f.Cause == pki.UnknownIssuer {
 		if _, fault := pki.VerifyServer(chain, nil, "", now); fault == nil {
 			return nil // a public certificate, beside the CA of its clients
 		}

@@ -50,21 +50,22 @@ func newWatches(reader objectReader, cluster *kube.Cluster) watches {
 	return w
 }
 
-// readCluster returns the cluster's items, and whether none is missing. It adds the rest to o.
-func (c *collector) readCluster(ctx context.Context, round *collectors.Round, o *observation) (items []*item, complete bool) {
-	complete = true
+// readCluster returns the cluster's items. It adds the rest to o.
+func (c *collector) readCluster(ctx context.Context, round *collectors.Round, o *observation) []*item {
 	read := func(watches kube.Watches[[]*item]) []*item {
 		found, err := watches.Read(ctx)
 		if !round.Usable(err) {
-			complete = false
+			o.incomplete = true
 		} else if len(watches) > 0 {
 			round.Checked()
 		}
 		return slices.Concat(found...)
 	}
-	items = append(read(c.watches.secrets), read(c.watches.configMaps)...)
+	items := append(read(c.watches.secrets), read(c.watches.configMaps)...)
 	bundles, err := c.watches.trustBundles.Read(ctx)
-	complete = round.Usable(err) && complete
+	if !round.Usable(err) {
+		o.incomplete = true
+	}
 	// A cluster may serve them in two versions.
 	items = slices.AppendSeq(items, maps.Values(kube.Index(slices.Concat(bundles...), func(it *item) string { return it.Name })))
 	if !c.config.Secrets {
@@ -81,7 +82,7 @@ func (c *collector) readCluster(ctx context.Context, round *collectors.Round, o 
 	o.ingresses, ingressesErr = c.watches.ingresses.Read(ctx)
 	o.events, eventsErr = c.cluster.Events.Read(ctx)
 	round.Usable(errors.Join(hooksErr, backendsErr, renewalsErr, ingressesErr, eventsErr))
-	return items, complete
+	return items
 }
 
 // usage returns whether a Secret is used, or may be. Pods are watched only once it is first asked.

@@ -59,7 +59,8 @@ func (e endpoint) item(parser *pki.Parser) (*item, error) {
 		return it, nil
 	}
 	data, err := readFile(e.caFile)
-	if it.bundle = parser.Parse(data).Certs; err == nil && len(it.bundle) == 0 {
+	it.bundle = parser.Parse(data).Certs
+	if err == nil && len(it.bundle) == 0 {
 		err = errors.New(noCertificate)
 	}
 	if err != nil {

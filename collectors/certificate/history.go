@@ -27,25 +27,22 @@ func place(o finding.Object) string {
 	return strings.Join([]string{o.Kind, o.Namespace, o.Name, o.Item}, "/")
 }
 
-// observe returns the drift findings. Unless the items are complete, absence does not mean deletion.
-func (h *history) observe(ctx context.Context, items []*item, renewBy func(*item) time.Time, complete bool, now time.Time) (findings []finding.Finding, gap error) {
+// observe returns the drift findings.
+func (h *history) observe(ctx context.Context, o observation, now time.Time) (findings []finding.Finding, gap error) {
 	if err := h.load(ctx, now); err != nil {
 		return nil, err
 	}
-	present := make(map[string]bool, len(items))
-	for _, it := range items {
-		if it.main() == nil {
-			continue
-		}
+	present := make(map[string]bool, len(o.tracked))
+	for _, it := range o.tracked {
 		key := place(it.Object)
 		present[key] = true
-		record := advance(h.baselines[key], identityOf(it, renewBy(it)), now, h.lasts)
+		record := advance(h.baselines[key], identityOf(it, o.renewBy(it)), now, h.lasts)
 		h.set(key, record)
 		findings = append(findings, checkDrift(it, record, h.lasts)...)
 	}
 	for key, record := range h.baselines {
 		switch {
-		case present[key] || !complete:
+		case present[key] || o.incomplete:
 		case record.Missing == 0:
 			record.Missing = now.Unix()
 			h.set(key, record)

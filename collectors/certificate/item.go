@@ -88,7 +88,8 @@ func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cer
 	}
 	var anchored bool
 	it.bundle = bundle
-	if it.path, anchored = pki.BestPath(chain, bundle); !anchored && len(bundle) > 0 {
+	it.path, anchored = pki.BestPath(chain, bundle)
+	if !anchored && len(bundle) > 0 {
 		it.edit().stray = chain
 	}
 	if !chain[0].IsCA {

@@ -73,7 +73,8 @@ func parseSpaced(data []byte) (config kubeconfig, err error) {
 	}
 	// Try again without what was saved above it, such as a prompt or a warning.
 	if start := regexp.MustCompile(`(?mi)^(\{|(apiVersion|kind|clusters|contexts|users|current-context)[ \t]*:)`).FindIndex(data); start != nil && start[0] > 0 {
-		if config = (kubeconfig{}); yaml.Unmarshal(data[start[0]:], &config) == nil {
+		config = kubeconfig{}
+		if yaml.Unmarshal(data[start[0]:], &config) == nil {
 			return config, nil
 		}
 	}
@@ -93,7 +94,8 @@ func readKubeconfig(parser *pki.Parser, path string, data []byte) (items []*item
 	for _, entry := range config.Clusters {
 		contents, err := readEntry(parser, path, entry.Cluster.CAData, entry.Cluster.CA)
 		it := newBundle(object("cluster "+entry.Name), contents)
-		if gaps = append(gaps, err); err == nil && (len(contents.Certs) > 0 || len(contents.Problems) == 0) {
+		gaps = append(gaps, err)
+		if err == nil && (len(contents.Certs) > 0 || len(contents.Problems) == 0) {
 			it.edit().server, err = serverOf(path, entry.Cluster)
 			gaps = append(gaps, err)
 		}

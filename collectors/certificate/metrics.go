@@ -37,7 +37,7 @@ func (c *collector) Metrics() []metric.Family {
 }
 
 // measure adds the soonest ends first, so that the series limit keeps those.
-func (c *collector) measure(samples metric.Samples, o observation, copies map[*item]int) {
+func (c *collector) measure(samples metric.Samples, o observation) {
 	end := func(it *item) float64 {
 		if limiting := it.limiting(); limiting != nil && !o.superseded[it] {
 			return metric.Timestamp(limiting.NotAfter)
@@ -67,8 +67,8 @@ func (c *collector) measure(samples metric.Samples, o observation, copies map[*i
 			}
 		}
 		add := func(name string, value float64) { samples.Add(name, value, it.Kind, it.Namespace, it.Name, it.Item) }
-		if copies[it] > 1 {
-			add(copiesMetric, float64(copies[it]))
+		if o.copies[it] > 1 {
+			add(copiesMetric, float64(o.copies[it]))
 		}
 		if crl, ok := firstDue(it.more().crls); ok {
 			add(crlMetric, metric.Timestamp(crl.NextUpdate))

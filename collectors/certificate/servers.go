@@ -18,6 +18,7 @@ import (
 const (
 	serversSource    = "servers"
 	handshakesAtOnce = 32
+	rootCAName       = "kube-root-ca.crt"
 	inClusterName    = "kubernetes.default.svc"
 )
 
@@ -48,7 +49,8 @@ func dialServers(ctx context.Context, prober *served.Prober, items []*item) erro
 			return &finding.Gap{Source: serversSource, Cause: finding.Unreachable, Fix: fmt.Sprintf(
 				"%s, the server of %s, does not answer (%v). Run the exporter where that address can be reached.", s.target.Address, it.Object, result.Err)}
 		}
-		if s.chain = pki.NewCerts(result.Chain); s.own {
+		s.chain = pki.NewCerts(result.Chain)
+		if s.own {
 			it.path, _ = pki.VerifyServer(s.chain, it.bundle, "", time.Now())
 			it.live = true
 		}
@@ -78,8 +80,9 @@ func apiServerItem(parser *pki.Parser, endpoint kube.ServerEndpoint) *item {
 
 // rootCAItems returns each distinct kube-root-ca.crt as a client of the API server.
 func rootCAItems(items []*item, endpoint kube.ServerEndpoint) (clients []*item) {
-	for _, it := range items {
-		if it.Kind == "ConfigMap" && it.Name == "kube-root-ca.crt" && it.Item == caKey && it.path == nil && len(it.bundle) > 0 {
+	roots, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != rootCAName }))
+	for _, it := range roots {
+		if it.Kind == "ConfigMap" && it.Item == caKey && it.path == nil && len(it.bundle) > 0 {
 			client := *it
 			client.details = &details{server: &server{target: served.Target{Address: endpoint.Address, ServerName: inClusterName, Named: true}, optional: true}}
 			clients = append(clients, &client)

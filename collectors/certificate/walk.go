@@ -63,7 +63,8 @@ func walk(patterns []string) ([]file, error) {
 func volumeInternal(name string) bool { return strings.HasPrefix(name, "..") }
 
 func (w *walker) visit(path string, named bool, depth int) {
-	if w.entries++; w.entries > maxEntries || w.seen[path] {
+	w.entries++
+	if w.entries > maxEntries || w.seen[path] {
 		return
 	}
 	expected := named || slices.Contains([]string{".crt", ".cer", ".cert", ".pem", ".der", ".p12", ".pfx", ".jks", ".crl", ".kubeconfig"}, strings.ToLower(filepath.Ext(path)))

@@ -85,7 +85,8 @@ func (*collector) Name() string { return "metadata" }
 // choose picks the one provider to probe. With auto and no sign of a cloud, there is none.
 func (c *collector) choose(ctx context.Context) error {
 	name := c.config.Provider
-	if c.cloud = byDMI(c.config.DMIPath); name == auto && c.cloud == "" {
+	c.cloud = byDMI(c.config.DMIPath)
+	if name == auto && c.cloud == "" {
 		id, err := c.providerID(ctx, c.config.Node)
 		if gap, ok := errors.AsType[*finding.Gap](err); ok && !gap.Chosen() {
 			return gap
@@ -121,7 +122,8 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 		answered := o.attempt.last().ok()
 		expected := answered != o.expectBlocked
 		// A new pod's network, and its policies, take some seconds to settle.
-		if c.settled = c.settled || expected || time.Since(c.started) >= c.config.StartupGrace; !c.settled {
+		c.settled = c.settled || expected || time.Since(c.started) >= c.config.StartupGrace
+		if !c.settled {
 			continue
 		}
 		c.recent = append(c.recent[max(0, len(c.recent)-recentAttempts+1):], answered)
@@ -129,7 +131,8 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 			break
 		}
 	}
-	if o.recent = c.recent; ctx.Err() == nil {
+	o.recent = c.recent
+	if ctx.Err() == nil {
 		round.Checked()
 		round.Usable(blindSpot(o))
 		round.Report(check(o)...)

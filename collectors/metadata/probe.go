@@ -96,7 +96,8 @@ func (p *prober) probe(ctx context.Context) attempt {
 	if name := p.provider.sessionHeader; name != "" { // if it fails, SDKs go on without a token, and so does the probe
 		run(stageToken, func(ctx context.Context) step {
 			s, token, _ := p.ask(ctx, address, http.MethodPut, tokenPath, map[string]string{name + "-ttl-seconds": "60"})
-			if s.genuine = token != "" && httpguts.ValidHeaderFieldValue(strings.TrimSpace(token)); s.ok() {
+			s.genuine = token != "" && httpguts.ValidHeaderFieldValue(strings.TrimSpace(token))
+			if s.ok() {
 				headers = map[string]string{name: strings.TrimSpace(token)}
 			}
 			return s
@@ -104,7 +105,8 @@ func (p *prober) probe(ctx context.Context) attempt {
 	}
 	run(stageAnswer, func(ctx context.Context) step {
 		s, body, header := p.ask(ctx, address, http.MethodGet, p.provider.path, headers)
-		if s.genuine = p.provider.genuine(body, header); s.ok() && p.provider.proof != "" && headers == nil {
+		s.genuine = p.provider.genuine(body, header)
+		if s.ok() && p.provider.proof != "" && headers == nil {
 			proof, _, _ := p.ask(ctx, address, http.MethodGet, p.provider.proof, nil)
 			s.genuine = proof.status != http.StatusNotFound
 		}

@@ -45,7 +45,8 @@ func checkWillReject(o *observation) (findings []finding.Finding) {
 		case pod == nil && len(u.pods) > 0 && u.workload.Existing >= u.workload.Wanted:
 			continue // something mends its pods on the way in
 		default:
-			if v = inTemplate; pod == nil && n.OpenShift {
+			v = inTemplate
+			if pod == nil && n.OpenShift {
 				f.Severity, note = finding.Info, " OpenShift may fill in what is missing."
 			}
 		}

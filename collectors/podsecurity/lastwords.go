@@ -60,7 +60,7 @@ func (l *lastWords) fill(ctx context.Context, crashes []*crash) error {
 		if ok {
 			known[c.id()] = old
 		}
-		if !ok || old.restarts != c.trouble.Restarts || kube.Is(old.err, finding.Forbidden) {
+		if !ok || old.restarts != c.trouble.Restarts || finding.IsGap(old.err, finding.Forbidden) {
 			unread = append(unread, c)
 		}
 	}

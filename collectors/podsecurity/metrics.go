@@ -41,7 +41,8 @@ func measure(samples metric.Samples, o *observation) {
 	for _, name := range names {
 		enforced, strictest := o.namespaces[name].enforced, api.LevelPrivileged
 		for i, level := range levels {
-			if samples.Add(violationsMetric, float64(counts[name][i]), name, string(level)); counts[name][i] == 0 {
+			samples.Add(violationsMetric, float64(counts[name][i]), name, string(level))
+			if counts[name][i] == 0 {
 				strictest = level
 			}
 		}

@@ -57,10 +57,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	if !round.Fresh(c.cluster.Ping(ctx)) {
 		return
 	}
-	if c.audit.Configured() {
-		_, err := c.audit.Read(ctx)
-		round.Usable(err)
-	}
+	round.Usable(c.audit.CatchUp(ctx))
 	// Events first: the pods that are read after them may already disprove them.
 	events, eventsErr := c.cluster.Events.Read(ctx)
 	namespaces, namespacesErr := c.cluster.Namespaces.Read(ctx)

@@ -118,8 +118,7 @@ func blame(o *observation, user string, refused rejection) (kube.Ref, bool) {
 			return u.Ref, true
 		}
 	}
-	account, isAccount := strings.CutPrefix(user, "system:serviceaccount:")
-	namespace, name, _ := strings.Cut(account, ":")
+	namespace, name, isAccount := kube.ServiceAccount(user)
 	builtIn := namespace == "kube-system" && slices.Contains([]string{"replicaset-controller", "statefulset-controller", "daemon-set-controller", "job-controller"}, name)
 	return kube.Ref{Kind: "ServiceAccount", Namespace: namespace, Name: name}, isAccount && !builtIn
 }

@@ -52,7 +52,7 @@ func quote(s string) string { return strconv.QuoteToASCII(s) }
 
 func roleAndBinding(user, namespace string, requests []kube.Access) string {
 	kind, subject, stem := "ClusterRole", fmt.Sprintf("{kind: User, apiGroup: rbac.authorization.k8s.io, name: %s}", quote(user)), user
-	if accountNamespace, account, ok := serviceAccount(user); ok {
+	if accountNamespace, account, ok := kube.ServiceAccount(user); ok {
 		subject, stem = fmt.Sprintf("{kind: ServiceAccount, namespace: %s, name: %s}", quote(accountNamespace), quote(account)), account
 	}
 	rules := rulesFor(requests)

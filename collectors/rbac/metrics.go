@@ -64,7 +64,7 @@ func (c *collector) measureAPIServer(ctx context.Context, round *collectors.Roun
 	if !round.Fresh(err) {
 		return
 	}
-	if increase, ok := c.baselines.Add(sample); ok {
+	if increase, ok := c.increases.Add(sample); ok {
 		c.refusals += increase.Counters[kube.Counter{Measure: kube.Refusals}]
 	}
 	round.Samples.Add(apiServerMetric, c.refusals)

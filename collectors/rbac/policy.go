@@ -34,7 +34,7 @@ func newPolicy(roles []kube.Role, bindings []kube.Binding) *policy {
 // groupsOf adds the groups that the API server would, which some logs and all access reviews leave out.
 func groupsOf(user string, known []string) []string {
 	groups := slices.Clone(known)
-	if namespace, _, ok := serviceAccount(user); ok {
+	if namespace, _, ok := kube.ServiceAccount(user); ok {
 		groups = append(groups, "system:serviceaccounts", "system:serviceaccounts:"+namespace)
 	}
 	if user != anonymous {
@@ -47,7 +47,7 @@ func groupsOf(user string, known []string) []string {
 // boundTo returns the bindings that were made for this user. Those for everyone are no near miss.
 func (p *policy) boundTo(user string, groups []string) (bound []kube.Binding) {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}}
-	if namespace, name, ok := serviceAccount(user); ok {
+	if namespace, name, ok := kube.ServiceAccount(user); ok {
 		subjects = append(subjects, rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name})
 	}
 	for _, group := range groupsOf(user, groups) {
@@ -106,7 +106,7 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 			return explanation{roleMissing, fmt.Sprintf("%s binds it to %s, which does not exist.", b.Object(""), b.Role.Object("")), "Restore that role."}
 		}
 	}
-	if namespace, name, ok := serviceAccount(user); ok {
+	if namespace, name, ok := kube.ServiceAccount(user); ok {
 		for _, b := range p.bySubjectName[name] {
 			i := slices.IndexFunc(b.Subjects, func(s rbacv1.Subject) bool {
 				return s.Kind == rbacv1.ServiceAccountKind && s.Name == name && s.Namespace != namespace

@@ -46,7 +46,7 @@ type collector struct {
 	classifier classifier
 	tracker    *tracker
 	needs      []need
-	baselines  kube.Baselines
+	increases  kube.Increases
 	// refusals sums what the API servers' own counters have grown by.
 	refusals float64
 }
@@ -55,7 +55,7 @@ type collector struct {
 func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors.Collector, error) {
 	c := &collector{
 		config: config, cluster: cluster, audit: stream, classifier: newClassifier(),
-		tracker: newTracker(config.MaxRequests, config.LoopDuration), baselines: kube.Baselines{MaxAge: 20 * config.Interval},
+		tracker: newTracker(config.MaxRequests, config.LoopDuration), increases: kube.Increases{MaxAge: 20 * config.Interval},
 	}
 	for _, spec := range config.Needs {
 		n, err := parseNeed(spec)
@@ -121,10 +121,10 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 // reportLosses says in a one-off report what `serve` says in its metrics.
 func (c *collector) reportLosses(round *collectors.Round, counts audit.Counts, overflow int) {
 	if counts.Bad > 0 && counts.Events > 0 {
-		round.Skip(finding.Gap{Source: "audit", Cause: "bad_records", Fix: fmt.Sprintf("Skipped %s, cut off or not JSON, beside %s.", text.Count(counts.Bad, "bad record"), text.Count(counts.Events, "event"))})
+		round.Skip(finding.Gap{Source: "audit", Cause: finding.BadRecords, Fix: fmt.Sprintf("Skipped %s, cut off or not JSON, beside %s.", text.Count(counts.Bad, "bad record"), text.Count(counts.Events, "event"))})
 	}
 	if overflow > 0 {
-		round.Skip(finding.Gap{Source: "audit", Cause: "overflow", Fix: fmt.Sprintf("%s not listed. Raise --rbac.max-requests.", text.Count(overflow, "one-off refusal"))})
+		round.Skip(finding.Gap{Source: "audit", Cause: finding.Overflow, Fix: fmt.Sprintf("%s not listed. Raise --rbac.max-requests.", text.Count(overflow, "one-off refusal"))})
 	}
 }
 
@@ -163,7 +163,8 @@ func (c *collector) checkNeeds(ctx context.Context, round *collectors.Round, p *
 		if !round.Fresh(err) {
 			return
 		}
-		if round.Checked(); !allowed {
+		round.Checked()
+		if !allowed {
 			round.Report(checkNeed(n, p, c.config.UserNames))
 		}
 	}

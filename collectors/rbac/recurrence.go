@@ -48,7 +48,8 @@ func (r *recurrence) add(at time.Time, loopDuration time.Duration) {
 	if r.count == 0 || at.Before(r.first) {
 		r.first = at
 	}
-	if r.count++; at.After(r.last) {
+	r.count++
+	if at.After(r.last) {
 		r.rate, r.last = r.rateAt(at), at
 	}
 	r.rate += 1 / rateWindow.Seconds()

@@ -75,7 +75,8 @@ func (c *collector) review(ctx context.Context, refusals []refusal, p *policy, n
 			}
 			budget--
 		}
-		if r.nowAllowed = allowed; allowed {
+		r.nowAllowed = allowed
+		if allowed {
 			c.tracker.markAllowed(r.request, now)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // UserNames says how people's names are shown: "keep", "hash" or "drop".
@@ -32,15 +33,8 @@ func (n UserNames) toBind(user string) string {
 	return user
 }
 
-// serviceAccount splits a service account's user name.
-func serviceAccount(user string) (namespace, name string, ok bool) {
-	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")
-	namespace, name, found := strings.Cut(rest, ":")
-	return namespace, name, ok && found
-}
-
 func subjectObject(user string) finding.Object {
-	if namespace, name, ok := serviceAccount(user); ok {
+	if namespace, name, ok := kube.ServiceAccount(user); ok {
 		return finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name}
 	}
 	return finding.Object{Kind: "User", Name: cmp.Or(user, "unknown")}

@@ -48,7 +48,11 @@ func (o *observation) firewallFix(port int32) string {
 		ports = o.cluster.cutOffPorts
 	}
 	each := func(format, separator string) string {
-		return joinPorts(ports, format, separator)
+		words := make([]string, len(ports))
+		for i, port := range ports {
+			words[i] = fmt.Sprintf(format, port)
+		}
+		return strings.Join(words, separator)
 	}
 	fix := fmt.Sprintf("Allow TCP port %s from the control plane to the nodes and their pods, in the firewall and in any NetworkPolicy. It is the pod's port that counts, not the Service's.", each("%d", ", "))
 	const fillIn = " Fill in the capitals:\n  "
@@ -63,14 +67,6 @@ func (o *observation) firewallFix(port int32) string {
 		fix += fillIn + each("openstack security group rule create NODE_SECURITY_GROUP --remote-group CONTROL_PLANE_SECURITY_GROUP --protocol tcp --dst-port %d", "\n  ")
 	}
 	return fix
-}
-
-func joinPorts(ports []int32, format, separator string) string {
-	words := make([]string, len(ports))
-	for i, port := range ports {
-		words[i] = fmt.Sprintf(format, port)
-	}
-	return strings.Join(words, separator)
 }
 
 // cutOffPorts returns the blocked ports if the API server reaches none of several healthy backends: one cause, not many.

@@ -39,7 +39,8 @@ func checkBudget(hanging []kube.Hook, namespaces map[string]kube.Namespace) []fi
 			if !matches(hook, createPod(namespaces[name], nil)) || hook.Admission.Conditional {
 				continue
 			}
-			if hooks = append(hooks, fmt.Sprintf("%s (%s)", hook.Item, hook.Timeout)); hook.Kind == kube.Mutating {
+			hooks = append(hooks, fmt.Sprintf("%s (%s)", hook.Item, hook.Timeout))
+			if hook.Kind == kube.Mutating {
 				inSeries += hook.Timeout
 			} else {
 				inParallel = max(inParallel, hook.Timeout)

@@ -17,10 +17,7 @@ func (c *collector) addTraffic(ctx context.Context, round *collectors.Round, obs
 	if len(observations) == 0 {
 		return false
 	}
-	if c.audit.Configured() {
-		_, err := c.audit.Read(ctx)
-		round.Usable(err)
-	}
+	round.Usable(c.audit.CatchUp(ctx))
 	events, err := c.cluster.Events.Read(ctx)
 	round.Usable(err)
 	complaints := c.complaints.recent(events, round.Now)
@@ -32,7 +29,7 @@ func (c *collector) addTraffic(ctx context.Context, round *collectors.Round, obs
 	if !round.Fresh(err) {
 		return false
 	}
-	if increase, ok := c.baselines.Add(sample); ok {
+	if increase, ok := c.increases.Add(sample); ok {
 		for _, o := range observations {
 			o.history.record(callsOf(o.hook, increase))
 		}

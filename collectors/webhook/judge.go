@@ -148,7 +148,7 @@ func (o *observation) finding(v verdict, latent bool) finding.Finding {
 	}
 	f.Explains, f.ExplainedBy = []finding.Topic{hookTopic(o.hook.Mention), shared}, []finding.Topic{shared}
 	if v.reason == finding.WebhookUntrusted {
-		f.Explains = append(f.Explains, finding.About("webhook certificate", o.hook.Mention))
+		f.Explains = append(f.Explains, finding.HookCertificate(o.hook.Mention))
 	}
 	if v.reason == finding.WebhookNoEndpoints {
 		f.Explains = append(f.Explains, finding.About("deadlock", o.hook.Kind, o.hook.Name, o.hook.Item))

@@ -75,7 +75,7 @@ func (r *reviewer) makeUp(ctx context.Context, hook kube.Hook) *admissionv1.Admi
 	for _, rule := range hook.Admission.Rules {
 		gv := schema.GroupVersion{Group: concrete(rule.APIGroups, ""), Version: concrete(rule.APIVersions, "v1")}
 		if r.resources[gv] == nil {
-			r.resources[gv], _ = r.discover(ctx, gv) // without it there is no review, which blindSpot reports
+			r.resources[gv], _ = r.discover(ctx, gv) // without it there is no review, which blindSpots reports
 		}
 		for _, resource := range r.resources[gv] {
 			if request := requestFor(hook, gv, resource); request != nil {

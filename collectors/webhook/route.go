@@ -20,7 +20,7 @@ type router struct {
 func (r *router) route(ctx context.Context, backend *kube.Backend, endpoint kube.Endpoint) (*route, error) {
 	const source = "pods/proxy"
 	if endpoint.Pod == "" {
-		return nil, nil //nolint:nilnil // the proxy reaches only pods; blindSpot says so
+		return nil, nil //nolint:nilnil // the proxy reaches only pods; blindSpots says so
 	}
 	if !r.enabled {
 		return nil, &finding.Gap{Source: source, Cause: finding.Disabled, Fix: "The path from the API server to webhooks is not probed. Pass --webhook.proxy, and grant get on pods/proxy."}

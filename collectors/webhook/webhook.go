@@ -39,7 +39,7 @@ type collector struct {
 	prober     *prober
 	reviewer   *reviewer
 	complaints *complaints
-	baselines  kube.Baselines
+	increases  kube.Increases
 	histories  map[finding.Object]*history
 	// providerID is that of some Node, once a firewall's fix has needed it.
 	providerID *string
@@ -48,7 +48,7 @@ type collector struct {
 // New returns the webhook collector.
 func New(config Config, cluster *kube.Cluster, tls *served.Prober, stream *audit.Stream) collectors.Collector {
 	c := &collector{
-		config: config, cluster: cluster, audit: stream, baselines: kube.Baselines{MaxAge: config.TrafficWindow},
+		config: config, cluster: cluster, audit: stream, increases: kube.Increases{MaxAge: config.TrafficWindow},
 		prober:     &prober{config: config, cluster: cluster, tls: tls},
 		reviewer:   &reviewer{concurrency: config.Concurrency, discover: cluster.Discover, resources: map[schema.GroupVersion][]metav1.APIResource{}},
 		complaints: &complaints{mentioner: newMentioner(), window: config.TrafficWindow, audited: map[string]complaint{}},
@@ -68,14 +68,14 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 		return
 	}
 	backends, err := c.cluster.Backends(ctx, hooks)
-	if !round.Fresh(err) && (len(backends) == 0 || !kube.Is(err, finding.Forbidden)) {
+	if !round.Fresh(err) && (len(backends) == 0 || !finding.IsGap(err, finding.Forbidden)) {
 		return
 	}
 	// The first round has no earlier sample of real calls, so it takes one and lets a moment pass.
 	var settled time.Time
 	if c.histories == nil && len(hooks) > 0 {
 		if sample, err := c.cluster.Metrics(ctx, round.Now); err == nil {
-			c.baselines.Add(sample)
+			c.increases.Add(sample)
 			settled = time.Now().Add(c.prober.tls.Timeout() / 2)
 		}
 	}

@@ -15,9 +15,15 @@ import (
 // choice is a boolean flag whose default depends on other flags.
 type choice struct{ given, value bool }
 
-func (c *choice) or(fallback bool) bool { return c.given && c.value || !c.given && fallback }
-func (c *choice) String() string        { return strconv.FormatBool(c.value) }
-func (*choice) IsBoolFlag() bool        { return true }
+func (c *choice) or(fallback bool) bool {
+	if c.given {
+		return c.value
+	}
+	return fallback
+}
+
+func (c *choice) String() string { return strconv.FormatBool(c.value) }
+func (*choice) IsBoolFlag() bool { return true }
 
 func (c *choice) Set(s string) (err error) {
 	c.given = true

@@ -83,7 +83,8 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 	c.audit.Interval, c.audit.Stdin, c.audit.Follow = interval, stdin, !c.check
 	s := sources{cluster: kube.New(ctx, c.cluster), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
 	var err error
-	switch s.audit, err = audit.New(ctx, c.audit); {
+	s.audit, err = audit.New(ctx, c.audit)
+	switch {
 	case err != nil:
 		return s, err
 	case c.stateFile != "" && c.stateConfigMap != "":

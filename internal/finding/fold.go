@@ -13,6 +13,9 @@ type Topic string
 // About builds a topic from its parts, such as About("webhook", name).
 func About(parts ...string) Topic { return Topic(strings.Join(parts, "\x00")) }
 
+// HookCertificate is the topic of a webhook's certificate, which two collectors judge.
+func HookCertificate(mention string) Topic { return About("webhook certificate", mention) }
+
 // Fold merges every symptom into the finding that explains it, and returns what
 // is left, worst first. A cause takes the severity of its worst symptom.
 // Findings that explain each other share one cause, and the first stands for all.

@@ -1,6 +1,9 @@
 package finding
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // Gap is something that could not be checked: neither healthy nor a fault.
 // Sources return it as their error.
@@ -27,9 +30,23 @@ const (
 	NotFound      = "not_found"
 	TimedOut      = "timeout"
 	Failed        = "error"
+	// Conflict is a write that another writer got to first.
+	Conflict = "conflict"
+	// Locked is a key store that no password opens.
+	Locked = "locked"
+	// NoEvents, BadRecords and Overflow say how an audit source falls short.
+	NoEvents   = "no_events"
+	BadRecords = "bad_records"
+	Overflow   = "overflow"
 )
 
 func (g *Gap) Error() string { return g.Fix }
+
+// IsGap reports whether err is a gap with the given cause.
+func IsGap(err error, cause string) bool {
+	gap, ok := errors.AsType[*Gap](err)
+	return ok && gap.Cause == cause
+}
 
 // ChosenCauses lists the causes that follow from how the user set things up. They never alert.
 func ChosenCauses() []string { return []string{NotConfigured, Disabled, NotProbeable} }

@@ -55,7 +55,8 @@ func (s *search) extend(path Path) {
 			if onPath || s.budget == 0 || !top.namesIssuer(issuer) {
 				continue
 			}
-			if s.budget--; top.SignedBy(issuer) {
+			s.budget--
+			if top.SignedBy(issuer) {
 				extended = true
 				s.extend(append(slices.Clip(path), issuer))
 			}

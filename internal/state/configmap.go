@@ -68,7 +68,7 @@ func (c *ConfigMap) Load(ctx context.Context) (Baselines, error) {
 func (c *ConfigMap) read(ctx context.Context) (shards []shard, setAside, err error) {
 	for i := range MaxShards {
 		object, err := c.API.Get(ctx, c.shardName(i))
-		if kube.Is(err, finding.NotFound) {
+		if finding.IsGap(err, finding.NotFound) {
 			shards = append(shards, shard{object: c.newObject(c.shardName(i))})
 			continue
 		} else if err != nil {
@@ -78,7 +78,7 @@ func (c *ConfigMap) read(ctx context.Context) (shards []shard, setAside, err err
 		if problem != nil {
 			aside := c.newObject(fmt.Sprintf("%s-set-aside-%.4x", object.Name, sha256.Sum256(object.BinaryData[dataKey])))
 			aside.BinaryData = object.BinaryData
-			if err := c.API.Put(ctx, aside); err != nil && !kube.Is(err, kube.Conflict) {
+			if err := c.API.Put(ctx, aside); err != nil && !finding.IsGap(err, finding.Conflict) {
 				return nil, nil, err
 			}
 			setAside = gap(finding.Unreadable, fmt.Sprintf("The state in ConfigMap %s was set aside as %s, because %v. Drift from before now cannot be seen.", object.Name, aside.Name, problem))
@@ -94,7 +94,8 @@ func (c *ConfigMap) newObject(name string) *corev1.ConfigMap {
 
 // Save writes at most once in Every, and also when a shard has been deleted.
 func (c *ConfigMap) Save(ctx context.Context, baselines Baselines, changed bool) error {
-	if c.pending = c.pending || changed; time.Since(c.tried) < c.Every {
+	c.pending = c.pending || changed
+	if time.Since(c.tried) < c.Every {
 		return c.lastErr
 	}
 	c.tried = time.Now()
@@ -112,7 +113,8 @@ func (c *ConfigMap) Flush(ctx context.Context, baselines Baselines) error {
 	for i := 0; i < attempts && c.pending; i++ {
 		var setAside error
 		setAside, c.lastErr = c.write(ctx, baselines)
-		if c.pending = c.lastErr != nil; !kube.Is(c.lastErr, kube.Conflict) {
+		c.pending = c.lastErr != nil
+		if !finding.IsGap(c.lastErr, finding.Conflict) {
 			c.lastErr = errors.Join(setAside, c.lastErr)
 			break
 		}

@@ -15,10 +15,10 @@ import (
 
 // NewHandler returns the exporter's routes.
 func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logger) (*http.ServeMux, error) {
-	status := newPageTemplate()
+	status, health := newPageTemplate(), NewHealthHandler(runner)
 	routes := map[string]http.HandlerFunc{
-		"/-/healthy": NewHealthHandler(runner).ServeHTTP,
-		"/-/ready":   NewHealthHandler(runner).ServeHTTP,
+		"/-/healthy": health.ServeHTTP,
+		"/-/ready":   health.ServeHTTP,
 		"/api/v1/findings": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			_ = report.JSON(w, runner.Snapshot().Summary) // the client has gone

@@ -43,7 +43,8 @@ func measureScale(l *lab.Lab, divisor int) {
 	cpuBefore, logBefore, started := exporter.CPU(), lab.Must(os.Stat(l.AuditLog)).Size(), time.Now()
 	var text string
 	for second := range steady {
-		if lines.appendTo(auditLog, 5000/divisor); second%30 == 15 {
+		lines.appendTo(auditLog, 5000/divisor)
+		if second%30 == 15 {
 			_, text = scrape(l, exporter.Address)
 		}
 		time.Sleep(time.Until(started.Add(time.Duration(second+1) * time.Second)))

@@ -37,7 +37,8 @@ func indexRare(data []byte, word string) int {
 		if i < 0 {
 			return -1
 		}
-		if at += i; len(data)-at >= len(word) && string(data[at:at+len(word)]) == word {
+		at += i
+		if len(data)-at >= len(word) && string(data[at:at+len(word)]) == word {
 			return at
 		}
 	}

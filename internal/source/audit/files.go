@@ -59,7 +59,8 @@ func (f *files) poll(context.Context) error {
 			v, changed = visit{info: c.info}, true
 			v.log, v.err = f.read(c)
 		}
-		if visited[c.path] = v; !c.rotated {
+		visited[c.path] = v
+		if !c.rotated {
 			errs = append(errs, v.err)
 		}
 	}
@@ -175,7 +176,8 @@ func (f *files) read(c candidate) (*position, error) {
 		_, _ = io.CopyN(io.Discard, content, log.Offset)
 	}
 	n, err := f.stream.consume(sink, rest, follow)
-	if log.advance(n, head); isNew && n > 0 && follow {
+	log.advance(n, head)
+	if isNew && n > 0 && follow {
 		f.positions.Logs = append(f.positions.Logs, log)
 	}
 	switch {
@@ -195,5 +197,5 @@ func unreadable(path string, err error) error {
 }
 
 func noEvents(path string, counts Counts) error {
-	return &finding.Gap{Source: source, Cause: "no_events", Fix: fmt.Sprintf("%s holds no audit events (%s). Point --audit.file at the API server's audit log.", path, text.Count(counts.Bad, "bad record"))}
+	return &finding.Gap{Source: source, Cause: finding.NoEvents, Fix: fmt.Sprintf("%s holds no audit events (%s). Point --audit.file at the API server's audit log.", path, text.Count(counts.Bad, "bad record"))}
 }

@@ -46,7 +46,10 @@ func (l *logEntry) event(timestamp string) Event {
 	}
 	e.annotate(l.Labels)
 	if e.Decision == "" && len(p.AuthorizationInfo) > 0 && e.Code == http.StatusForbidden {
-		e.Decision = map[bool]string{true: "allow", false: "forbid"}[p.AuthorizationInfo[0].Granted]
+		e.Decision = "forbid"
+		if p.AuthorizationInfo[0].Granted {
+			e.Decision = "allow"
+		}
 	}
 	return e
 }

@@ -100,7 +100,8 @@ func (n *native) event() Event {
 
 func (e *Event) annotate(annotations map[string]string) {
 	for key, value := range annotations {
-		switch key = strings.ReplaceAll(key, "_", "."); { // Elastic rewrites the dots
+		key = strings.ReplaceAll(key, "_", ".") // Elastic rewrites the dots
+		switch {
 		case key == "authorization.k8s.io/decision":
 			e.Decision = value
 		case key == "authorization.k8s.io/reason":
@@ -136,7 +137,8 @@ func resourceAccess(verb, group string, parts []string) kube.Access {
 		parts = parts[1:]
 	}
 	if len(parts) > 1 && parts[0] == "namespaces" {
-		if a.Namespace = parts[1]; len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
+		a.Namespace = parts[1]
+		if len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
 			parts = parts[2:]
 		}
 	}

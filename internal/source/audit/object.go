@@ -32,7 +32,8 @@ func (s *objectScanner) advance(data []byte) progress {
 		if !s.accept(c) {
 			return malformed
 		}
-		if s.length++; s.depth == 0 {
+		s.length++
+		if s.depth == 0 {
 			return complete
 		}
 	}
@@ -45,13 +46,15 @@ func (s *objectScanner) accept(c byte) bool {
 	case ' ', '\t', '\r', '\n', 0xc2, 0xa0: // the last two are a no-break space
 		return true
 	case '{', '[':
-		if s.depth++; !valueMayStart || s.depth > maxNesting {
+		s.depth++
+		if !valueMayStart || s.depth > maxNesting {
 			return false
 		}
 	case '}', ']':
 		s.depth--
 	case '"':
-		if s.inString = true; !valueMayStart && s.previous != '{' {
+		s.inString = true
+		if !valueMayStart && s.previous != '{' {
 			return false
 		}
 	case ':', ',':

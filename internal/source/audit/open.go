@@ -84,11 +84,13 @@ func joinFrames(r *bufio.Reader) io.Reader {
 			if len(chunk) == 0 {
 				return 0, err
 			}
-			if pending = chunk; lineStart {
+			pending = chunk
+			if lineStart {
 				frame := criFrame(chunk)
 				pending, partial = chunk[len(frame):], bytes.HasSuffix(frame, []byte("P "))
 			}
-			if lineStart = err == nil; lineStart && partial {
+			lineStart = err == nil
+			if lineStart && partial {
 				pending = bytes.TrimRight(pending, "\r\n")
 			}
 		}

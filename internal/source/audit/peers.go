@@ -65,7 +65,8 @@ func (p *peers) poll(ctx context.Context) error {
 		errs = append(errs, err)
 	}
 	errs = append(errs, parallel.Map(len(addresses), addresses, func(address string) error { return p.send(ctx, address, body) })...)
-	if p.lastErr = cmp.Or(errs...); p.lastErr != nil {
+	p.lastErr = cmp.Or(errs...)
+	if p.lastErr != nil {
 		return &finding.Gap{Source: "audit-peers", Cause: finding.Unreachable, Fix: fmt.Sprintf("Another replica missed some audit events (%v). Check --audit.peer, and that replicas may reach each other.", p.lastErr)}
 	}
 	return nil
@@ -73,7 +74,11 @@ func (p *peers) poll(ctx context.Context) error {
 
 func (p *peers) send(ctx context.Context, address string, body []byte) error {
 	plain := p.receiver.options.CertFile == ""
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, map[bool]string{true: "http://", false: "https://"}[plain]+address+peerPath, bytes.NewReader(body))
+	scheme := "https://"
+	if plain {
+		scheme = "http://"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, scheme+address+peerPath, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

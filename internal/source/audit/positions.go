@@ -40,7 +40,8 @@ func (p *position) starts(head []byte) bool {
 }
 
 func (p *position) advance(n int64, head []byte) {
-	if p.Offset += n; p.HeadLength < len(head) {
+	p.Offset += n
+	if p.HeadLength < len(head) {
 		p.HeadLength = int(min(int64(len(head)), p.Offset))
 		sum := sha256.Sum256(head[:p.HeadLength])
 		p.Head = sum[:]

@@ -31,7 +31,8 @@ type sink struct {
 }
 
 func (s *sink) found(e Event) {
-	if s.Events++; e.interesting() {
+	s.Events++
+	if e.interesting() {
 		e.bound()
 		s.emit(e)
 	}
@@ -120,7 +121,8 @@ func (s *scanner) skipText(ended bool) bool {
 			end = whole
 		}
 	}
-	if text = text[:end]; len(text) > len(legacyMark) && bytes.Contains(text, []byte(legacyMark)) {
+	text = text[:end]
+	if len(text) > len(legacyMark) && bytes.Contains(text, []byte(legacyMark)) {
 		for line := range bytes.Lines(text) {
 			if e, ok := parseLegacy(string(line)); ok {
 				s.found(e)

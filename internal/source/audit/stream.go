@@ -83,7 +83,8 @@ func (s *Stream) addRemoteInputs(ctx context.Context) error {
 	}
 	if options := s.options.Receiver; options.Address != "" {
 		r, err := listen(ctx, s, options)
-		if add(r, err); err == nil && len(options.Peers) > 0 {
+		add(r, err)
+		if err == nil && len(options.Peers) > 0 {
 			s.peers = newPeers(r)
 			add(s.peers, nil)
 		}
@@ -117,6 +118,15 @@ func (s *Stream) Read(ctx context.Context) (Counts, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.counts, errors.Join(s.errs...)
+}
+
+// CatchUp is Read for collectors that can do without audit events. To them, having no input is no gap.
+func (s *Stream) CatchUp(ctx context.Context) error {
+	if !s.Configured() {
+		return nil
+	}
+	_, err := s.Read(ctx)
+	return err
 }
 
 func (s *Stream) run(ctx context.Context) {

@@ -21,7 +21,8 @@ func (s *sink) record(data []byte, depth int) bool {
 		logEntry
 	}
 	if _, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &record)); broken {
-		if data = repair(data); !json.Valid(data) {
+		data = repair(data)
+		if !json.Valid(data) {
 			return false
 		}
 		_ = json.Unmarshal(data, &record)

@@ -96,7 +96,7 @@ func (c *Cluster) guarded(ctx context.Context, right Access, request func() erro
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if Is(err, finding.Forbidden) {
+	if finding.IsGap(err, finding.Forbidden) {
 		r.rights[right] = refusal{err: err, checked: time.Now()}
 	} else {
 		delete(r.rights, right)

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // ConfigMaps reads and writes the exporter's own state. It is all that the exporter ever writes.
@@ -31,16 +33,13 @@ func (m ConfigMaps) do(ctx context.Context, verb, method, name string, send func
 		if err := send(conn.api.Verb(method).AbsPath("/api/v1/namespaces", namespace, "configmaps", name).Timeout(requestTimeout)); err != nil {
 			gap := conn.explain(err, "state", strings.TrimSpace(verb+" ConfigMap "+name)+" in namespace "+namespace)
 			if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-				gap.Cause = Conflict
+				gap.Cause = finding.Conflict
 			}
 			return gap
 		}
 		return nil
 	})
 }
-
-// Conflict is the cause of a write that another writer got to first.
-const Conflict = "conflict"
 
 // Get returns a ConfigMap, or a gap with the cause NotFound.
 func (m ConfigMaps) Get(ctx context.Context, name string) (*corev1.ConfigMap, error) {

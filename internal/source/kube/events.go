@@ -31,7 +31,8 @@ func watchEvents(c *Cluster) *Watch[Event] {
 		if o.Series != nil {
 			times, event.Count = append(times, o.Series.LastObservedTime.Time), int(o.Series.Count)
 		}
-		if event.Last = slices.MaxFunc(times, time.Time.Compare); event.Last.IsZero() {
+		event.Last = slices.MaxFunc(times, time.Time.Compare)
+		if event.Last.IsZero() {
 			event.Last = o.CreationTimestamp.Time
 		}
 		event.First = cmp.Or(o.FirstTimestamp.Time, o.EventTime.Time, event.Last)

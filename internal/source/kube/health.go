@@ -106,9 +106,3 @@ func (conn *connection) explain(err error, source, need string) *finding.Gap {
 	}
 	return gap(apiServer, finding.Unreachable, fmt.Sprintf("%s does not answer (%s). Check that it is up and that the kubeconfig names the right address.", server, text.Shorten(err.Error(), 200)))
 }
-
-// Is reports whether err is a gap with the given cause.
-func Is(err error, cause string) bool {
-	gap, ok := errors.AsType[*finding.Gap](err)
-	return ok && gap.Cause == cause
-}

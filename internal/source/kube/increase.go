@@ -11,10 +11,10 @@ type Increase struct {
 	Counters     map[Counter]float64
 }
 
-// Baselines turns samples into increases. Counters are per process, so it
+// Increases turns samples into increases. Counters are per process, so it
 // compares each process only with itself: a restart or another replica behind
 // the load balancer starts a baseline, and gives no increase.
-type Baselines struct {
+type Increases struct {
 	// MaxAge is how old a baseline may be for its increase to count as recent.
 	MaxAge    time.Duration
 	processes map[float64]baseline
@@ -27,7 +27,7 @@ type baseline struct {
 }
 
 // Add returns the increase since the process's last sample, if there is one to trust.
-func (b *Baselines) Add(sample Sample) (Increase, bool) {
+func (b *Increases) Add(sample Sample) (Increase, bool) {
 	if b.processes == nil {
 		b.processes = map[float64]baseline{}
 	}

@@ -37,7 +37,7 @@ func FuzzParseSample(f *testing.F) {
 	})
 }
 
-func TestBaselines(t *testing.T) {
+func TestIncreases(t *testing.T) {
 	for name, test := range map[string]struct {
 		samples [][3]float64 // second, process, value
 		want    string
@@ -48,7 +48,7 @@ func TestBaselines(t *testing.T) {
 		"replicas with one start":    {[][3]float64{{1, 1, 50}, {2, 1, 0}, {3, 1, 50}}, "[]"},
 		"replica not seen for a day": {[][3]float64{{1, 1, 0}, {86400, 1, 50}}, "[]"},
 	} {
-		baselines, got := Baselines{MaxAge: time.Minute}, []float64{}
+		baselines, got := Increases{MaxAge: time.Minute}, []float64{}
 		for _, s := range test.samples {
 			if increase, ok := baselines.Add(Sample{At: time.Unix(int64(s[0]), 0), Process: s[1], Counters: map[Counter]float64{{}: s[2]}}); ok {
 				got = append(got, increase.Counters[Counter{}])

@@ -124,7 +124,8 @@ func (w *Watch[T]) list(ctx context.Context, conn *connection) (version string, 
 		if err != nil {
 			return "", err
 		}
-		if next = listMeta.GetContinue(); next == "" {
+		next = listMeta.GetContinue()
+		if next == "" {
 			w.replace(items, nil)
 			return listMeta.GetResourceVersion(), nil
 		}

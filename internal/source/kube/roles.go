@@ -1,6 +1,10 @@
 package kube
 
-import rbacv1 "k8s.io/api/rbac/v1"
+import (
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+)
 
 // Role is a Role or a ClusterRole.
 type Role struct {
@@ -48,4 +52,11 @@ func newBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) Binding
 		}
 	}
 	return binding
+}
+
+// ServiceAccount splits a service account's user name.
+func ServiceAccount(user string) (namespace, name string, ok bool) {
+	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")
+	namespace, name, found := strings.Cut(rest, ":")
+	return namespace, name, ok && found
 }

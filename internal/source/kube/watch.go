@@ -129,7 +129,8 @@ func (w *Watch[T]) update(object runtime.Object, exists bool) {
 	if _, known := w.items[key]; !known && !exists {
 		return
 	}
-	if w.sorted = nil; exists {
+	w.sorted = nil
+	if exists {
 		w.items[key] = item
 	} else {
 		delete(w.items, key)

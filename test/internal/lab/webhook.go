@@ -70,8 +70,12 @@ func (l *Lab) Backend(w *Webhook) *Webhook {
 	}
 	w.Certificate.CompareAndSwap(nil, w.CA.Issue(w.ServerName()).TLS())
 	l.Namespace(w.Name)
+	clusterIP := ""
+	if w.Headless {
+		clusterIP = "clusterIP: None,"
+	}
 	l.Stage(fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: hook}, spec: {%s selector: {app: hook}, ports: [{port: 443, targetPort: %d}]}}",
-		w.Name, map[bool]string{true: "clusterIP: None,"}[w.Headless], w.Port))
+		w.Name, clusterIP, w.Port))
 	for range w.Replicas {
 		w.AddPod()
 	}

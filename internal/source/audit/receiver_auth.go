@@ -1,0 +1,77 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/subtle"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+func (r *receiver) validate() error {
+	o := r.options
+	switch {
+	case !o.Insecure && (o.CertFile == "" || o.ClientCAFile == "" && o.TokenFile == ""):
+		return errors.New("the audit receiver would be open to anyone; give it --audit.tls-cert-file and --audit.tls-key-file, with --audit.client-ca-file or --audit.token-file, or pass --audit.insecure")
+	case o.ClientCAFile != "" && o.CertFile == "":
+		return errors.New("--audit.client-ca-file needs --audit.tls-cert-file")
+	case o.ClientCAFile != "" && r.clientCAs().Equal(x509.NewCertPool()):
+		return fmt.Errorf("--audit.client-ca-file: %s is missing or holds no certificate", o.ClientCAFile)
+	case o.TokenFile != "" && r.token() == "":
+		return fmt.Errorf("--audit.token-file: %s is missing or empty", o.TokenFile)
+	}
+	if _, err := r.certificate(); o.CertFile != "" && err != nil {
+		return fmt.Errorf("--audit.tls-cert-file and --audit.tls-key-file: %w", err)
+	}
+	return nil
+}
+
+func (r *receiver) certificate() (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(r.options.CertFile, r.options.KeyFile)
+	return &pair, err
+}
+
+func (r *receiver) token() string {
+	content, _ := os.ReadFile(r.options.TokenFile)
+	return string(bytes.TrimSpace(text.Decode(content)))
+}
+
+func (r *receiver) clientCAs() *x509.CertPool {
+	content, _ := os.ReadFile(r.options.ClientCAFile)
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(text.Decode(content))
+	return pool
+}
+
+// isOwn reports whether a peer has this replica's certificate. Replicas share one, so they need no other credential.
+func (r *receiver) isOwn(peer *x509.Certificate) bool {
+	own, err := r.certificate()
+	return err == nil && bytes.Equal(own.Certificate[0], peer.Raw)
+}
+
+func (r *receiver) authorized(request *http.Request) bool {
+	if r.options.ClientCAFile == "" && r.options.TokenFile == "" {
+		return true
+	}
+	offered := cmp.Or(request.Header.Get("X-Amz-Firehose-Access-Key"), strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "))
+	if offered != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(r.token())) == 1 {
+		return true
+	}
+	if request.TLS == nil || len(request.TLS.PeerCertificates) == 0 {
+		return false
+	}
+	chain := request.TLS.PeerCertificates
+	options := x509.VerifyOptions{Roots: r.clientCAs(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, link := range chain[1:] {
+		options.Intermediates.AddCert(link)
+	}
+	_, err := chain[0].Verify(options)
+	return err == nil || r.isOwn(chain[0])
+}
