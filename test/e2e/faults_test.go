@@ -2,8 +2,9 @@ package e2e
 
 import (
 	"cmp"
-	"crypto/tls"
+	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -13,10 +14,13 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -46,6 +50,7 @@ current-context: a`))
 	p.Exporter = l.Serve(l.Pods, "--kubeconfig="+kubeconfig, "--state.configmap=state", "--state.write-interval=200ms", "--interval=1s")
 	l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(pkitest.NewCA("signer"))))
 	p.Await("CertificateIssuerChanged")
+	p.awaitStoredDrift()
 	return p
 }
 
@@ -91,6 +96,41 @@ func (p *patient) restartAPIServer() {
 	p.l.APIServer = p.l.StartAPIServer("6443", "--audit-log-path="+p.l.AuditLog)
 }
 
+// awaitStoredDrift waits until the drift would survive a kill.
+func (p *patient) awaitStoredDrift() {
+	store := &state.ConfigMap{API: kube.ConfigMaps{Cluster: p.l.Cluster()}, Name: "state"}
+	p.l.Eventually("the drift to be stored", func() error {
+		stored, err := store.Load(p.l.T.Context())
+		return cmp.Or(err, lab.Expect(stored["Secret/default/signer/tls.crt"].Drift != nil, "%v", stored))
+	})
+}
+
+// exhaustPriorityLevel puts the exporter in a level with one seat and no queue, and takes that seat.
+func (p *patient) exhaustPriorityLevel() (release func()) {
+	l := p.l
+	const level = `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: tiny},
+		spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}}
+---
+{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: tiny}, spec: {matchingPrecedence: 2, priorityLevelConfiguration: {name: tiny},
+		rules: [{subjects: [{kind: ServiceAccount, serviceAccount: {namespace: default, name: exporter}}], nonResourceRules: [{verbs: ["*"], nonResourceURLs: ["*"]}],
+			resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]}]}}`
+	l.Apply(level)
+	client := l.As("default", "exporter").CoreV1().RESTClient()
+	ctx, cancel := context.WithCancel(l.T.Context())
+	l.Eventually("the API server to answer 429", func() error {
+		// A write holds its seat for as long as its body takes to arrive.
+		body, never := io.Pipe()
+		context.AfterFunc(ctx, func() { _ = never.Close() })
+		go client.Post().AbsPath("/api/v1/namespaces/default/configmaps").MaxRetries(0).Body(body).Do(ctx)
+		err := client.Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
+		return lab.Expect(apierrors.IsTooManyRequests(err), "got %v", err)
+	})
+	return func() {
+		l.Delete(level)
+		cancel()
+	}
+}
+
 func TestFaultsOfTheAPIServer(t *testing.T) {
 	l := newLab(t, lab.Options{NoControllers: true})
 	p := newPatient(l)
@@ -108,16 +148,28 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 	p.recovers()
 
 	t.Log("answers 429")
-	// Priority and fairness always leaves a seat free, so a stand-in takes the server's address.
-	l.APIServer.Stop(syscall.SIGKILL)
-	serving := l.CA.Issue(lab.APIServerIP).TLS()
-	overloaded := l.Control.Serve(lab.APIServerIP+":6443", func() *tls.Certificate { return serving }, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Retry-After", "1")
-		w.WriteHeader(http.StatusTooManyRequests)
-	}))
+	release := p.exhaustPriorityLevel()
 	p.suffers("apiserver/throttled")
-	lab.Check(t, overloaded.Close())
+	release()
+	p.recovers()
+
+	t.Log("has lost etcd")
+	l.Etcd.Signal(syscall.SIGSTOP)
+	l.Eventually("reads to hang", func() error {
+		err := l.Admin.CoreV1().RESTClient().Get().AbsPath("/api/v1/namespaces/default").Timeout(2 * time.Second).Do(t.Context()).Error()
+		return lab.Expect(err != nil, "a read succeeds")
+	})
+	p.suffers("its etcd does not")
+	l.Etcd.Signal(syscall.SIGCONT)
+	p.recovers()
+
+	t.Log("is down when the exporter starts")
+	p.Stop(syscall.SIGKILL)
+	l.APIServer.Stop(syscall.SIGKILL)
+	p.Restart()
+	lab.Check(t, p.Summary().Skipped("apiserver/unreachable"))
 	p.restartAPIServer()
+	p.Await("CertificateIssuerChanged")
 	p.recovers()
 
 	t.Log("etcd is compacted under its watches")

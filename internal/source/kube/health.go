@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -33,8 +34,8 @@ type health struct {
 	minor int
 }
 
-// Ping returns a gap if the API server does not answer. Watches cannot tell a
-// frozen server from a quiet one, so collectors ask first. They share the answer.
+// Ping returns a gap if the API server does not answer, or has lost etcd. Watches cannot
+// tell a frozen server from a quiet one, so collectors ask first. They share the answer.
 func (c *Cluster) Ping(ctx context.Context) error {
 	conn, err := c.connect()
 	if err != nil {
@@ -53,22 +54,51 @@ func (c *Cluster) Ping(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	result := conn.api.Get().AbsPath("/version").MaxRetries(0).Do(ctx)
-	body, _ := result.Raw()
-	var version struct{ Minor, EmulationMinor string }
-	if err = result.Error(); err == nil && json.Unmarshal(body, &version) == nil {
-		h.minor, _ = strconv.Atoi(strings.TrimSuffix(cmp.Or(version.EmulationMinor, version.Minor), "+"))
+	gap := h.readVersion(ctx, conn)
+	if gap == nil {
+		gap = c.checkStorage(ctx, conn)
 	}
 	h.at, h.err = time.Now(), nil
-	if err != nil && !apierrors.IsForbidden(err) {
-		gap := conn.explain(err, apiServer, "get /version")
-		gap.Source, gap.Stale = apiServer, h.sawIt
-		if h.err = gap; gap.Cause == finding.Untrusted || gap.Cause == finding.Unauthorized {
+	if gap != nil {
+		gap.Source, gap.Stale, h.err = apiServer, h.sawIt, gap
+		if gap.Cause == finding.Untrusted || gap.Cause == finding.Unauthorized {
 			c.reconnect()
 		}
 	}
 	h.sawIt = h.sawIt || h.err == nil
 	return h.err
+}
+
+func (h *health) readVersion(ctx context.Context, conn *connection) *finding.Gap {
+	body, err := conn.api.Get().AbsPath("/version").MaxRetries(0).DoRaw(ctx)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return conn.explain(err, apiServer, "get /version")
+	}
+	var version struct{ Minor, EmulationMinor string }
+	if err == nil && json.Unmarshal(body, &version) == nil {
+		h.minor, _ = strconv.Atoi(strings.TrimSuffix(cmp.Or(version.EmulationMinor, version.Minor), "+"))
+	}
+	return nil
+}
+
+// checkStorage sees an API server that answers, but hangs on every object. Its proxy then
+// hangs too, just as behind a firewall. Its other reasons to be unready do not stop a round.
+func (c *Cluster) checkStorage(ctx context.Context, conn *connection) *finding.Gap {
+	var checks []byte
+	_ = c.guarded(ctx, Access{Verb: "get", Path: "/readyz"}, func() (err error) {
+		if checks, err = conn.api.Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx); err != nil {
+			return conn.explain(err, apiServer, "get /readyz")
+		}
+		return nil
+	})
+	if ctx.Err() != nil {
+		return conn.explain(ctx.Err(), apiServer, "get /readyz")
+	}
+	if !bytes.Contains(checks, []byte("[-]etcd ")) && !bytes.Contains(checks, []byte("[-]etcd-readiness ")) {
+		return nil
+	}
+	return &finding.Gap{Cause: finding.Unreachable, Fix: fmt.Sprintf(
+		"The API server at %s answers, but its etcd does not. Check etcd's members, disks and quorum.", conn.config.Host)}
 }
 
 // MinorVersion is the N of Kubernetes 1.N as the last Ping saw it, or 0.

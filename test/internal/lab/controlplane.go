@@ -45,7 +45,7 @@ func (l *Lab) startControlPlane() {
 	l.Admin = Must(kubernetes.NewForConfig(l.Config))
 	l.dynamic = Must(dynamic.NewForConfig(l.Config))
 
-	l.Start(l.Control, "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
+	l.Etcd = l.Start(l.Control, "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379",
 		"--listen-peer-urls=http://127.0.0.1:2380", "--initial-advertise-peer-urls=http://127.0.0.1:2380", "--initial-cluster=default=http://127.0.0.1:2380")
 	l.APIServer = l.StartAPIServer("6443", "--audit-log-path="+l.AuditLog)

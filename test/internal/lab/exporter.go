@@ -33,6 +33,14 @@ func (l *Lab) Serve(host *Host, flags ...string) *Exporter {
 	return e
 }
 
+// Attach starts a command that ends up serving as the exporter on the address, and waits until it is ready.
+func (l *Lab) Attach(host *Host, address string, command ...string) *Exporter {
+	l.T.Helper()
+	e := &Exporter{Process: l.Start(host, command...), lab: l, host: host, Address: address}
+	e.awaitReady()
+	return e
+}
+
 // With returns the same exporter for the lab of a subtest.
 func (e *Exporter) With(l *Lab) *Exporter {
 	sub := *e
@@ -71,9 +79,14 @@ func (e *Exporter) Launch() {
 func (e *Exporter) Restart() {
 	e.lab.T.Helper()
 	e.Launch()
+	e.awaitReady()
+}
+
+func (e *Exporter) awaitReady() {
+	e.lab.T.Helper()
 	e.lab.Eventually("the exporter", func() error {
 		if e.Exited() {
-			e.lab.T.Fatalf("the exporter has exited")
+			e.lab.T.Fatalf("the exporter has exited: %s", e.Log())
 		}
 		status, body := e.Get("/-/ready")
 		return Expect(status == http.StatusOK, "%s", body)

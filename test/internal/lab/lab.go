@@ -37,7 +37,7 @@ type Lab struct {
 	Dir                 string
 	Control, Node, Pods *Host
 	CA                  *pkitest.Pair
-	APIServer           *Process
+	Etcd, APIServer     *Process
 	// Admin is a client with every right, and Kubeconfig a file for the same user.
 	Admin      *kubernetes.Clientset
 	Config     *rest.Config
