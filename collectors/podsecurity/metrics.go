@@ -1,6 +1,7 @@
 package podsecurity
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -37,7 +38,16 @@ func measure(samples metric.Samples, o *observation) {
 		counts[u.Namespace] = count
 	}
 	names := slices.Sorted(maps.Keys(o.namespaces))
-	slices.SortStableFunc(names, func(a, b string) int { return counts[b][0] - counts[a][0] }) // the limit keeps the worst
+	// The series limit keeps the first: those that break their own level, then those furthest from any.
+	refused := func(name string) int {
+		if i := slices.Index(levels[:], o.namespaces[name].enforced.Level); i >= 0 {
+			return counts[name][i]
+		}
+		return 0
+	}
+	slices.SortStableFunc(names, func(a, b string) int {
+		return cmp.Or(refused(b)-refused(a), counts[b][0]-counts[a][0], counts[b][1]-counts[a][1])
+	})
 	for _, name := range names {
 		enforced, strictest := o.namespaces[name].enforced, api.LevelPrivileged
 		for i, level := range levels {

@@ -1,7 +1,9 @@
 package rbac
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
@@ -32,6 +34,10 @@ func (*collector) Metrics() []metric.Family {
 }
 
 func (c *collector) measure(samples metric.Samples, denials []denial, overflow int, counts audit.Counts, now time.Time) {
+	// The series limit keeps the first: loops, however slow, then the most refused.
+	loops := func(d denial) float64 { return metric.Bool(d.period(now, c.config.LoopDuration) > 0) }
+	denials = slices.Clone(denials)
+	slices.SortStableFunc(denials, func(a, b denial) int { return cmp.Compare(loops(b), loops(a)) })
 	// With names dropped, many people share one series.
 	position := map[request]int{}
 	for _, d := range denials {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
@@ -40,6 +41,16 @@ func (*collector) Metrics() []metric.Family {
 		{Name: failureRatioMetric, Help: "Share of those calls that failed, open or closed.", Labels: hook()},
 		{Name: skippedMetric, Help: "How many of those calls failed open.", Labels: hook()},
 	}
+}
+
+// sortWorstFirst orders hooks by their worst finding, so that the series limit keeps those.
+func sortWorstFirst(observations []*observation, findings []finding.Finding) {
+	finding.Sort(findings)
+	urgency := map[finding.Object]int{}
+	for i, f := range findings {
+		urgency[f.Object] = max(urgency[f.Object], len(findings)-i)
+	}
+	slices.SortStableFunc(observations, func(a, b *observation) int { return cmp.Compare(urgency[b.hook.Object], urgency[a.hook.Object]) })
 }
 
 func measure(samples metric.Samples, o *observation, withTraffic bool) {

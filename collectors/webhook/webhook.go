@@ -99,8 +99,10 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	c.addPods(ctx, round, observations, cluster)
 	c.addCloud(ctx, observations, cluster)
 
-	round.Report(judge(observations, cluster, c.config.TrafficWindow)...)
+	findings := judge(observations, cluster, c.config.TrafficWindow)
+	round.Report(findings...)
 	round.Report(checkNamespaces(namespaces, c.complaints.mentioner)...)
+	sortWorstFirst(observations, findings)
 	for _, o := range observations {
 		for _, gap := range blindSpots(o, c.config.DryRun) {
 			round.Skip(gap)
