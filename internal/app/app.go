@@ -38,7 +38,8 @@ type Streams struct {
 }
 
 // Run runs the command line, whose first word is the program, and returns its exit code.
-func Run(ctx context.Context, args []string, streams Streams) int {
+// Extra collectors run beside those that the flags enable.
+func Run(ctx context.Context, args []string, streams Streams, extra ...collectors.Collector) int {
 	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" { // built by go install, without a stamp
 		version.Version = strings.Trim(info.Main.Version, "v()")
 	}
@@ -75,7 +76,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		return fail(err)
 	}
 	c.runner.Logger = logger
-	runner := collectors.NewRunner(c.runner, enabled...)
+	runner := collectors.NewRunner(c.runner, append(enabled, extra...)...)
 
 	code := exitClean
 	if c.check {

@@ -80,7 +80,7 @@ func definitions() []definition {
 func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logger) (sources, error) {
 	interval := c.runner.Interval
 	c.cluster.Interval, c.cluster.Logger, c.cluster.UserAgent = interval, logger, program+"/"+version.Version
-	c.audit.Interval, c.audit.Stdin, c.audit.Follow = interval, stdin, !c.check
+	c.audit.Interval, c.audit.Logger, c.audit.Stdin, c.audit.Follow = interval, logger, stdin, !c.check
 	s := sources{cluster: kube.New(ctx, c.cluster), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
 	var err error
 	s.audit, err = audit.New(ctx, c.audit)

@@ -10,6 +10,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if orders := os.Getenv(ordersVariable); orders != "" {
+		os.Exit(runSabotaged(orders))
+	}
 	lab.Isolate()
 	if err := lab.Require("openssl", "chromium", "kubeadm", "promtool", "promtool3", "moto_server", "helm"); err != nil {
 		log.Fatal(err)

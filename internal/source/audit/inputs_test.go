@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -89,6 +90,17 @@ func TestInputWithoutEventsSaysSo(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("no %q in %v", want, err)
 		}
+	}
+}
+
+func TestOneSubscribersPanicCostsTheOthersNothing(t *testing.T) {
+	var log strings.Builder
+	stream, _ := New(t.Context(), Options{Files: []string{"-"}, Stdin: strings.NewReader(line(1, 403) + line(2, 403)), Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	var ids []string
+	stream.Subscribe(func(Event) { panic("boom") })
+	stream.Subscribe(func(e Event) { ids = append(ids, e.ID) })
+	if counts, err := stream.Read(t.Context()); err != nil || len(ids) != 2 || counts.Bad != 2 || !strings.Contains(log.String(), "boom") {
+		t.Errorf("delivered %v, counted %+v, %v, logged %s", ids, counts, err, &log)
 	}
 }
 

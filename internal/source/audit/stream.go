@@ -6,6 +6,8 @@ import (
 	"errors"
 	"hash/maphash"
 	"io"
+	"log/slog"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +31,7 @@ type Options struct {
 	// Follow keeps reading. Without it every input is read once, whole.
 	Follow   bool
 	Interval time.Duration
+	Logger   *slog.Logger
 }
 
 // input is one way for events to arrive.
@@ -207,7 +210,7 @@ func (s *Stream) deliver(e Event, how arrival) {
 	}
 	e.Replayed = how == replayed
 	for _, subscriber := range s.subscribers {
-		subscriber(e)
+		s.notify(subscriber, e)
 	}
 	if how == shared && s.peers != nil {
 		select {
@@ -216,4 +219,15 @@ func (s *Stream) deliver(e Event, how arrival) {
 			s.counts.Dropped++
 		}
 	}
+}
+
+// notify runs a collector's code outside its round, where the runner cannot contain a panic.
+func (s *Stream) notify(subscriber func(Event), e Event) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.counts.Bad++
+			s.options.Logger.Error("Skipped an audit event that caused a panic", "id", e.ID, "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	subscriber(e)
 }

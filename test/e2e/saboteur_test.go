@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/app"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// ordersVariable makes the test binary run as the exporter, with a saboteur that obeys the file named.
+const ordersVariable = "BLINDSPOT_SABOTEUR_ORDERS"
+
+func runSabotaged(orders string) int {
+	return app.Run(context.Background(), os.Args, app.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, saboteur{orders})
+}
+
+// saboteur is a collector that panics or hangs on demand, which the real ones cannot be made to.
+type saboteur struct{ orders string }
+
+func (saboteur) Name() string             { return "saboteur" }
+func (saboteur) Metrics() []metric.Family { return nil }
+
+func (s saboteur) Collect(_ context.Context, round *collectors.Round) {
+	told := func(order string) bool { return string(lab.Must(os.ReadFile(s.orders))) == order }
+	if told("panic") {
+		panic("as ordered")
+	}
+	for told("hang") {
+		time.Sleep(100 * time.Millisecond)
+	}
+	round.Checked()
+	round.Report(finding.Finding{
+		Reason: finding.MetadataExposed, Cause: "answers", Severity: finding.Warning,
+		Object: finding.Object{Kind: "Node", Name: "sabotaged"}, Evidence: "Made up.", Fix: "None.",
+	})
+}
+
+func TestFaultsOfACollector(t *testing.T) {
+	l := newLab(t, lab.Options{NoControllers: true})
+	const address = "127.0.0.1:10073"
+	exporter := l.Attach(l.Pods, address, ordersVariable+"="+l.Write("orders", nil), lab.Must(os.Executable()),
+		"--kubeconfig="+l.Kubeconfig, "--web.listen-address="+address, "--interval=500ms", "--collector.timeout=8s")
+	for order, gap := range map[string]string{"panic": "saboteur collector/error", "hang": "saboteur collector/timeout"} {
+		l.Write("orders", []byte(order))
+		l.Eventually(gap, func() error { return exporter.Summary().Skipped(gap) })
+		exporter.AwaitMetric(0, "blindspot_collector_success", "saboteur")
+		alive, _ := exporter.Get("/-/healthy")
+		lab.Check(t, lab.Expect(alive == http.StatusOK && exporter.Await("sabotaged").Stale, "liveness is %d, or its old finding passes for fresh", alive))
+
+		l.Apply(lab.Secret("default", order, tlsType, lab.TLSData(l.CA.Issue(order, pkitest.Valid(-year, -day)))))
+		exporter.Await("CertificateExpired", "default/"+order)
+		exporter.AwaitMetric(4, "blindspot_collector_success")
+
+		l.Write("orders", nil)
+		exporter.AwaitMetric(5, "blindspot_collector_success")
+		lab.Check(t, lab.Expect(!exporter.Await("sabotaged").Stale && exporter.Summary().Skipped(gap) != nil, "it has not recovered: %s", exporter.Summary()))
+	}
+	if log := exporter.Log(); !strings.Contains(log, "as ordered") || !strings.Contains(log, "saboteur_test.go") || strings.Contains(log, "DATA RACE") {
+		t.Errorf("want the panic and its stack, and no race, in: %s", log)
+	}
+}
