@@ -34,6 +34,12 @@ func Write(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+// SetAside moves a file that must not be overwritten to a new name, and returns that.
+func SetAside(path string) (string, error) {
+	aside := path + ".set-aside-" + time.Now().UTC().Format("20060102T150405.000000000Z")
+	return aside, os.Rename(path, aside)
+}
+
 // removeAbandoned deletes the temporary files of writers that were killed.
 func removeAbandoned(path string) {
 	leftovers, _ := filepath.Glob(path + ".writing-*")

@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -29,8 +28,8 @@ func (f File) Load(context.Context) (Baselines, error) {
 	if problem == nil {
 		return baselines, nil
 	}
-	aside := f.Path + ".set-aside-" + time.Now().UTC().Format("20060102T150405.000000000Z")
-	if err := os.Rename(f.Path, aside); err != nil {
+	aside, err := atomicfile.SetAside(f.Path)
+	if err != nil {
 		return nil, gap(finding.Unreadable, fmt.Sprintf("The state in %s cannot be used (%v) or set aside (%v). Move it away.", f.Path, problem, err))
 	}
 	return Baselines{}, gap(finding.Unreadable, fmt.Sprintf("The state in %s was set aside as %s, because %v. Drift from before now cannot be seen.", f.Path, aside, problem))

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -25,8 +26,8 @@ type files struct {
 	positions positions
 	// visited holds each path as it was when last read. It is nil before the first poll.
 	visited map[string]visit
-	// positionErr is the outcome of loading, or of the last save.
-	positionErr error
+	// loadErr and saveErr are the position file's. The first is reported for a while, since a save hides it.
+	loadErr, saveErr error
 }
 
 type visit struct {
@@ -38,7 +39,7 @@ type visit struct {
 func newFiles(stream *Stream, patterns []string) *files {
 	f := &files{stream: stream, patterns: patterns}
 	if stream.options.Follow {
-		f.positions, f.positionErr = loadPositions(stream.options.PositionFile)
+		f.positions, f.loadErr = loadPositions(stream.options.PositionFile)
 	}
 	return f
 }
@@ -67,9 +68,12 @@ func (f *files) poll(context.Context) error {
 	f.visited = visited
 	f.forget()
 	if options := f.stream.options; changed && options.Follow && options.PositionFile != "" {
-		f.positionErr = f.positions.save(options.PositionFile)
+		f.saveErr = f.positions.save(options.PositionFile)
 	}
-	return errors.Join(append(errs, f.positionErr)...)
+	if time.Since(f.stream.created) > time.Hour {
+		f.loadErr = nil
+	}
+	return errors.Join(append(errs, f.loadErr, f.saveErr)...)
 }
 
 func unchanged(a, b fs.FileInfo) bool {

@@ -15,7 +15,11 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
+
+// positionsVersion is the format that this release writes. Every later release must read it.
+const positionsVersion = 1
 
 // headSize is enough of a log's start to hold its first audit ID.
 const headSize = 1024
@@ -65,19 +69,27 @@ func (p *positions) find(head []byte) *position {
 	return nil
 }
 
+// loadPositions sets aside a file that it cannot understand, which may be a newer release's.
 func loadPositions(path string) (p positions, gap error) {
 	data, err := os.ReadFile(path)
-	if path == "" || errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case path == "" || errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0:
+		return p, nil
+	case err != nil:
+		return p, positionGap(err)
+	}
+	if err = json.Unmarshal(text.Decode(data), &p); err == nil && p.Version != positionsVersion {
+		err = fmt.Errorf("it has format version %d, and this release reads %d", p.Version, positionsVersion)
+	}
+	if err == nil {
 		return p, nil
 	}
-	if err = cmp.Or(err, json.Unmarshal(data, &p)); err != nil {
-		return positions{}, positionGap(err)
-	}
-	return p, nil
+	aside, renameErr := atomicfile.SetAside(path)
+	return positions{}, positionGap(cmp.Or(renameErr, fmt.Errorf("%w; it was set aside as %s", err, aside)))
 }
 
 func (p positions) save(path string) error {
-	p.Version, p.Saved = 1, time.Now()
+	p.Version, p.Saved = positionsVersion, time.Now()
 	if err := atomicfile.Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(p) }); err != nil {
 		return positionGap(err)
 	}
@@ -85,5 +97,5 @@ func (p positions) save(path string) error {
 }
 
 func positionGap(err error) error {
-	return &finding.Gap{Source: "audit-position", Cause: finding.Unreadable, Fix: fmt.Sprintf("--audit.position-file cannot be used (%v), so counts may miss what happened during a restart. Give it a writable place.", err)}
+	return &finding.Gap{Source: "audit-position", Cause: finding.Unreadable, Fix: fmt.Sprintf("--audit.position-file cannot be used (%v), so counts may miss what happened during a restart. It needs a writable place of its own.", err)}
 }
