@@ -41,15 +41,13 @@ func (h *history) observe(ctx context.Context, o observation, now time.Time) (fi
 		findings = append(findings, checkDrift(it, record, h.lasts)...)
 	}
 	for key, record := range h.baselines {
-		switch {
-		case present[key] || o.incomplete:
-		case record.Missing == 0:
+		if !present[key] && !o.incomplete && record.Missing == 0 {
 			record.Missing = now.Unix()
 			h.set(key, record)
-		case record.Forgotten(now):
-			delete(h.baselines, key)
-			h.unsaved = true
 		}
+	}
+	if h.baselines.Prune(now) {
+		h.unsaved = true
 	}
 	if now.After(h.setAsideUntil) {
 		h.setAside = nil

@@ -164,11 +164,12 @@ func merge(own Baselines, shards []shard) Baselines {
 	for _, s := range shards {
 		for key, stored := range s.records {
 			record, known := own[key]
-			if known && stored.Since > record.Since && stored.Current != record.Current || !known && !stored.Forgotten(time.Now()) {
+			if !known || stored.Since > record.Since && stored.Current != record.Current {
 				own[key] = stored
 			}
 		}
 	}
+	own.Prune(time.Now())
 	return own
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
@@ -26,12 +25,6 @@ type Record struct {
 	// Missing is when the place was first found empty, or 0.
 	Missing int64  `json:"missing,omitempty"`
 	Drift   *Drift `json:"drift,omitempty"`
-}
-
-// Forgotten reports whether the place has been empty for so long that nothing will be recreated in it.
-func (r Record) Forgotten(now time.Time) bool {
-	const patience = 7 * 24 * time.Hour
-	return r.Missing != 0 && now.Sub(time.Unix(r.Missing, 0)) > patience
 }
 
 // equal leaves out the times at which each replica happened to see the same thing.
