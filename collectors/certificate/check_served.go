@@ -11,28 +11,20 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// identities holds the stored identities by kind and namespace.
+// identities holds each stored identity under its object, and under its kind and namespace alone.
 type identities map[finding.Object][]*item
 
 func indexIdentities(items []*item) identities {
 	index := identities{}
 	for _, it := range items {
 		if it.path != nil && (it.Kind == secretKind || it.Kind == fileKind) {
-			key := finding.Object{Kind: it.Kind, Namespace: it.Namespace}
-			index[key] = append(index[key], it)
+			for _, name := range []string{it.Name, ""} {
+				key := finding.Object{Kind: it.Kind, Namespace: it.Namespace, Name: name}
+				index[key] = append(index[key], it)
+			}
 		}
 	}
 	return index
-}
-
-// find returns those of the object's name, or all in its namespace if it has none.
-func (index identities) find(o finding.Object) (found []*item) {
-	for _, it := range index[finding.Object{Kind: o.Kind, Namespace: o.Namespace}] {
-		if o.Name == "" || it.Name == o.Name {
-			found = append(found, it)
-		}
-	}
-	return found
 }
 
 // checkStale reports a server that has not loaded its new certificate within the grace.
@@ -41,7 +33,7 @@ func checkStale(it *item, stored identities, grace time.Duration, now time.Time)
 	if !it.live || s.stored.Kind == "" {
 		return nil
 	}
-	serving, candidates := it.main(), stored.find(s.stored)
+	serving, candidates := it.main(), stored[s.stored]
 	if slices.ContainsFunc(candidates, func(c *item) bool { return c.main().Fingerprint == serving.Fingerprint }) {
 		return nil
 	}
@@ -73,7 +65,7 @@ type ingress struct {
 // checkIngress reports hosts that their Secret's certificate does not cover.
 func checkIngress(in ingress, stored identities) (findings []finding.Finding) {
 	for secret, hosts := range in.hosts {
-		held := stored.find(finding.Object{Kind: secretKind, Namespace: in.Namespace, Name: secret})
+		held := stored[finding.Object{Kind: secretKind, Namespace: in.Namespace, Name: secret}]
 		i := slices.IndexFunc(held, func(it *item) bool { return it.Item == "tls.crt" })
 		if i < 0 {
 			continue

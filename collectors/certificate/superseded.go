@@ -23,12 +23,15 @@ func superseded(items []*item) map[*item]bool {
 		return "", 0
 	}
 	var files []*item
+	scanned := map[string]bool{}
 	for _, it := range items {
 		if it.revision {
 			result[it] = true
 		} else if it.Kind == fileKind {
 			pod, number := revisionOf(it.Name)
-			files, exists[it.Name], newestRevision[pod] = append(files, it), true, max(newestRevision[pod], number)
+			folder, _ := filepath.Split(it.Name)
+			files, exists[it.Name], scanned[folder] = append(files, it), true, true
+			newestRevision[pod] = max(newestRevision[pod], number)
 		}
 	}
 	for _, it := range files {
@@ -41,7 +44,8 @@ func superseded(items []*item) map[*item]bool {
 		case match != nil && (exists[folder+match[1]+"-current"+match[3]] || exists[folder+match[1]+match[3]+match[4]]):
 		case name == "kubelet.crt" && (exists[folder+"kubelet-server-current.pem"] || exists[folder+"kubelet-client-current.pem"] && strings.Contains(subjectOf(it), "@")):
 			// The kubelet signs this one itself, and nothing verifies it.
-		case inRetiredFolder != nil && anyDirectlyIn(exists, it.Name[:inRetiredFolder[0]]):
+		case inRetiredFolder != nil && scanned[it.Name[:inRetiredFolder[0]]]:
+			// Without files in the folder above, the user asked for the old ones.
 		default:
 			continue
 		}
@@ -55,14 +59,4 @@ func subjectOf(it *item) string {
 		return main.Subject
 	}
 	return ""
-}
-
-// anyDirectlyIn reports whether the scan has files in the folder itself. If not, the user asked for the old ones.
-func anyDirectlyIn(files map[string]bool, folder string) bool {
-	for path := range files {
-		if dir, _ := filepath.Split(path); dir == folder {
-			return true
-		}
-	}
-	return false
 }

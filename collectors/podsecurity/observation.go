@@ -16,10 +16,11 @@ type observation struct {
 	config     Config
 	namespaces map[string]namespace
 	owners     kube.Owners
-	// units are in a stable order, and byRef indexes them.
-	units    []*unit
-	byRef    map[kube.Ref]*unit
-	evaluate func(kube.Template, api.LevelVersion) *violation
+	// units are in a stable order, and the maps index them.
+	units       []*unit
+	byNamespace map[string][]*unit
+	byRef       map[kube.Ref]*unit
+	evaluate    func(kube.Template, api.LevelVersion) *violation
 }
 
 type namespace struct {
@@ -39,7 +40,8 @@ type unit struct {
 }
 
 func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespace, workloads []*kube.Workload, pods []*kube.Pod, evaluate func(kube.Template, api.LevelVersion) *violation) *observation {
-	o := &observation{config: config, namespaces: map[string]namespace{}, owners: kube.NewOwners(workloads), byRef: map[kube.Ref]*unit{}, evaluate: evaluate}
+	o := &observation{config: config, namespaces: map[string]namespace{}, owners: kube.NewOwners(workloads), evaluate: evaluate}
+	o.byRef, o.byNamespace = map[kube.Ref]*unit{}, map[string][]*unit{}
 	for _, n := range namespaces {
 		effective, _ := api.PolicyToEvaluate(n.Labels, api.Policy{Enforce: defaults}) // a bad label means restricted, here as there
 		if slices.Contains(config.ExemptNamespaces, n.Name) {
@@ -53,6 +55,7 @@ func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespa
 		if o.byRef[top] == nil {
 			o.byRef[top] = &unit{Ref: top, workload: o.owners[top]}
 			o.units = append(o.units, o.byRef[top])
+			o.byNamespace[top.Namespace] = append(o.byNamespace[top.Namespace], o.byRef[top])
 		}
 		return o.byRef[top]
 	}

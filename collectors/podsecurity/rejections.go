@@ -113,8 +113,8 @@ func (r *rejections) current(o *observation, events []kube.Event, now time.Time)
 
 // blame returns the workload that an audited pod is named after, or else the account that tried. A person saw the error for themselves.
 func blame(o *observation, user string, refused rejection) (kube.Ref, bool) {
-	for _, u := range o.units {
-		if u.Namespace == refused.namespace && slices.ContainsFunc(u.makers, func(w *kube.Workload) bool { return refused.pod == w.Name+"-" }) {
+	for _, u := range o.byNamespace[refused.namespace] {
+		if slices.ContainsFunc(u.makers, func(w *kube.Workload) bool { return refused.pod == w.Name+"-" }) {
 			return u.Ref, true
 		}
 	}
@@ -135,8 +135,8 @@ func stillHolds(o *observation, ref kube.Ref, refused rejection, now time.Time) 
 	if n, exists := o.namespaces[refused.namespace]; len(o.namespaces) > 0 && (!exists || n.labelled && refused.policy != "" && !strings.HasPrefix(refused.policy, string(n.enforced.Level))) {
 		return false
 	}
-	return now.Sub(refused.last) < unownedFor && !slices.ContainsFunc(o.units, func(u *unit) bool {
-		return u.Namespace == refused.namespace && slices.ContainsFunc(u.pods, func(pod *kube.Pod) bool {
+	return now.Sub(refused.last) < unownedFor && !slices.ContainsFunc(o.byNamespace[refused.namespace], func(u *unit) bool {
+		return slices.ContainsFunc(u.pods, func(pod *kube.Pod) bool {
 			return refused.pod != "" && strings.HasPrefix(pod.Name, refused.pod) && !pod.Created.Before(refused.last.Truncate(time.Second))
 		})
 	})
