@@ -124,7 +124,8 @@ func TestChartCatchesTheFiveIncidents(t *testing.T) {
 
 	first := servePod(l, l.Pods, "cluster", "--state.write-interval=1s", "--interval=1s")
 	second := servePod(l, l.Pods, "cluster", "--state.write-interval=1s", "--interval=1s")
-	monitoring := monitorHealthy(l, first, second, servePod(l, l.Node, "node-files"), servePod(l, l.Pods, "audit-files", "--rbac.loop-duration=2s", "--interval=1s"),
+	auditor := servePod(l, l.Pods, "audit-files", "--rbac.loop-duration=2s", "--interval=1s")
+	monitoring := monitorHealthy(l, first, second, auditor, servePod(l, l.Node, "node-files"),
 		servePod(l, l.Pods, "metadata-pod"), servePod(l, l.Node, "metadata-host"))
 
 	lab.Check(t, firewall.Hook.Call())
@@ -161,10 +162,23 @@ func TestChartCatchesTheFiveIncidents(t *testing.T) {
 		_, err := l.Admin.CoreV1().ConfigMaps("blindspot").Get(t.Context(), release+"-state", metav1.GetOptions{})
 		return err
 	}
+	firewall.Fix()
+	denial.Fix(auditor.Await("RBACDenialLoop").Fix)
+	metadata.Fix()
+	confined.Fix()
+	for _, alert := range alerts {
+		if !strings.Contains(alert, "Certificate") {
+			monitoring.Await("resolved " + alert)
+		}
+	}
+
 	mustHelm(l, "upgrade", "replicas=1")
 	second.Stop(syscall.SIGKILL)
 	second.Restart()
 	lab.Check(t, second.Summary().Has("CertificateIssuerChanged"))
+	signer.Fix()
+	monitoring.Await("resolved BlindspotCertificateIssuerChanged")
+	monitoring.Await("resolved BlindspotCertificateUntrusted")
 	mustHelm(l, "uninstall")
 	lab.Check(t, cmp.Or(state(), lab.Expect(len(grantedByTheChart(l)) == 0, "rights outlive the release")))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,6 +72,18 @@ func TestCheckCommand(t *testing.T) {
 	if got := l.Report(l.Pods, "--output=json"); !strings.Contains(got.Stdout, `"findings": []`) {
 		t.Errorf("no findings must be an empty array: %s", got.Stdout)
 	}
+
+	t.Run("on a terminal", func(t *testing.T) {
+		l := l.With(t)
+		l.Deploy(&lab.Webhook{Name: "waited-for"}) // sampling its calls gives the progress line time to show
+		const progress, colour = "\r\x1b[KChecking ", "\x1b[1;33mWARNING"
+		for variable, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {
+			got := l.Exec(l.Pods, "TERM=xterm", variable, "script", "-qec", "blindspot-exporter check --kubeconfig="+l.Kubeconfig+" --certificate.path="+damaged, os.DevNull)
+			if got.Code != 1 || !strings.Contains(got.Stdout, progress) || strings.Contains(got.Stdout, colour) != coloured {
+				t.Errorf("%s: exit code %d, %q", variable, got.Code, got.Stdout)
+			}
+		}
+	})
 
 	t.Run("metrics pass promtool", func(t *testing.T) {
 		l := l.With(t)
