@@ -19,6 +19,14 @@ test: test-tools
 	go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./...
 	go test -C deploy/image -count=1 -timeout=30m .
 
+# The five incidents again, on a second Kubernetes minor. That takes conda-forge.
+OLDER_KUBERNETES ?= 1.32.3
+OLDER := $(TOOLS)/kubernetes-$(OLDER_KUBERNETES)
+test-older: test-tools
+	@KUBERNETES_VERSION=$(OLDER_KUBERNETES) TOOL_SOURCES=conda test/tools/get $(OLDER) kube-apiserver kube-controller-manager
+	@$(OLDER)/bin/kube-apiserver --version
+	PATH=$(TOOLS)/bin:$$PATH TOOLS=$(OLDER) go test -count=1 -parallel=3 -run=TestIncident ./test/e2e
+
 # prometheus-operator's CRDs, generated from its own types.
 $(TOOLS)/crds:
 	@test/tools/get $(TOOLS) controller-gen
@@ -64,4 +72,4 @@ soak: test-tools
 FUZZTIME ?= 3m
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' collectors internal | while IFS=': ' read -r file _ target; do \
-	  go test ./$${file%/*} -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) || exit; done
+	  go test ./$${file%/*} -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=20x || exit; done
