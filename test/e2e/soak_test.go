@@ -26,12 +26,10 @@ func TestSoak(t *testing.T) {
 	for end := time.Now().Add(lab.Must(time.ParseDuration(cmp.Or(os.Getenv("SOAK"), "45s")))); time.Now().Before(end) || cycles < 9; cycles++ {
 		hook.AddPod()
 		l.Delete(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {namespace: rolling, name: hook-%d}}", cycles))
-		// Names come round again, so that the baselines of deleted Secrets, which are kept for a week, do not count as growth.
-		namespace := fmt.Sprint("tenant-", cycles%20)
-		if l.TryApply("{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+", labels: {"+enforce+"restricted}}}") == nil &&
-			l.TryApply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca))) == nil {
-			l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+incident.Restricted+"}}]"))
-		}
+		namespace := fmt.Sprint("tenant-", cycles)
+		l.Namespace(namespace, enforce+"restricted")
+		l.Apply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca)))
+		l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+incident.Restricted+"}}]"))
 		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
 		// The old pod drains, and the API server has a moment to see its connections close.
 		time.Sleep(2 * time.Second)
