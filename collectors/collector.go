@@ -40,6 +40,7 @@ func (r *Round) Checked() { r.checked = true }
 
 // Report adds findings, making their text safe to show.
 func (r *Round) Report(findings ...finding.Finding) {
+	r.findings = slices.Grow(r.findings, len(findings))
 	for _, f := range findings {
 		f.Object = finding.Object{Kind: text.Line(f.Kind), Namespace: text.Line(f.Namespace), Name: text.Line(f.Name), Item: text.Line(f.Item)}
 		f.Evidence, f.Fix = text.Line(f.Evidence), text.Lines(f.Fix)

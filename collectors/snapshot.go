@@ -67,7 +67,7 @@ func newSnapshot(outcomes []outcome, options Options) *Snapshot {
 	ignores := options.Ignores
 	s := &Snapshot{Summary: finding.Summary{Unchecked: []finding.Unchecked{}}}
 	for _, o := range outcomes {
-		s.Collectors = append(s.Collectors, o.Status)
+		s.Collectors, s.Findings = append(s.Collectors, o.Status), slices.Grow(s.Findings, len(o.findings))
 		for _, f := range o.findings {
 			if !ignores.Finding(f) {
 				f.Collector, f.Stale = o.Name, o.Stale

@@ -62,6 +62,7 @@ type collector struct {
 	cluster   *kube.Cluster
 	tls       *served.Prober
 	parser    *pki.Parser
+	files     fileReader
 	endpoints []endpoint
 	watches   watches
 	history   *history
@@ -81,6 +82,7 @@ func New(config Config, cluster *kube.Cluster, tls *served.Prober, store state.S
 			c.config.Paths = append(slices.Clip(c.config.Paths), e.stored.Name)
 		}
 	}
+	c.files = fileReader{parser: c.parser, passwords: config.Passwords}
 	c.watches = newWatches(objectReader{config, c.parser}, cluster)
 	return c, config.validate()
 }

@@ -49,45 +49,40 @@ func checkServer(it *item, intermediates []*pki.Cert, now time.Time) []finding.F
 		f.Reason, f.Fix = finding.CertificateNameMismatch, fmt.Sprintf("Add %s to the names of the server's certificate, or have the client use one of those.", s.target.ServerName)
 	case pki.StaleCA, pki.UnknownIssuer:
 		f.Fix = "If the CA was replaced by mistake, restore the old one. Otherwise put the CA that signs the server now into this bundle, or generate it anew, and restart what uses it."
-		blameIntermediate(&f, s.chain, it.bundle, intermediates)
+		blameIntermediate(&f, missingLink(s.chain, it.bundle, intermediates))
 	}
 	return []finding.Finding{f}
 }
 
 // blameIntermediate changes the finding if a CA known from elsewhere completes the chain.
-func blameIntermediate(f *finding.Finding, chain, bundle, intermediates []*pki.Cert) {
-	path, anchored := pki.BestPath(slices.Concat(chain, intermediates), bundle)
-	if missing := slices.IndexFunc(path, func(c *pki.Cert) bool { return !slices.Contains(chain, c) }); anchored && missing >= 0 {
+func blameIntermediate(f *finding.Finding, missing *pki.Cert) {
+	if missing != nil {
 		f.Reason, f.Cause = finding.CertificateChainBroken, "missing_intermediate"
-		f.Evidence += fmt.Sprintf(" The intermediate %s, found elsewhere, would complete the chain.", path[missing])
+		f.Evidence += fmt.Sprintf(" The intermediate %s, found elsewhere, would complete the chain.", missing)
 		f.Fix = "Append that intermediate to the certificate, after the leaf."
 	}
 }
 
 // checkStoredCA verifies a certificate against the CA that is stored with it.
-func checkStoredCA(it *item, intermediates []*pki.Cert, now time.Time) []finding.Finding {
-	chain := it.more().stray
-	if chain == nil {
+func checkStoredCA(it *item) []finding.Finding {
+	s := it.more().stray
+	switch {
+	case s == nil:
 		return checkAnchor(it)
+	case s.public && s.missing == nil && it.Kind != fileKind:
+		return nil // a public certificate, beside the CA of its clients
 	}
-	partial, _ := pki.BestPath(chain, it.bundle)
-	fault := pki.Untrusted(partial, it.bundle)
-	same := finding.About("left behind", partial.Top().Issuer, string(partial.Top().IssuerKeyName), string(it.bundle[0].Key))
+	same := finding.About("left behind", s.top.Issuer, string(s.top.IssuerKeyName), string(it.bundle[0].Key))
 	f := finding.Finding{
-		Reason: finding.CertificateUntrusted, Cause: fault.Cause, Severity: finding.Warning, Object: it.Object,
-		Evidence: fmt.Sprintf("The CA stored with it does not verify it: %s.", fault.Detail),
+		Reason: finding.CertificateUntrusted, Cause: s.fault.Cause, Severity: finding.Warning, Object: it.Object,
+		Evidence: fmt.Sprintf("The CA stored with it does not verify it: %s.", s.fault.Detail),
 		Fix:      "Issue it again from the current CA, or store the CA that signed it.",
 		Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{same},
 	}
-	if it.Kind == fileKind && fault.Cause != pki.WeakSignature {
+	if it.Kind == fileKind && s.fault.Cause != pki.WeakSignature {
 		f.Cause = "issuer_drift"
 	}
-	blameIntermediate(&f, chain, it.bundle, intermediates)
-	if f.Cause == pki.UnknownIssuer {
-		if _, fault := pki.VerifyServer(chain, nil, "", now); fault == nil {
-			return nil // a public certificate, beside the CA of its clients
-		}
-	}
+	blameIntermediate(&f, s.missing)
 	return []finding.Finding{f}
 }
 

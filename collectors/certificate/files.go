@@ -2,6 +2,7 @@ package certificate
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,13 +10,23 @@ import (
 	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/memo"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
 const fileKind = "File"
 
-// readFiles returns the items in the files, telling their format by content.
-func readFiles(parser *pki.Parser, patterns, passwords []string) ([]*item, error) {
+// fileReader reads the files anew each round, and parses only those that have changed:
+// opening a key store can take a second.
+type fileReader struct {
+	parser    *pki.Parser
+	passwords []string
+	contents  memo.Cache[[sha256.Size]byte, pki.Contents]
+}
+
+// read returns the items in the files, telling their format by content.
+func (r *fileReader) read(patterns []string) ([]*item, error) {
+	r.contents.NextRound()
 	files, err := walk(patterns)
 	gaps := []error{err}
 	var items []*item
@@ -27,11 +38,11 @@ func readFiles(parser *pki.Parser, patterns, passwords []string) ([]*item, error
 			continue
 		}
 		if decoded := tidy(data); isKubeconfig(decoded) {
-			found, err := readKubeconfig(parser, f.path, decoded)
+			found, err := readKubeconfig(r.parser, f.path, decoded)
 			items, gaps = append(items, found...), append(gaps, err)
 			continue
 		}
-		contents := parser.Parse(data, passwords...)
+		contents := r.contents.Get(sha256.Sum256(data), func() pki.Contents { return r.parser.Parse(data, r.passwords...) })
 		if blank := len(bytes.TrimSpace(data)) == 0; !contents.Recognised && f.expected && (!blank || filepath.Base(f.path) != caKey) {
 			contents.Problems = []string{noCertificate + ", key store or kubeconfig"}
 		}
@@ -48,7 +59,7 @@ func readFiles(parser *pki.Parser, patterns, passwords []string) ([]*item, error
 		contents := parsed[f.path]
 		// A key is compared only if the scan came across it, so the user decides whether keys are read.
 		if own := keyBeside(f.path); own != f.path && len(contents.Certs) > 0 && (isIdentity(contents) || len(contents.Certs) == 1) {
-			contents.Keys = append(contents.Keys, parsed[own].Keys...)
+			contents.Keys = slices.Concat(contents.Keys, parsed[own].Keys)
 		}
 		found := newItems(finding.Object{Kind: fileKind, Name: f.path}, contents, issuersAmong(casByFolder[filepath.Dir(f.path)], contents.Certs))
 		if info, err := os.Stat(f.path); err == nil && len(found) > 0 {

@@ -36,8 +36,8 @@ type details struct {
 	problems, duplicates []string
 	locked               bool
 	crls                 []pki.CRL
-	// stray is a chain that the bundle stored with it does not verify.
-	stray []*pki.Cert
+	// stray is set if the bundle stored with it does not verify it.
+	stray *stray
 	// keyFault is the cause for which the private key does not fit the certificate.
 	keyFault string
 	// server is set if the bundle must verify what a server presents.
@@ -90,7 +90,7 @@ func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cer
 	it.bundle = bundle
 	it.path, anchored = pki.BestPath(chain, bundle)
 	if !anchored && len(bundle) > 0 {
-		it.edit().stray = chain
+		it.edit().stray = newStray(chain, it.path, bundle)
 	}
 	if !chain[0].IsCA {
 		it.path[0] = chain[0].Facts()

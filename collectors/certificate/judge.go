@@ -4,12 +4,11 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 func judge(o observation, config Config, now time.Time) (findings []finding.Finding) {
-	intermediates, stored := knownIntermediates(o.items), indexIdentities(o.items)
+	stored := indexIdentities(o.items)
 	add := func(it *item, found []finding.Finding) {
 		for _, f := range found {
 			if hook := it.more().hook; hook != "" && f.Reason != finding.CertificateStale {
@@ -24,12 +23,12 @@ func judge(o observation, config Config, now time.Time) (findings []finding.Find
 			add(it, checkContents(it))
 			add(it, checkExpiry(it, o.renewBy(it), config.Thresholds, now))
 			add(it, checkCRLs(it, config.Thresholds, now))
-			add(it, checkStoredCA(it, intermediates, now))
+			add(it, checkStoredCA(it))
 		}
 	}
 	for _, it := range o.servers {
 		if !o.superseded[it] {
-			add(it, checkServer(it, intermediates, now))
+			add(it, checkServer(it, o.intermediates, now))
 			add(it, checkStale(it, stored, config.ReloadGrace, now))
 		}
 	}
@@ -37,20 +36,6 @@ func judge(o observation, config Config, now time.Time) (findings []finding.Find
 		findings = append(findings, checkIngress(in, stored)...)
 	}
 	return append(findings, checkEvents(o.events, now)...)
-}
-
-func knownIntermediates(items []*item) (intermediates []*pki.Cert) {
-	seen := map[pki.ID]bool{}
-	for _, it := range items {
-		for _, certs := range [][]*pki.Cert{it.path, it.bundle} {
-			for _, c := range certs {
-				if c.IsCA && !c.SelfIssued && !seen[c.Fingerprint] {
-					seen[c.Fingerprint], intermediates = true, append(intermediates, c)
-				}
-			}
-		}
-	}
-	return intermediates
 }
 
 // spareUnused makes a warning of what would page for a Secret that nothing is known to use.

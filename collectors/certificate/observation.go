@@ -9,6 +9,7 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -23,6 +24,8 @@ type observation struct {
 	// tracked holds the items that have a baseline.
 	tracked    []*item
 	superseded map[*item]bool
+	// intermediates are those seen anywhere, which may complete a chain.
+	intermediates []*pki.Cert
 	// incomplete says that a source failed, so that absence does not mean deletion.
 	incomplete bool
 	ingresses  []ingress
@@ -70,7 +73,8 @@ func (c *collector) observe(ctx context.Context, round *collectors.Round) (o obs
 	}
 
 	o.items, o.copies = distinct(items)
-	o.superseded = superseded(items)
+	o.superseded, o.intermediates = superseded(items), knownIntermediates(o.items)
+	completeStrays(c.parser, o.items, o.intermediates)
 	o.tracked = slices.DeleteFunc(items, func(it *item) bool {
 		return it.main() == nil || it.companion || it.more().hook != "" || o.superseded[it]
 	})
@@ -79,7 +83,7 @@ func (c *collector) observe(ctx context.Context, round *collectors.Round) (o obs
 
 // readNamed returns the items of the files and endpoints that flags name.
 func (c *collector) readNamed(round *collectors.Round, o *observation) []*item {
-	items, err := readFiles(c.parser, c.config.Paths, c.config.Passwords)
+	items, err := c.files.read(c.config.Paths)
 	o.incomplete = !round.Usable(err)
 	if len(items) == 0 && len(c.config.Paths) > 0 && err == nil {
 		round.Skip(finding.Gap{Source: "files", Cause: finding.NotFound, Fix: "There is no certificate in " + text.List(c.config.Paths) + ". Correct --certificate.path."})

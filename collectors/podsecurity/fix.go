@@ -15,7 +15,7 @@ import (
 // complianceFix turns the violated checks into a securityContext to paste, and offers the way round.
 func complianceFix(namespace string, level api.Level, detail string) string {
 	var settings []string
-	rest := regexp.MustCompile(`\((?:[^()]|\([^()]*\))*\)`).ReplaceAllString(detail, "")
+	rest := checkNames(detail)
 	for _, known := range []struct{ check, setting string }{
 		{"privileged", "privileged: false"},
 		{"allowPrivilegeEscalation != false", "allowPrivilegeEscalation: false"},
@@ -42,6 +42,22 @@ func complianceFix(namespace string, level api.Level, detail string) string {
 		lower = api.LevelPrivileged
 	}
 	return strings.ReplaceAll(fix, " ,", ",") + "If it needs what it has, lower the level and keep the old one in warn/audit mode:" + relax(namespace, lower, level)
+}
+
+// checkNames drops the particulars, in brackets, from a list of violated checks.
+func checkNames(detail string) string {
+	depth := 0
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '(':
+			depth++
+		case r == ')':
+			depth = max(0, depth-1)
+		case depth == 0:
+			return r
+		}
+		return -1
+	}, detail)
 }
 
 // relax returns the command that enforces a lower level, and keeps the old one in warn and audit mode.

@@ -4,11 +4,8 @@ import (
 	"slices"
 
 	"k8s.io/pod-security-admission/api"
-	"k8s.io/pod-security-admission/policy"
-	"k8s.io/utils/ptr"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // observation is the cluster as the checks see it.
@@ -95,56 +92,3 @@ func (o *observation) violatingPod(u *unit, level api.LevelVersion) (newest *kub
 	}
 	return newest
 }
-
-// violation is the upstream library's verdict.
-type violation struct {
-	detail       string
-	runtimeClass string
-}
-
-// evaluator judges each distinct template once, and forgets those that a round did not ask about.
-type evaluator struct {
-	policy         policy.Evaluator
-	minor          int
-	current, older map[evaluation]*violation
-}
-
-type evaluation struct {
-	template kube.Template
-	level    api.LevelVersion
-}
-
-// begin starts a round. "latest" is to mean the cluster's version, not the library's.
-func (e *evaluator) begin(minor int) (err error) {
-	if e.policy == nil || minor != e.minor {
-		var emulated *api.Version
-		if minor > 0 {
-			emulated = new(api.MajorMinorVersion(1, minor))
-		}
-		if e.policy, err = policy.NewEvaluator(policy.DefaultChecks(), emulated); err != nil {
-			e.policy = nil
-			return err
-		}
-		e.minor, e.current = minor, nil
-	}
-	e.older, e.current = e.current, make(map[evaluation]*violation, len(e.current))
-	return nil
-}
-
-func (e *evaluator) evaluate(template kube.Template, level api.LevelVersion) *violation {
-	key := evaluation{template, level}
-	if v, known := e.current[key]; known {
-		return v
-	}
-	v, known := e.older[key]
-	if !known {
-		pod := template.Decode()
-		if result := policy.AggregateCheckResults(e.policy.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec)); !result.Allowed {
-			v = &violation{detail: text.Shorten(result.ForbiddenDetail(), longestDetail), runtimeClass: ptr.Deref(pod.Spec.RuntimeClassName, "")}
-		}
-	}
-	e.current[key] = v
-	return v
-}
-
-const longestDetail = 1200

@@ -75,10 +75,14 @@ type Finding struct {
 
 // Sort orders findings worst first, and the same way every time.
 func Sort(findings []Finding) {
-	slices.SortStableFunc(findings, func(a, b Finding) int {
-		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason),
-			a.Compare(b.Object), cmp.Compare(a.Cause, b.Cause))
-	})
+	slices.SortStableFunc(findings, func(a, b Finding) int { return compare(&a, &b) })
+}
+
+func compare(a, b *Finding) int {
+	if order := cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason)); order != 0 {
+		return order
+	}
+	return cmp.Or(a.Compare(b.Object), cmp.Compare(a.Cause, b.Cause))
 }
 
 // Summary is the JSON of `check` and of the API.

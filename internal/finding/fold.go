@@ -19,9 +19,12 @@ func HookCertificate(mention string) Topic { return About("webhook certificate",
 // Fold merges every symptom into the finding that explains it, and returns what
 // is left, worst first. A cause takes the severity of its worst symptom.
 // Findings that explain each other share one cause, and the first stands for all.
-func Fold(findings []Finding) []Finding {
-	findings = slices.Clone(findings)
-	Sort(findings)
+func Fold(all []Finding) []Finding {
+	findings := make([]*Finding, len(all)) // they are large, and may be many
+	for i := range all {
+		findings[i] = &all[i]
+	}
+	slices.SortStableFunc(findings, compare)
 
 	explainer := map[Topic]int{}
 	for i, f := range slices.Backward(findings) {
@@ -48,7 +51,7 @@ func Fold(findings []Finding) []Finding {
 		}
 	}
 
-	symptoms := map[int][]Finding{}
+	symptoms := map[int][]*Finding{}
 	for i, f := range findings {
 		if cause := root(i); cause != i {
 			symptoms[cause] = append(symptoms[cause], f)
@@ -57,14 +60,14 @@ func Fold(findings []Finding) []Finding {
 	folded := make([]Finding, 0, len(findings)-len(causeOf))
 	for i, f := range findings {
 		if root(i) == i {
-			folded = append(folded, absorb(f, symptoms[i]))
+			folded = append(folded, absorb(*f, symptoms[i]))
 		}
 	}
 	Sort(folded)
 	return folded
 }
 
-func absorb(cause Finding, symptoms []Finding) Finding {
+func absorb(cause Finding, symptoms []*Finding) Finding {
 	var reasons []Reason
 	names := map[Reason][]string{}
 	cause.Affects = nil

@@ -31,6 +31,9 @@ func unprintable(r rune) bool { return !unicode.IsPrint(r) }
 
 // Lines is Line for text whose line breaks are our own.
 func Lines(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && unprintable(r) }) {
+		return s
+	}
 	lines := strings.Split(s, "\n")
 	for i := range lines {
 		lines[i] = Line(lines[i])

@@ -23,6 +23,7 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{"peer", benchPeer},
 		{"scale", benchScale},
+		{"incident", benchIncident},
 		{"webhooks", benchWebhooks},
 		{"audit", benchAudit},
 		{"memory", benchMemory},

@@ -11,14 +11,15 @@ import (
 
 const podsPerWorkload = 5
 
-// createWorkloads makes Deployments with their ReplicaSets and pods, as the controllers would. One in a hundred violates its namespace's level.
-func createWorkloads(l *lab.Lab, workloads, namespaces int) {
+// createWorkloads makes Deployments with their ReplicaSets and pods, as the controllers would.
+// One in every violateEvery violates its namespace's level.
+func createWorkloads(l *lab.Lab, workloads, namespaces, violateEvery int) {
 	for i := range namespaces {
 		l.Namespace(fmt.Sprint("team-", i))
 	}
 	parallel.Map(8, upTo(workloads), func(i int) bool {
 		securityContext := incident.Restricted
-		if i%100 == 0 {
+		if i%violateEvery == 0 {
 			securityContext = ""
 		}
 		name := fmt.Sprint("app-", i)
@@ -61,7 +62,7 @@ func benchMemory(t lab.T) {
 	scrapeFor(metadata, 20*time.Second)
 	row("metadata alone", "anonymous memory "+mebibytes(metadata.Memory("RssAnon")))
 
-	createWorkloads(l, 3000, 1000)
+	createWorkloads(l, 3000, 1000, 100)
 	pods := l.Serve(l.Pods, "--collector.disable-defaults", "--collector.podsecurity", "--interval=1s")
 	scrapeFor(pods, 20*time.Second)
 	found, _ := pods.Metric("blindspot_findings")

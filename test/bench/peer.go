@@ -19,11 +19,10 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
-// createSecrets makes TLS Secrets with distinct leaves and one ca.crt, in the namespaces team-N.
-func createSecrets(l *lab.Lab, secrets, namespaces int) {
-	ca := pkitest.NewCA("issuer")
+// writeSecrets writes TLS Secrets with distinct leaves and one ca.crt, in the namespaces team-N.
+func writeSecrets(l *lab.Lab, secrets, namespaces int, issuer, ca *pkitest.Pair) {
 	parallel.Map(8, upTo(secrets), func(i int) bool {
-		l.Apply(lab.Secret(fmt.Sprint("team-", i%namespaces), fmt.Sprint("tls-", i), "kubernetes.io/tls", lab.TLSData(ca.Issue(fmt.Sprintf("app-%d.example.com", i)), ca)))
+		l.Apply(lab.Secret(fmt.Sprint("team-", i%namespaces), fmt.Sprint("tls-", i), "kubernetes.io/tls", lab.TLSData(issuer.Issue(fmt.Sprintf("app-%d.example.com", i)), ca)))
 		return true
 	})
 }
@@ -49,12 +48,12 @@ func scrape(l *lab.Lab, address string) (time.Duration, string) {
 type figures struct{ start, rss, scrape, cpu, rssAtTen float64 }
 
 // measureExporter starts one, waits until a scrape has every leaf's date, and scrapes it twenty times.
-func measureExporter(l *lab.Lab, address, leafSeries string, leaves int, command ...string) (f figures) {
+func measureExporter(l *lab.Lab, address, readyPath, leafSeries string, leaves int, command ...string) (f figures) {
 	started, process := time.Now(), l.Start(l.Pods, command...)
 	defer process.Stop(syscall.SIGKILL)
 	leaf := regexp.MustCompile(leafSeries)
 	l.Eventually("a complete scrape", func() error {
-		if status, _ := l.Pods.Get("http://" + address + map[bool]string{true: "/-/ready", false: "/readyz"}[command[0] == "blindspot-exporter"]); status != http.StatusOK {
+		if status, _ := l.Pods.Get("http://" + address + readyPath); status != http.StatusOK {
 			return lab.Expect(false, "not ready: %s", process.Log())
 		}
 		_, text := scrape(l, address)
@@ -91,10 +90,11 @@ func benchPeer(t lab.T) {
 	for i := range namespaces {
 		l.Namespace(fmt.Sprint("team-", i))
 	}
-	createSecrets(l, secrets, namespaces)
-	ours := measureExporter(l, address, `\nblindspot_certificate_not_after\w+\{[^\n]*item="tls.crt"`, secrets, "blindspot-exporter", "--kubeconfig="+l.Kubeconfig,
+	ca := pkitest.NewCA("issuer")
+	writeSecrets(l, secrets, namespaces, ca, ca)
+	ours := measureExporter(l, address, "/-/ready", `\nblindspot_certificate_not_after\w+\{[^\n]*item="tls.crt"`, secrets, "blindspot-exporter", "--kubeconfig="+l.Kubeconfig,
 		"--web.listen-address="+address, "--collector.disable-defaults", "--collector.certificate", "--state.configmap=state", "--web.enable-pprof")
-	peer := measureExporter(l, address, `\nx509_cert_not_after\{[^\n]*secret_key="tls.crt"`, secrets, "KUBECONFIG="+l.Kubeconfig, "x509-certificate-exporter", "--watch-kube-secrets", "-b", address)
+	peer := measureExporter(l, address, "/readyz", `\nx509_cert_not_after\{[^\n]*secret_key="tls.crt"`, secrets, "KUBECONFIG="+l.Kubeconfig, "x509-certificate-exporter", "--watch-kube-secrets", "-b", address)
 
 	header("", "x509-certificate-exporter", "blindspot-exporter", "ratio")
 	compare := func(name, format string, peer, ours float64) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
@@ -27,8 +28,9 @@ func benchScale(lab.T) {
 func measureScale(l *lab.Lab, divisor int) {
 	const steady = 60 // seconds: two rounds
 	lines, auditLog := recordAuditLines(l), filepath.Join(l.Dir, "load.log")
-	createWorkloads(l, 3000/divisor, 1000/divisor)
-	createSecrets(l, 10_000/divisor, 1000/divisor)
+	createWorkloads(l, 3000/divisor, 1000/divisor, 100)
+	ca := pkitest.NewCA("issuer")
+	writeSecrets(l, 10_000/divisor, 1000/divisor, ca, ca)
 	release := make([]byte, 500_000)
 	_, _ = rand.Read(release)
 	parallel.Map(4, upTo(500/divisor), func(i int) bool {

@@ -1,0 +1,59 @@
+package podsecurity
+
+import (
+	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+	"k8s.io/utils/ptr"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/memo"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// violation is the upstream library's verdict.
+type violation struct {
+	detail       string
+	runtimeClass string
+}
+
+// evaluator judges each distinct template once.
+type evaluator struct {
+	policy   policy.Evaluator
+	minor    int
+	verdicts memo.Cache[evaluation, *violation]
+}
+
+type evaluation struct {
+	template kube.Template
+	level    api.LevelVersion
+}
+
+// begin starts a round. "latest" is to mean the cluster's version, not the library's.
+func (e *evaluator) begin(minor int) (err error) {
+	if e.policy == nil || minor != e.minor {
+		var emulated *api.Version
+		if minor > 0 {
+			emulated = new(api.MajorMinorVersion(1, minor))
+		}
+		if e.policy, err = policy.NewEvaluator(policy.DefaultChecks(), emulated); err != nil {
+			e.policy = nil
+			return err
+		}
+		e.minor, e.verdicts = minor, memo.Cache[evaluation, *violation]{}
+	}
+	e.verdicts.NextRound()
+	return nil
+}
+
+func (e *evaluator) evaluate(template kube.Template, level api.LevelVersion) *violation {
+	return e.verdicts.Get(evaluation{template, level}, func() *violation {
+		pod := template.Decode()
+		result := policy.AggregateCheckResults(e.policy.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec))
+		if result.Allowed {
+			return nil
+		}
+		return &violation{detail: text.Shorten(result.ForbiddenDetail(), longestDetail), runtimeClass: ptr.Deref(pod.Spec.RuntimeClassName, "")}
+	})
+}
+
+const longestDetail = 1200
