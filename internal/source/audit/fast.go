@@ -9,6 +9,12 @@ const (
 	batchPrefix = `{"kind":"EventList","apiVersion":"audit.k8s.io/v1`
 )
 
+// asWritten reports whether a whole object starts as the API server's events do.
+func asWritten(object []byte) bool {
+	return bytes.HasPrefix(object, []byte(linePrefix)) ||
+		bytes.HasPrefix(object, []byte(itemPrefix)) && bytes.Contains(object[:min(len(object), 64)], []byte(`","auditID":"`))
+}
+
 // boring reports whether an event, exactly as the API server writes it, is surely
 // of no interest, as nearly all are. It is much faster than decoding. Quotes
 // within strings are escaped, so no client can forge what it looks for; and
@@ -21,7 +27,10 @@ func boring(event []byte) bool {
 		if !found || len(after) < 3 {
 			return false
 		}
-		if code := string(after[:3]); code == "401" || code == "403" || code == "500" || code[0] < '1' || code[0] > '5' {
+		switch code := string(after[:3]); {
+		case code == "401", code == "403", code[0] < '1', code[0] > '5':
+			return false
+		case code == "500" && bytes.Contains(event, []byte("webhook")):
 			return false
 		}
 		rest = after

@@ -127,7 +127,7 @@ func anyEvent(t *rapid.T) auditv1.Event {
 		Annotations: rapid.MapOfN(rapid.SampledFrom([]string{"authorization.k8s.io/decision", "failed-open.validating.webhook.admission.k8s.io/round_0_index_0", "other"}), word, 0, 2).Draw(t, "annotations"),
 	}
 	if code := rapid.SampledFrom([]int32{0, 101, 200, 200, 200, 401, 403, 404, 500}).Draw(t, "code"); code > 0 {
-		e.ResponseStatus = &metav1.Status{Code: code, Message: word.Draw(t, "message") + " webhook"}
+		e.ResponseStatus = &metav1.Status{Code: code, Message: word.Draw(t, "message") + rapid.SampledFrom([]string{"", " webhook"}).Draw(t, "blame")}
 	}
 	if body := rapid.SampledFrom([]string{"", `{"code":200}`, `{"podStatus":{"code":200}}`, `{"a":{"code":403}}`}).Draw(t, "body"); body != "" {
 		e.RequestObject = &runtime.Unknown{Raw: []byte(body), ContentType: runtime.ContentTypeJSON}

@@ -12,7 +12,7 @@ import (
 
 // record reads one JSON object: an event, or any envelope around events. It reports false if data is not JSON.
 func (s *sink) record(data []byte, depth int) bool {
-	if !s.decodeAll && bytes.HasPrefix(data, []byte(itemPrefix)) && bytes.Contains(data[:min(len(data), 64)], []byte(`","auditID":"`)) && boring(data) {
+	if !s.decodeAll && asWritten(data) && boring(data) {
 		s.Events++
 		return true
 	}
