@@ -22,6 +22,9 @@ func asWritten(object []byte) bool {
 func boring(event []byte) bool {
 	const statusKey, codeKey = `Status":{`, `"code":`
 	first := indexRare(event, statusKey)
+	if first < 0 && indexRare(event, `Status"`) >= 0 { // a pipeline has rewritten it
+		return false
+	}
 	for rest, at := event, first; at >= 0; at = indexRare(rest, statusKey) {
 		_, after, found := bytes.Cut(rest[at:], []byte(codeKey))
 		if !found || len(after) < 3 {

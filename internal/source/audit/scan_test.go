@@ -79,6 +79,7 @@ func TestShapes(t *testing.T) {
 		"A4 decision without a code": {strings.Replace(event, `"code":403`, `"code":200`, 1) + "\n", 0},
 		"A5 Event Hubs":              {`{"records":[{"category":"kube-audit","properties":{"log":` + q(event) + `}},{"category":"kube-scheduler","properties":{"log":"plain"}}]}`, 0},
 		"A5 AKSAudit":                {`{"AuditId":"1","Verb":"list","User":"{\"username\":\"bob\"}","ObjectRef":{"resource":"jobs","namespace":"shop","apiGroup":"batch"},"ResponseStatus":{"code":403},"RequestReceivedTime":"` + when + `","ResponseObject":"skipped-too-big-size-object"}`, 0},
+		"its status as a string":     {strings.NewReplacer(`{"metadata":{},"code":403}`, q(`{"code":401}`), "forbid", "").Replace(event) + "\n", 0},
 		"A5 AzureDiagnostics":        {`{"log_s":` + q(event) + `}`, 0},
 		"A6 node-logs":               {"master-0 " + event + "\n", 0},
 		"A7 unparsed":                {`[{"date":1.5,"log":` + q(event+"\n") + `,"stream":"stdout"}]`, 0},
