@@ -55,7 +55,7 @@ func (r *Runner) Run(ctx context.Context) {
 	r.each(func(i int) {
 		ticker := time.NewTicker(r.options.Interval)
 		defer ticker.Stop()
-		for ctx.Err() == nil {
+		for {
 			returned := r.round(ctx, i)
 			select {
 			case <-returned: // a hung collector is not started a second time
@@ -64,7 +64,10 @@ func (r *Runner) Run(ctx context.Context) {
 			select {
 			case <-ticker.C:
 			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
 				r.close(ctx, i, returned)
+				return
 			}
 		}
 	})

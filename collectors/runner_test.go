@@ -87,6 +87,61 @@ func TestFailedRoundKeepsFindingsAsStale(t *testing.T) {
 	}
 }
 
+func TestOutageResolvesNothing(t *testing.T) {
+	type step struct{ gap, found, want string }
+	for name, steps := range map[string][]step{
+		"an outage":               {{"", "a b", "a b"}, {finding.APIServer, "b c", "a b c stale"}, {finding.APIServer, "", "a b c stale"}, {"", "c", "c"}},
+		"another source's gap":    {{"", "a", "a"}, {"files", "", ""}},
+		"a cluster never reached": {{finding.APIServer, "a", "a"}, {finding.APIServer, "", ""}},
+	} {
+		var current step
+		runner := NewRunner(options(), stub{"rbac", func(r *Round) {
+			r.Checked()
+			if current.gap != "" {
+				r.Skip(finding.Gap{Source: current.gap, Cause: finding.Unreachable})
+			}
+			for object := range strings.FieldsSeq(current.found) {
+				r.Report(finding.Finding{Object: finding.Object{Name: object}})
+			}
+		}})
+		for _, current = range steps {
+			var got []string
+			s := runner.RunOnce(t.Context())
+			for _, f := range s.Findings {
+				got = append(got, f.Name)
+			}
+			if s.Collectors[0].Stale {
+				got = append(got, "stale")
+			}
+			if strings.Join(got, " ") != current.want {
+				t.Errorf("%s: %+v gave %v", name, current, got)
+			}
+		}
+	}
+}
+
+type saver struct {
+	stub
+	saved *int
+}
+
+func (s saver) Close(context.Context) error { *s.saved++; return nil }
+
+func TestShutdownDuringASlowRoundSavesTheState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shutdowns = 20 // the next tick is due as well, and select picks at random
+		saved := 0
+		for range shutdowns {
+			ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
+			NewRunner(options(), saver{stub{"slow", func(*Round) { time.Sleep(3 * time.Second) }}, &saved}).Run(ctx)
+			cancel()
+		}
+		if saved != shutdowns {
+			t.Errorf("saved %d times in %d shutdowns", saved, shutdowns)
+		}
+	})
+}
+
 func TestScrapeSurvivesBadSeriesAndCountsWhatItDrops(t *testing.T) {
 	runner := NewRunner(options(), stub{"webhook", func(r *Round) {
 		r.Checked()

@@ -43,24 +43,51 @@ type outcome struct {
 	Status
 	findings []finding.Finding
 	gaps     []finding.Gap
+	// reachedCluster is true once a round has done without any gap of the API server.
+	reachedCluster bool
 }
 
-// next applies a round. A failed round keeps the old findings, marked stale:
-// dropping them would resolve alerts for faults that nobody has fixed.
+// next applies a round. One that failed, or that an outage cut short, keeps the old
+// findings, marked stale: dropping them would resolve alerts for faults that nobody has fixed.
 func (o outcome) next(round *Round, started, ended time.Time, seriesLimit int) outcome {
 	o.Finished, o.Duration, o.gaps = true, ended.Sub(started), round.gaps
-	if round.checked {
-		o.findings = round.findings
-		o.Samples, o.Dropped = round.Samples, round.Samples.Limit(seriesLimit)
-		o.Stale = slices.ContainsFunc(round.gaps, func(g finding.Gap) bool { return g.Stale })
-	} else {
-		o.Stale = o.Samples != nil
+	if !round.checked {
+		o.Success, o.Stale = false, o.Samples != nil
+		return o
 	}
-	o.Success = round.checked && !o.Stale
+	cutOff := slices.ContainsFunc(round.gaps, func(g finding.Gap) bool { return g.Source == finding.APIServer })
+	outage := cutOff && o.reachedCluster
+	if outage {
+		o.findings = union(round.findings, o.findings)
+	} else {
+		o.findings = round.findings
+	}
+	o.reachedCluster = o.reachedCluster || !cutOff
+	o.Samples, o.Dropped = round.Samples, round.Samples.Limit(seriesLimit)
+	o.Stale = outage || slices.ContainsFunc(round.gaps, func(g finding.Gap) bool { return g.Stale })
+	o.Success = !o.Stale
 	if o.Success {
 		o.LastSuccess = ended
 	}
 	return o
+}
+
+// union adds the old findings whose reason and object the current ones lack.
+func union(current, old []finding.Finding) []finding.Finding {
+	type alert struct {
+		reason finding.Reason
+		object finding.Object
+	}
+	present := make(map[alert]bool, len(current))
+	for _, f := range current {
+		present[alert{f.Reason, f.Object}] = true
+	}
+	for _, f := range old {
+		if !present[alert{f.Reason, f.Object}] {
+			current = append(current, f)
+		}
+	}
+	return current
 }
 
 func newSnapshot(outcomes []outcome, options Options) *Snapshot {

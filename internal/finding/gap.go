@@ -16,6 +16,9 @@ type Gap struct {
 	Stale bool `json:"-"`
 }
 
+// APIServer is the source of the gaps that keep a collector from the cluster as a whole.
+const APIServer = "apiserver"
+
 // Causes of gaps.
 const (
 	NotConfigured = "not_configured"

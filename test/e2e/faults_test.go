@@ -35,7 +35,8 @@ type patient struct {
 
 func newPatient(l *lab.Lab) *patient {
 	p := &patient{l: l, rights: bind("exporter", `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}, {nonResourceURLs: ["*"], verbs: [get]}`, "", "namespace: default, name: exporter")}
-	l.Deploy(&lab.Webhook{Name: "healthy"})
+	hook := l.Deploy(&lab.Webhook{Name: "healthy"})
+	hook.Certificate.Store(hook.CA.Issue(hook.ServerName(), pkitest.Valid(-year, 20*day)).TLS())
 	l.Apply(p.rights)
 	l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(pkitest.NewCA("signer"))))
 	l.Write("pod/token", []byte(l.Token("default", "exporter")))
@@ -47,10 +48,12 @@ clusters: [{name: a, cluster: {server: "`+lab.APIServerURL+`", certificate-autho
 users: [{name: a, user: {tokenFile: token}}]
 contexts: [{name: a, context: {cluster: a, user: a}}]
 current-context: a`))
-	p.Exporter = l.Serve(l.Pods, "--kubeconfig="+kubeconfig, "--state.configmap=state", "--state.write-interval=200ms", "--interval=1s")
+	p.Exporter = l.Serve(l.Pods, "--kubeconfig="+kubeconfig, "--state.configmap=state", "--state.write-interval=200ms", "--interval=1s",
+		"--rbac.need=default/nobody=get:pods")
 	l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(pkitest.NewCA("signer"))))
 	p.Await("CertificateIssuerChanged")
 	p.awaitStoredDrift()
+	p.recovers()
 	return p
 }
 
@@ -60,7 +63,7 @@ func (p *patient) holds() {
 	metrics, _ := p.Get("/metrics")
 	alive, _ := p.Get("/-/healthy")
 	summary := p.Summary()
-	lab.Check(p.l.T, cmp.Or(lab.Expect(metrics == http.StatusOK && alive == http.StatusOK, "statuses %d and %d", metrics, alive), summary.Quiet("Webhook"), summary.Has("CertificateIssuerChanged")))
+	lab.Check(p.l.T, cmp.Or(lab.Expect(metrics == http.StatusOK && alive == http.StatusOK, "statuses %d and %d", metrics, alive), summary.Quiet(" Webhook"), summary.Has("CertificateIssuerChanged")))
 }
 
 // suffers waits until it reports the gap, and marks what it knew as stale.
@@ -71,6 +74,8 @@ func (p *patient) suffers(gap string) {
 		stale, _ := p.Metric("blindspot_collector_stale")
 		succeeding, _ := p.Metric("blindspot_collector_success")
 		drift, _ := p.Summary().Find("CertificateIssuerChanged")
+		// These two are asked for anew each round, so only the runner can keep them.
+		lab.Check(p.l.T, cmp.Or(p.Summary().Has("RBACAccessMissing"), p.Summary().Has("CertificateExpiring", "healthy")))
 		return cmp.Or(p.Summary().Skipped(gap), lab.Expect(stale == 4 && succeeding == 0 && drift.Stale, "%v stale and %v succeeding", stale, succeeding))
 	})
 }
@@ -87,7 +92,8 @@ func (p *patient) recovers() {
 		p.holds()
 		succeeding, _ := p.Metric("blindspot_collector_success")
 		_, seen := p.Metric(notAfter, `name="`+name+`"`)
-		return lab.Expect(succeeding == 4 && seen == 1 && len(p.Summary().Unchecked) == 1, "%v succeeding: %s", succeeding, p.Summary())
+		summary := p.Summary()
+		return lab.Expect(succeeding == 4 && seen == 1 && len(summary.Unchecked) == 1 && len(summary.Findings) == 3, "%v succeeding: %s", succeeding, summary)
 	})
 }
 
@@ -228,6 +234,20 @@ func TestFaultsOfTheExportersOwnFooting(t *testing.T) {
 		return cmp.Or(p.Summary().Skipped("secrets/forbidden"), p.Summary().Skipped("pods/forbidden"))
 	})
 	l.Apply(p.rights)
+	p.recovers()
+
+	t.Log("its right to Secrets alone is revoked")
+	l.Apply(bind("exporter", `{apiGroups: [""], resources: [pods, pods/proxy, services, events, namespaces, configmaps], verbs: ["*"]}, {nonResourceURLs: ["*"], verbs: [get]},
+		{apiGroups: [apps, batch, admissionregistration.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io, authorization.k8s.io, certificates.k8s.io, cert-manager.io,
+			discovery.k8s.io, networking.k8s.io, rbac.authorization.k8s.io], resources: ["*"], verbs: ["*"]}`, "", "namespace: default, name: exporter"))
+	p.restartAPIServer()
+	l.Eventually("the copies that can no longer be refreshed to go", func() error {
+		succeeding, _ := p.Metric("blindspot_collector_success")
+		_, secrets := p.Metric(notAfter, `kind="Secret"`)
+		return cmp.Or(p.Summary().Skipped("secrets/forbidden"), lab.Expect(succeeding == 4 && secrets == 0, "%v succeeding, %d Secrets", succeeding, secrets))
+	})
+	l.Apply(p.rights)
+	p.Await("CertificateIssuerChanged")
 	p.recovers()
 
 	t.Log("a CRD comes and goes")

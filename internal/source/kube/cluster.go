@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,9 +51,8 @@ type Cluster struct {
 	options Options
 	// lifetime ends the watches, which outlive the round that starts them.
 	lifetime context.Context
-	first    func() (*connection, error)
-	// renewed replaces the first connection once its CA or credentials have failed.
-	renewed  atomic.Pointer[connection]
+	// conn is nil until the kubeconfig has loaded, and is replaced when its CA or credentials fail.
+	conn     atomic.Pointer[connection]
 	health   health
 	refusals refusals
 	samples  samples
@@ -74,7 +72,6 @@ type Cluster struct {
 // New returns a cluster that has not been contacted yet.
 func New(ctx context.Context, options Options) *Cluster {
 	c := &Cluster{options: options, lifetime: ctx, refusals: refusals{rights: map[Access]refusal{}}}
-	c.first = sync.OnceValues(func() (*connection, error) { return connect(options) })
 	c.Namespaces = watchNamespaces(c)
 	c.Pods, c.Events = watchPods(c), watchEvents(c)
 	c.Roles, c.Bindings = watchRoles(c), watchBindings(c)
@@ -85,16 +82,20 @@ func New(ctx context.Context, options Options) *Cluster {
 }
 
 func (c *Cluster) connect() (*connection, error) {
-	if conn := c.renewed.Load(); conn != nil {
-		return conn, nil
+	if c.conn.Load() == nil {
+		conn, err := connect(c.options)
+		if err != nil {
+			return nil, err
+		}
+		c.conn.CompareAndSwap(nil, conn)
 	}
-	return c.first()
+	return c.conn.Load(), nil
 }
 
 // reconnect reads the CA and the credentials again, in case they were replaced.
 func (c *Cluster) reconnect() {
 	if conn, err := connect(c.options); err == nil {
-		c.renewed.Store(conn)
+		c.conn.Store(conn)
 	}
 }
 
@@ -108,14 +109,14 @@ type connection struct {
 
 func connect(options Options) (*connection, error) {
 	if !options.Enabled {
-		return nil, &finding.Gap{Source: apiServer, Cause: finding.Disabled, Fix: "Remove --no-cluster to read the cluster."}
+		return nil, &finding.Gap{Source: finding.APIServer, Cause: finding.Disabled, Fix: "Remove --no-cluster to read the cluster."}
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = options.Kubeconfig, nil, false
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: options.Context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, &finding.Gap{Source: apiServer, Cause: finding.NotConfigured, Fix: "No kubeconfig with a current context was found. Pass --kubeconfig and --context, set KUBECONFIG, or run in a pod."}
+		return nil, &finding.Gap{Source: finding.APIServer, Cause: finding.NotConfigured, Fix: "No kubeconfig with a current context was found. Pass --kubeconfig and --context, set KUBECONFIG, or run in a pod."}
 	}
 	var conn *connection
 	if err == nil {
@@ -123,7 +124,7 @@ func connect(options Options) (*connection, error) {
 		conn, err = newConnection(config)
 	}
 	if err != nil {
-		return nil, &finding.Gap{Source: apiServer, Cause: finding.Unreadable, Fix: fmt.Sprintf("The kubeconfig cannot be used (%v). Correct it, or choose another with --kubeconfig and --context.", err)}
+		return nil, &finding.Gap{Source: finding.APIServer, Cause: finding.Unreadable, Fix: fmt.Sprintf("The kubeconfig cannot be used (%v). Correct it, or choose another with --kubeconfig and --context.", err)}
 	}
 	conn.namespace, _, _ = loader.Namespace()
 	return conn, nil

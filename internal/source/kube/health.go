@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	apiServer      = "apiserver"
 	pingTimeout    = 5 * time.Second
 	requestTimeout = 30 * time.Second
 )
@@ -52,7 +51,8 @@ func (c *Cluster) Ping(ctx context.Context) error {
 	if conn.config.ExecProvider != nil && !h.sawIt {
 		timeout = requestTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	// Others get this answer too, so the caller's own deadline must not spoil it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	gap := h.readVersion(ctx, conn)
 	if gap == nil {
@@ -60,7 +60,7 @@ func (c *Cluster) Ping(ctx context.Context) error {
 	}
 	h.at, h.err = time.Now(), nil
 	if gap != nil {
-		gap.Source, gap.Stale, h.err = apiServer, h.sawIt, gap
+		gap.Source, gap.Stale, h.err = finding.APIServer, h.sawIt, gap
 		if gap.Cause == finding.Untrusted || gap.Cause == finding.Unauthorized {
 			c.reconnect()
 		}
@@ -72,7 +72,7 @@ func (c *Cluster) Ping(ctx context.Context) error {
 func (h *health) readVersion(ctx context.Context, conn *connection) *finding.Gap {
 	body, err := conn.api.Get().AbsPath("/version").MaxRetries(0).DoRaw(ctx)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return conn.explain(err, apiServer, "get /version")
+		return conn.explain(err, finding.APIServer, "get /version")
 	}
 	var version struct{ Minor, EmulationMinor string }
 	if err == nil && json.Unmarshal(body, &version) == nil {
@@ -87,12 +87,12 @@ func (c *Cluster) checkStorage(ctx context.Context, conn *connection) *finding.G
 	var checks []byte
 	_ = c.guarded(ctx, Access{Verb: "get", Path: "/readyz"}, func() (err error) {
 		if checks, err = conn.api.Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx); err != nil {
-			return conn.explain(err, apiServer, "get /readyz")
+			return conn.explain(err, finding.APIServer, "get /readyz")
 		}
 		return nil
 	})
 	if ctx.Err() != nil {
-		return conn.explain(ctx.Err(), apiServer, "get /readyz")
+		return conn.explain(ctx.Err(), finding.APIServer, "get /readyz")
 	}
 	if !bytes.Contains(checks, []byte("[-]etcd ")) && !bytes.Contains(checks, []byte("[-]etcd-readiness ")) {
 		return nil
@@ -118,7 +118,7 @@ func (conn *connection) explain(err error, source, need string) *finding.Gap {
 		err = urlErr.Err
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return gap(apiServer, finding.Untrusted, fmt.Sprintf("%s presents a certificate from %q that the exporter cannot verify (%v). If the cluster's CA was replaced, give the exporter the new one.",
+		return gap(finding.APIServer, finding.Untrusted, fmt.Sprintf("%s presents a certificate from %q that the exporter cannot verify (%v). If the cluster's CA was replaced, give the exporter the new one.",
 			server, untrusted.UnverifiedCertificates[0].Issuer, untrusted.Err))
 	}
 	_, answered := errors.AsType[*apierrors.StatusError](err)
@@ -126,13 +126,13 @@ func (conn *connection) explain(err error, source, need string) *finding.Gap {
 	case apierrors.IsForbidden(err):
 		return gap(source, finding.Forbidden, "Grant the exporter's user the right to "+need+".")
 	case apierrors.IsUnauthorized(err):
-		return gap(apiServer, finding.Unauthorized, server+" does not accept the credentials. Log in again, or renew the token or client certificate.")
+		return gap(finding.APIServer, finding.Unauthorized, server+" does not accept the credentials. Log in again, or renew the token or client certificate.")
 	case apierrors.IsTooManyRequests(err):
-		return gap(apiServer, finding.Throttled, server+" answers 429. It is overloaded, or the exporter's FlowSchema has too small a share.")
+		return gap(finding.APIServer, finding.Throttled, server+" answers 429. It is overloaded, or the exporter's FlowSchema has too small a share.")
 	case apierrors.IsNotFound(err):
 		return gap(source, finding.NotFound, fmt.Sprintf("%s answers 404 to %s.", server, need))
 	case answered:
 		return gap(source, finding.Failed, fmt.Sprintf("%s fails to %s (%s). See its log.", server, need, text.Shorten(err.Error(), 200)))
 	}
-	return gap(apiServer, finding.Unreachable, fmt.Sprintf("%s does not answer (%s). Check that it is up and that the kubeconfig names the right address.", server, text.Shorten(err.Error(), 200)))
+	return gap(finding.APIServer, finding.Unreachable, fmt.Sprintf("%s does not answer (%s). Check that it is up and that the kubeconfig names the right address.", server, text.Shorten(err.Error(), 200)))
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 )
 
@@ -49,6 +51,8 @@ func (w *Watch[T]) mirror(ctx context.Context) {
 		case err == nil:
 		case apierrors.IsResourceExpired(err), apierrors.IsGone(err), apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
 			version = ""
+			w.setGap(&finding.Gap{Source: w.resource.Resource, Cause: finding.Failed, Fix: fmt.Sprintf(
+				"The API server has forgotten the changes to %s, which are being listed again. If this lasts, it lists too slowly for etcd's compaction.", w.resource.Resource)})
 		case apierrors.IsNotFound(err) && w.resource.Optional:
 			w.replace(map[string]T{}, nil)
 			version = ""
@@ -72,10 +76,14 @@ func (w *Watch[T]) awaitRight(ctx context.Context, conn *connection, verb string
 		w.replace(nil, gap)
 	}
 	for parallel.Sleep(ctx, w.cluster.options.Interval) {
-		if allowed, _ := w.cluster.Can(ctx, right); allowed {
+		switch allowed, err := w.cluster.Can(ctx, right); {
+		case allowed:
 			return
+		case err == nil: // kept for ever, a renewed certificate's old copy would expire and page
+			w.replace(nil, gap)
+		default:
+			w.setGap(gap)
 		}
-		w.setGap(gap) // what was listed is out of date by now
 	}
 }
 

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +38,8 @@ func (c *Cluster) Proxy(ctx context.Context, resource, namespace, name string, p
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	var asked atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { asked.Store(true) }})
 	url := conn.api.Get().AbsPath("/api/v1/namespaces", namespace, resource, fmt.Sprintf("https:%s:%d", name, port), "proxy", ProbePath).URL()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url.String(), http.NoBody)
 	if err != nil {
@@ -47,7 +51,7 @@ func (c *Cluster) Proxy(ctx context.Context, resource, namespace, name string, p
 	request.Header.Set("Upgrade", "blindspot-probe")
 	request.Close = true
 	response, err := conn.fresh.Do(request)
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) && asked.Load() { // otherwise it is our own way to the API server
 		return &ProxyError{Message: "i/o timeout"}
 	} else if err != nil {
 		return conn.explain(err, resource+"/proxy", "")

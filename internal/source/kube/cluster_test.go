@@ -1,0 +1,107 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// standIn gives the answers that a real API server cannot be made to give at will.
+type standIn struct {
+	*Cluster
+	// stalled makes new connections hang.
+	stalled atomic.Bool
+}
+
+func newStandIn(t *testing.T, handler http.HandlerFunc) *standIn {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	s, kubeconfig := &standIn{}, fmt.Sprintf("{clusters: [{name: a, cluster: {server: %q}}], contexts: [{name: a, context: {cluster: a}}], current-context: a}", server.URL)
+	s.Cluster = New(t.Context(), Options{
+		Enabled: true, Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), Interval: time.Minute, Logger: slog.New(slog.DiscardHandler),
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if s.stalled.Load() {
+				<-t.Context().Done()
+			}
+			return new(net.Dialer).DialContext(ctx, network, address)
+		},
+	})
+	// Every test thus shows that a kubeconfig may come late.
+	if err := s.Ping(t.Context()); !finding.IsGap(err, finding.Unreadable) {
+		t.Fatalf("without its kubeconfig: %v", err)
+	}
+	if err := os.WriteFile(s.options.Kubeconfig, []byte(kubeconfig), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestPingIgnoresItsCallersDeadline(t *testing.T) {
+	cluster := newStandIn(t, func(http.ResponseWriter, *http.Request) {})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := cluster.Ping(ended); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestPingFailsForEtcdAlone(t *testing.T) {
+	for checks, want := range map[string]bool{
+		"[+]ping ok\n[-]etcd failed: reason withheld\n":                  true,
+		"[+]etcd ok\n[-]etcd-readiness failed: reason withheld\n":        true,
+		"[+]etcd ok\n[-]etcd-override-0 failed: reason withheld\n":       false,
+		"[+]etcd ok\n[-]poststarthook/rbac/bootstrap-roles failed: no\n": false,
+	} {
+		err := newStandIn(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/readyz" {
+				http.Error(w, checks, http.StatusInternalServerError)
+			}
+		}).Ping(t.Context())
+		if (err != nil) != want {
+			t.Errorf("%q gave %v", checks, err)
+		}
+	}
+}
+
+func TestStalledWayToTheAPIServerIsNotTheWebhooksFault(t *testing.T) {
+	cluster := newStandIn(t, func(http.ResponseWriter, *http.Request) {})
+	cluster.stalled.Store(true)
+	if err := cluster.Proxy(t.Context(), "pods", "a", "hook", 8443, 10*time.Millisecond); !finding.IsGap(err, finding.Unreachable) {
+		t.Errorf("got %#v", err)
+	}
+}
+
+func TestWatchIsStaleWhileItListsAgain(t *testing.T) {
+	var lists atomic.Int32
+	listing := make(chan struct{})
+	cluster := newStandIn(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case r.URL.Query().Has("watch"):
+			w.WriteHeader(http.StatusGone)
+		case lists.Add(1) == 1:
+			fmt.Fprint(w, `{"apiVersion": "v1", "kind": "NamespaceList", "metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"name": "old"}}]}`)
+		default:
+			close(listing)
+			<-t.Context().Done()
+		}
+	})
+	_, _ = cluster.Namespaces.Read(t.Context())
+	<-listing
+	namespaces, err := cluster.Namespaces.Read(t.Context())
+	if gap, ok := errors.AsType[*finding.Gap](err); len(namespaces) != 1 || !ok || !gap.Stale {
+		t.Errorf("got %v and %#v", namespaces, err)
+	}
+}
