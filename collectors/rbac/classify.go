@@ -63,6 +63,9 @@ func (c classifier) classify(e audit.Event) (request, bool) {
 		r.class = authorization
 	case e.Code != http.StatusForbidden:
 		return r, false
+	case says("because it is being terminated"):
+		// Deleting any namespace causes some. By namespace, they would crowd out real refusals.
+		r.class, r.access.Namespace = other, ""
 	case says("admission webhook"):
 		r.class = webhook
 	case says("violates PodSecurity"), says("security context constraint"):

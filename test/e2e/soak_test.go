@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,10 +19,11 @@ func TestSoak(t *testing.T) {
 	l := newLab(t, lab.Options{})
 	hook, ca := l.Deploy(&lab.Webhook{Name: "rolling"}), pkitest.NewCA("issuer")
 	// The traffic window shrinks with the alerts' waits, which must outlast it for a burst to pass.
-	exporter := l.Serve(l.Pods, "--state.configmap=state", "--audit.file="+l.AuditLog, "--interval=2s", "--probe.timeout=4s", "--webhook.dry-run", "--webhook.traffic-window=5s")
+	exporter := l.Serve(l.Pods, "--state.configmap=state", "--audit.file="+l.AuditLog, "--interval=2s", "--probe.timeout=4s",
+		"--webhook.dry-run", "--webhook.traffic-window=5s", "--web.enable-pprof")
 	monitoring := l.Monitor(exporter)
 
-	series := map[string][]float64{}
+	samples := map[string][]float64{}
 	cycles := 0
 	for end := time.Now().Add(lab.Must(time.ParseDuration(cmp.Or(os.Getenv("SOAK"), "45s")))); time.Now().Before(end) || cycles < 9; cycles++ {
 		hook.AddPod()
@@ -37,19 +39,24 @@ func TestSoak(t *testing.T) {
 		time.Sleep(time.Second)
 		l.Eventually("a real call", hook.Call)
 		l.Delete("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
+		for range 2 { // two collections empty the pools, so that the next goal is twice what is live
+			exporter.Get("/debug/pprof/heap?gc=1")
+		}
+		_, scrape := exporter.Get("/metrics")
+		samples["series"] = append(samples["series"], float64(strings.Count(scrape, "\nblindspot_")))
 		for _, name := range []string{"go_memstats_next_gc_bytes", "go_goroutines", "process_open_fds"} {
 			value, _ := exporter.Metric(name)
-			series[name] = append(series[name], value)
+			samples[name] = append(samples[name], value)
 		}
 	}
 	monitoring.Only()
 
 	// The first third is the warm-up.
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-	for name, slack := range map[string]float64{"go_memstats_next_gc_bytes": 2 << 20, "go_goroutines": 8, "process_open_fds": 4} {
-		middle, last := median(series[name][cycles/3:2*cycles/3]), median(series[name][2*cycles/3:])
+	for name, slack := range map[string]float64{"go_memstats_next_gc_bytes": 1 << 20, "go_goroutines": 8, "process_open_fds": 4, "series": 25} {
+		middle, last := median(samples[name][cycles/3:2*cycles/3]), median(samples[name][2*cycles/3:])
 		t.Logf("%s over %d cycles: %.0f, then %.0f", name, cycles, middle, last)
-		if middle == 0 || last > middle*1.1+slack {
+		if middle == 0 || last > middle+slack {
 			t.Errorf("%s grows", name)
 		}
 	}
