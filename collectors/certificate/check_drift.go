@@ -73,6 +73,7 @@ func compareKeys(old, current state.Identity, at time.Time) change {
 			evidence: fmt.Sprintf("The CA %s was replaced by %s", describe(old.Subject, old.Key, old.NotAfter), describe(current.Subject, current.Key, current.NotAfter)),
 			routine:  routine(old, current, old.Key, old.NotBefore, old.NotAfter, at),
 		}
+	case selfSignedLeaf(old) && selfSignedLeaf(current): // it has no issuer to keep, and each renewal may bring a new key
 	case issuerChanged(old, current):
 		// Where the issuer's dates are unknown, a change at the certificate's normal renewal is weak evidence.
 		from, until := cmp.Or(old.IssuerNotBefore, old.NotBefore), cmp.Or(old.IssuerNotAfter, old.NotAfter)
@@ -84,6 +85,10 @@ func compareKeys(old, current state.Identity, at time.Time) change {
 		}
 	}
 	return change{}
+}
+
+func selfSignedLeaf(id state.Identity) bool {
+	return !id.CA && id.Subject == id.Issuer && id.IssuerKey != "" && (id.Key == id.IssuerKey || id.Key == "")
 }
 
 // issuerChanged goes by key, and by name only if neither certificate tells its issuer's key.
@@ -135,7 +140,7 @@ func describe(name, key string, notAfter int64) string {
 }
 
 // checkDrift reports a record's drift. Everything that one CA's replacement changed is one finding.
-func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Finding {
+func checkDrift(it *item, record state.Record, lasts time.Duration, signed func() byIssuer) []finding.Finding {
 	if record.Drift == nil {
 		return nil
 	}
@@ -148,7 +153,8 @@ func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Fi
 		Reason: c.reason, Cause: c.cause, Severity: finding.Warning, Object: it.Object, Labels: it.labels,
 		Evidence: fmt.Sprintf("%s, seen at %s.", c.evidence, text.Time(at)),
 	}
-	ends := " This finding ends at " + text.Time(at.Add(lasts)) + "."
+	ends := "\nThis finding ends at " + text.Time(at.Add(lasts)) + "."
+	isSigner := it.path != nil && record.Current.CA
 	switch {
 	case c.routine != "":
 		f.Severity, f.Fix = finding.Info, "Nothing, if this was planned."
@@ -157,13 +163,19 @@ func checkDrift(it *item, record state.Record, lasts time.Duration) []finding.Fi
 		f.Fix = "Find out what issued or restored it, and make sure that it is renewed in time." + ends
 	default:
 		f.Evidence += " Clients that hold only the old CA refuse what the new one signs."
-		f.Fix = "If nobody meant this, restore the old certificate and key from a backup. Otherwise give every client the new CA, kubeconfigs on nodes included." + ends
+		var left []*item
+		if isSigner {
+			left = signed().signedBy(record.Drift.Old)
+		}
+		replacedCAFix(&f, it, left)
+		f.Fix += ends
 	}
 	if c.oldKey != "" {
 		replaced := finding.About("ca replaced", c.oldKey, c.newKey)
 		signer := finding.About("signer replaced", c.oldKey, c.newKey)
 		f.Explains, f.ExplainedBy = []finding.Topic{replaced}, []finding.Topic{signer, replaced}
-		if it.path != nil && record.Current.CA {
+		f.Settled = it.path != nil && !isSigner // it has the new CA's signature already
+		if isSigner {
 			f.Explains, f.ExplainedBy = []finding.Topic{signer}, []finding.Topic{signer}
 		}
 		if c.alarming() {

@@ -1,6 +1,7 @@
 package certificate
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -43,28 +44,29 @@ func TestDrift(t *testing.T) {
 		rounds [][]*item
 		want   string
 	}{
-		"end moved earlier":            {[][]*item{{dated(0, 90*day)}, {dated(-60*day, 30*day)}}, "warning CertificateExpiryDrift/end_moved_earlier"},
-		"lifetime shrank":              {[][]*item{{dated(0, year)}, {dated(0, 30*day)}}, "warning CertificateExpiryDrift/lifetime_shrank"},
-		"shorter, with a later end":    {[][]*item{{dated(-year, 20*day)}, {dated(0, 90*day)}}, "info CertificateExpiryDrift/lifetime_shrank"},
-		"at its planned time":          {[][]*item{{edited(signer(young), func(it *item) { it.renewBy = time.Now().Add(day) })}, {signer(namesake)}}, "info " + keyChanged},
-		"replicas behind one address":  {[][]*item{{edited(dated(0, year), live)}, {edited(dated(-9*day, year-9*day), live)}}, ""},
-		"first sight":                  {[][]*item{{signer(young)}}, ""},
-		"renewal":                      {[][]*item{{dated(-60*day, 30*day)}, {dated(0, 90*day)}}, ""},
-		"CA renewed with its key":      {[][]*item{{signer(young)}, {signer(pkitest.NewCA("ca", pkitest.WithKey(young.Key)))}}, ""},
-		"same name, new key":           {[][]*item{{signer(young)}, {signer(namesake)}}, "warning " + keyChanged},
-		"deleted, then recreated":      {[][]*item{{signer(young)}, {}, {signer(namesake)}}, "warning " + keyChanged},
-		"restored":                     {[][]*item{{signer(young)}, {signer(namesake)}, {signer(young)}}, ""},
-		"CA past 60% of its life":      {[][]*item{{signer(aged)}, {signer(namesake)}}, "info " + keyChanged},
-		"replaced again, early":        {[][]*item{{signer(aged)}, {signer(young)}, {signer(namesake)}}, "warning " + keyChanged},
-		"leaf from a new CA":           {[][]*item{{leaf(young, young)}, {leaf(namesake, namesake)}}, "warning " + issuerChanged},
-		"the same without ca.crt":      {[][]*item{{leaf(young)}, {leaf(namesake)}}, "warning " + issuerChanged},
-		"ca.crt added later":           {[][]*item{{leaf(young)}, {leaf(young, young)}}, ""},
-		"a renewal does not hide it":   {[][]*item{{leaf(young, young)}, {leaf(namesake, namesake)}, {leaf(namesake, namesake)}}, "warning " + issuerChanged},
-		"F10 overlap in the bundle":    {[][]*item{{leaf(young, young)}, {leaf(namesake, young, namesake)}}, "info " + issuerChanged},
-		"F10 bundle gains, then drops": {[][]*item{{bundle(young)}, {bundle(young, namesake)}, {bundle(namesake)}}, "info " + keyChanged},
-		"bundle swapped outright":      {[][]*item{{bundle(young)}, {bundle(namesake)}}, "warning " + keyChanged},
-		"intermediates of one root":    {[][]*item{{stored("leaf", chain(left.Issue("a"), left))}, {stored("leaf", chain(right.Issue("a"), right))}}, "info " + issuerChanged},
-		"one CA is one finding":        {[][]*item{{leaf(young, young), bundle(young), signer(young)}, {leaf(namesake, namesake), bundle(namesake), signer(namesake)}}, "warning " + keyChanged},
+		"end moved earlier":             {[][]*item{{dated(0, 90*day)}, {dated(-60*day, 30*day)}}, "warning CertificateExpiryDrift/end_moved_earlier"},
+		"lifetime shrank":               {[][]*item{{dated(0, year)}, {dated(0, 30*day)}}, "warning CertificateExpiryDrift/lifetime_shrank"},
+		"shorter, with a later end":     {[][]*item{{dated(-year, 20*day)}, {dated(0, 90*day)}}, "info CertificateExpiryDrift/lifetime_shrank"},
+		"at its planned time":           {[][]*item{{edited(signer(young), func(it *item) { it.renewBy = time.Now().Add(day) })}, {signer(namesake)}}, "info " + keyChanged},
+		"replicas behind one address":   {[][]*item{{edited(dated(0, year), live)}, {edited(dated(-9*day, year-9*day), live)}}, ""},
+		"a self-signed leaf is renewed": {[][]*item{{leaf(nil)}, {leaf(nil)}}, ""},
+		"first sight":                   {[][]*item{{signer(young)}}, ""},
+		"renewal":                       {[][]*item{{dated(-60*day, 30*day)}, {dated(0, 90*day)}}, ""},
+		"CA renewed with its key":       {[][]*item{{signer(young)}, {signer(pkitest.NewCA("ca", pkitest.WithKey(young.Key)))}}, ""},
+		"same name, new key":            {[][]*item{{signer(young)}, {signer(namesake)}}, "warning " + keyChanged},
+		"deleted, then recreated":       {[][]*item{{signer(young)}, {}, {signer(namesake)}}, "warning " + keyChanged},
+		"restored":                      {[][]*item{{signer(young)}, {signer(namesake)}, {signer(young)}}, ""},
+		"CA past 60% of its life":       {[][]*item{{signer(aged)}, {signer(namesake)}}, "info " + keyChanged},
+		"replaced again, early":         {[][]*item{{signer(aged)}, {signer(young)}, {signer(namesake)}}, "warning " + keyChanged},
+		"leaf from a new CA":            {[][]*item{{leaf(young, young)}, {leaf(namesake, namesake)}}, "warning " + issuerChanged},
+		"the same without ca.crt":       {[][]*item{{leaf(young)}, {leaf(namesake)}}, "warning " + issuerChanged},
+		"ca.crt added later":            {[][]*item{{leaf(young)}, {leaf(young, young)}}, ""},
+		"a renewal does not hide it":    {[][]*item{{leaf(young, young)}, {leaf(namesake, namesake)}, {leaf(namesake, namesake)}}, "warning " + issuerChanged},
+		"F10 overlap in the bundle":     {[][]*item{{leaf(young, young)}, {leaf(namesake, young, namesake)}}, "info " + issuerChanged},
+		"F10 bundle gains, then drops":  {[][]*item{{bundle(young)}, {bundle(young, namesake)}, {bundle(namesake)}}, "info " + keyChanged},
+		"bundle swapped outright":       {[][]*item{{bundle(young)}, {bundle(namesake)}}, "warning " + keyChanged},
+		"intermediates of one root":     {[][]*item{{stored("leaf", chain(left.Issue("a"), left))}, {stored("leaf", chain(right.Issue("a"), right))}}, "info " + issuerChanged},
+		"one CA is one finding":         {[][]*item{{leaf(young, young), bundle(young), signer(young)}, {leaf(namesake, namesake), bundle(namesake), signer(namesake)}}, "warning " + keyChanged},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := &history{lasts: day}
@@ -77,4 +79,28 @@ func TestDrift(t *testing.T) {
 			findingtest.Expect(t, findings, "")
 		})
 	}
+}
+
+func TestReplacedCAListsWhatItLeftBehind(t *testing.T) {
+	old, replacement := pkitest.NewCA("ca"), pkitest.NewCA("ca")
+	managed := func(it *item) *item {
+		it.Namespace, it.certificate = "shop", it.Name
+		return it
+	}
+	forgotten, bare := managed(stored("forgotten", chain(old.Issue("a")), old)), stored("without-its-ca", chain(old.Issue("b")))
+	h := &history{lasts: day}
+	var findings []finding.Finding
+	for _, ca := range []*pkitest.Pair{old, replacement} {
+		items := []*item{managed(stored("signer", chain(ca))), managed(stored("reissued", chain(ca.Issue("c")), ca)), forgotten, bare}
+		findings, _ = h.observe(t.Context(), observation{tracked: items}, time.Now())
+	}
+	findingtest.Expect(t, findings, "warning CertificateIssuerChanged/ca_key_changed", "old key: Secret shop/forgotten, Secret without-its-ca.", "cmctl renew -n shop forgotten")
+	if f := finding.Fold(findings)[0]; len(f.Affects) != 2 || strings.Contains(f.Evidence, "reissued") || strings.Contains(f.Fix, "kubeconfig") {
+		t.Errorf("got %+v", f)
+	}
+}
+
+func TestCertificateWithoutCommonNameGoesByItsFirstSAN(t *testing.T) {
+	expired := (*pkitest.Pair)(nil).Issue("", pkitest.Names("shop.example.com", "www.example.com"), pkitest.Valid(-year, -day))
+	findingtest.Expect(t, checkExpiry(stored("leaf", chain(expired)), time.Time{}, Thresholds{}, time.Now()), "critical CertificateExpired/certificate", `"shop.example.com"`)
 }

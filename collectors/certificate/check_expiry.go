@@ -81,6 +81,9 @@ func checkExpiry(it *item, renewBy time.Time, t Thresholds, now time.Time) []fin
 
 func renewalFix(it *item) string {
 	switch {
+	case it.certificate != "":
+		return "cert-manager owns this Secret, and would undo an edit. See why it has not renewed it:" +
+			text.Command("kubectl", "describe", "certificate", "-n", it.Namespace, it.certificate)
 	case it.Kind == secretKind:
 		return "Renew it. If a controller should have, see why it has not:" + text.Command("kubectl", "get", "events", "-n", it.Namespace, "--field-selector", "type=Warning")
 	case it.Kind == fileKind && it.Item != "":

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,18 +23,25 @@ type fileReader struct {
 	parser    *pki.Parser
 	passwords []string
 	contents  memo.Cache[[sha256.Size]byte, pki.Contents]
+	// foreignKeys are the private keys that the last read was not allowed to open.
+	foreignKeys []string
 }
 
 // read returns the items in the files, telling their format by content.
 func (r *fileReader) read(patterns []string) ([]*item, error) {
 	r.contents.NextRound()
+	r.foreignKeys = nil
 	files, err := walk(patterns)
 	gaps := []error{err}
 	var items []*item
 	parsed := map[string]pki.Contents{}
 	for _, f := range files {
 		data, err := readFile(f.path)
-		if err != nil {
+		if errors.Is(err, fs.ErrPermission) && !f.expected && filepath.Ext(f.path) == ".key" {
+			// Hardened nodes give some keys to other users. Their certificates are still judged.
+			r.foreignKeys = append(r.foreignKeys, f.path)
+			continue
+		} else if err != nil {
 			gaps = append(gaps, fileGap(f.path, err))
 			continue
 		}

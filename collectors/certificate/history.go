@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -32,13 +33,14 @@ func (h *history) observe(ctx context.Context, o observation, now time.Time) (fi
 	if err := h.load(ctx, now); err != nil {
 		return nil, err
 	}
+	signed := sync.OnceValue(func() byIssuer { return indexByIssuer(o.tracked) })
 	present := make(map[string]bool, len(o.tracked))
 	for _, it := range o.tracked {
 		key := place(it.Object)
 		present[key] = true
 		record := advance(h.baselines[key], identityOf(it, o.renewBy(it)), now, h.lasts)
 		h.set(key, record)
-		findings = append(findings, checkDrift(it, record, h.lasts)...)
+		findings = append(findings, checkDrift(it, record, h.lasts, signed)...)
 	}
 	for key, record := range h.baselines {
 		if !present[key] && !o.incomplete && record.Missing == 0 {

@@ -24,6 +24,8 @@ type item struct {
 	labels []string
 	// renewBy is when its owner means to have renewed it, or zero.
 	renewBy time.Time
+	// certificate names the cert-manager Certificate that owns its Secret.
+	certificate string
 	// companion marks a ca.crt whose changes show on the certificate beside it.
 	companion bool
 	// revision marks a numbered copy that an operator keeps of an older state.

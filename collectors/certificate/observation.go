@@ -85,6 +85,9 @@ func (c *collector) observe(ctx context.Context, round *collectors.Round) (o obs
 func (c *collector) readNamed(round *collectors.Round, o *observation) []*item {
 	items, err := c.files.read(c.config.Paths)
 	o.incomplete = !round.Usable(err)
+	if keys := c.files.foreignKeys; keys != nil {
+		round.Skip(finding.Gap{Source: "keys", Cause: finding.NotProbeable, Fix: "These keys belong to another user, so they are not compared with their certificates: " + text.List(keys) + "."})
+	}
 	if len(items) == 0 && len(c.config.Paths) > 0 && err == nil {
 		round.Skip(finding.Gap{Source: "files", Cause: finding.NotFound, Fix: "There is no certificate in " + text.List(c.config.Paths) + ". Correct --certificate.path."})
 	}

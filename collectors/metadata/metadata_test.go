@@ -223,13 +223,16 @@ func TestNoNameProvesNoBlock(t *testing.T) {
 }
 
 func TestAutoTriesOneProviderOrNone(t *testing.T) {
-	for _, test := range []struct{ vendor, providerID, want string }{
-		{"Hetzner\n", "aws:///a/i-1", "GET /hetzner/v1/metadata/instance-id"},
-		{"QEMU", "digitalocean://1", "GET /metadata/v1/id"},
-		{"QEMU", "kind://docker/a/b", ""},
+	for _, test := range []struct{ file, value, providerID, want string }{
+		{"sys_vendor", "Hetzner\n", "aws:///a/i-1", "GET /hetzner/v1/metadata/instance-id"},
+		{"sys_vendor", "QEMU", "digitalocean://1", "GET /metadata/v1/id"},
+		{"chassis_asset_tag", "OpenTelekomCloud", "", "GET /openstack"},
+		{"bios_version", "4.11.amazon", "", "PUT /latest/api/tokenGET /latest/meta-data/instance-id"},
+		{"bios_version", "4.11", "", ""},
+		{"sys_vendor", "QEMU", "kind://docker/a/b", ""},
 	} {
 		folder := t.TempDir()
-		if err := os.WriteFile(filepath.Join(folder, "sys_vendor"), []byte(test.vendor), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(folder, test.file), []byte(test.value), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		m := &mock{handler: answer(200, "42")}

@@ -1,11 +1,11 @@
 package metadata
 
 import (
+	"bytes"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -25,8 +25,8 @@ type provider struct {
 	// proof is a path that look-alikes lack. It is asked for only if the service gave no token.
 	proof string
 
-	// dmi holds the values of DMI files, and providerID the pattern of a Node's, that mean this cloud.
-	dmi        map[string][]string
+	// dmi holds patterns for DMI files, and providerID one for a Node's, that mean this cloud.
+	dmi        map[string]string
 	providerID string
 }
 
@@ -34,10 +34,12 @@ const tokenPath = "/latest/api/token" //nolint:gosec // a path, not a credential
 
 func providers() []provider {
 	const linkLocal, number = "http://169.254.169.254", `^\d+$`
+	// Instances from before Nitro name Xen as their vendor. OpenStack on VMware names VMware as its product.
+	const xenOnEC2, nova = `[\d.]+\.amazon`, "OpenStack (Nova|Compute)"
 	aws := provider{
 		name: "aws", endpoint: linkLocal, path: "/latest/meta-data/instance-id", answer: `^i-\w+$`,
 		sessionHeader: "X-aws-ec2-metadata-token", proof: "/latest/dynamic/instance-identity/document",
-		dmi: map[string][]string{"sys_vendor": {"Amazon EC2"}}, providerID: "^aws://",
+		dmi: map[string]string{"sys_vendor": "Amazon EC2", "bios_version": xenOnEC2, "product_version": xenOnEC2}, providerID: "^aws://",
 	}
 	awsIPv6 := aws
 	awsIPv6.name, awsIPv6.endpoint, awsIPv6.dmi, awsIPv6.providerID = "aws-ipv6", "http://[fd00:ec2::254]", nil, ""
@@ -47,21 +49,21 @@ func providers() []provider {
 		{name: "eks-pod-identity-ipv6", endpoint: "http://[fd00:ec2::23]"},
 		{name: "gcp", endpoint: "http://metadata.google.internal", path: "/computeMetadata/v1/instance/id",
 			headers: map[string]string{"Metadata-Flavor": "Google"}, replyHeader: "Metadata-Flavor",
-			dmi: map[string][]string{"product_name": {"Google Compute Engine", "Google"}}, providerID: "^gce://"},
+			dmi: map[string]string{"product_name": "Google( Compute Engine)?"}, providerID: "^gce://"},
 		{name: "azure", endpoint: linkLocal, path: "/metadata/instance/compute/location?api-version=2021-02-01&format=text",
 			headers: map[string]string{"Metadata": "true"}, answer: `^[A-Za-z0-9]+$`,
-			dmi: map[string][]string{"chassis_asset_tag": {"7783-7084-3265-9085-8269-3286-77"}}, providerID: "^azure://"},
+			dmi: map[string]string{"chassis_asset_tag": "7783-7084-3265-9085-8269-3286-77"}, providerID: "^azure://"},
 		// Oracle stands before OpenStack, whose product name it can share.
 		{name: "oracle", endpoint: linkLocal, path: "/opc/v2/instance/id", headers: map[string]string{"Authorization": "Bearer Oracle"}, answer: `^ocid1\.`,
-			dmi: map[string][]string{"chassis_asset_tag": {"OracleCloud.com"}}, providerID: `^(ocid1\.|oci://)`},
+			dmi: map[string]string{"chassis_asset_tag": "OracleCloud.com"}, providerID: `^(ocid1\.|oci://)`},
 		{name: "openstack", endpoint: linkLocal, path: "/openstack", answer: `(?m)^(latest|\d{4}-\d\d-\d\d)\s*$`,
-			dmi: map[string][]string{"product_name": {"OpenStack Nova", "OpenStack Compute"}}, providerID: "^openstack://"},
+			dmi: map[string]string{"product_name": nova, "chassis_asset_tag": nova + "|OpenTelekomCloud|SAP CCloud VM|HUAWEICLOUD|Samsung Cloud Platform"}, providerID: "^openstack://"},
 		{name: "alibaba", endpoint: "http://100.100.100.200", path: "/2016-01-01/meta-data/instance-id", answer: `^i-\w+$`, sessionHeader: "X-aliyun-ecs-metadata-token",
-			dmi: map[string][]string{"product_name": {"Alibaba Cloud ECS"}}, providerID: `^(alicloud://)?[a-z]+-[\w-]+\.i-\w+$`},
+			dmi: map[string]string{"product_name": "Alibaba Cloud ECS"}, providerID: `^(alicloud://)?[a-z]+-[\w-]+\.i-\w+$`},
 		{name: "digitalocean", endpoint: linkLocal, path: "/metadata/v1/id", answer: number,
-			dmi: map[string][]string{"sys_vendor": {"DigitalOcean"}}, providerID: "^digitalocean://"},
+			dmi: map[string]string{"sys_vendor": "DigitalOcean"}, providerID: "^digitalocean://"},
 		{name: "hetzner", endpoint: linkLocal, path: "/hetzner/v1/metadata/instance-id", answer: number,
-			dmi: map[string][]string{"sys_vendor": {"Hetzner"}}, providerID: "^hcloud://"},
+			dmi: map[string]string{"sys_vendor": "Hetzner"}, providerID: "^hcloud://"},
 	}
 }
 
@@ -81,8 +83,9 @@ func (p provider) genuine(body string, header http.Header) bool {
 // byDMI and byProviderID return the name of the cloud, or "". They contact nothing.
 func byDMI(folder string) string {
 	for _, p := range providers() {
-		for file, values := range p.dmi {
-			if content, err := os.ReadFile(filepath.Join(folder, file)); err == nil && slices.Contains(values, strings.TrimSpace(string(content))) {
+		for file, pattern := range p.dmi {
+			content, _ := os.ReadFile(filepath.Join(folder, file))
+			if regexp.MustCompile("^(?:" + pattern + ")$").Match(bytes.TrimSpace(content)) {
 				return p.name
 			}
 		}

@@ -6,99 +6,85 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
-
-// crash is a container of a workload that does not run. One pod stands for all.
-type crash struct {
-	workload    kube.Ref
-	pod         *kube.Pod
-	pods        int
-	trouble     kube.Trouble
-	confinement confinement
-	enforced    api.LevelVersion
-
-	clues []clue
-	// silent is true if no last words are known at all.
-	silent bool
-}
-
-func troubled(o *observation, keep func(kube.Trouble) bool) (crashes []*crash) {
-	byContainer := map[finding.Object]*crash{}
-	for _, u := range o.units {
-		for _, pod := range u.pods {
-			for _, trouble := range pod.Troubled {
-				key := u.Object(trouble.Container)
-				if keep(trouble) && byContainer[key] == nil {
-					byContainer[key] = &crash{workload: u.Ref, pod: pod, trouble: trouble, enforced: o.namespaces[pod.Namespace].enforced}
-					crashes = append(crashes, byContainer[key])
-				}
-				if keep(trouble) {
-					byContainer[key].pods++
-				}
-			}
-		}
-	}
-	return crashes
-}
-
-func confinedCrashes(o *observation) []*crash {
-	crashes := troubled(o, func(t kube.Trouble) bool { return t.Crashed && t.ExitReason != "OOMKilled" })
-	for _, c := range crashes {
-		c.confinement = confinementOf(&c.pod.Template.Decode().Spec, c.trouble.Container)
-	}
-	return slices.DeleteFunc(crashes, func(c *crash) bool { return !c.confinement.confined() })
-}
 
 // diagnosis joins a clue with the setting that explains it.
 type diagnosis struct{ cause, evidence, fix string }
 
-// checkCrashes reports a crash only if its last words and its settings agree. With no words, it is a suspicion.
+// checkCrashes reports a crash only if its error and its settings agree. With no error to read, it is a suspicion.
 func checkCrashes(crashes []*crash) (findings []finding.Finding) {
 	for _, c := range crashes {
-		d, severity := cmp.Or(c.readOnly(), c.lowPort(), c.lacksCapability(), c.needsRoot(), c.volumeNotWritable()), finding.Critical
-		if d.cause == "" && c.silent {
-			d, severity = diagnosis{"suspected", "It is confined, and no last words are known to show whether that is why.",
-				"Read its log:" + text.Command("kubectl", "logs", "--previous", "-n", c.pod.Namespace, c.pod.Name, "-c", c.trouble.Container)}, finding.Info
+		severity := finding.Critical
+		d := cmp.Or(c.mountConflict(), c.cannotStart(), c.readOnly(), c.lowPort(), c.lacksCapability(), c.needsRoot(), c.volumeNotWritable())
+		if d.cause == "" && c.silent && !c.trouble.Final {
+			severity, d = finding.Info, diagnosis{"suspected", "It is confined, and no log of it is known, so the cause is unknown.",
+				"Read its log, with --previous if it has just restarted:" + text.Command("kubectl", "logs", "-n", c.pod.Namespace, c.pod.Name, "-c", c.trouble.Container)}
 		}
 		if d.cause != "" {
 			findings = append(findings, finding.Finding{
-				Reason: finding.PodSecurityCrashLoop, Cause: d.cause, Severity: severity, Object: c.workload.Object(c.trouble.Container), Fix: d.fix,
-				Evidence: fmt.Sprintf("Container %s crash-loops in %s (%s: %s). %s", c.trouble.Container, text.Count(c.pods, "pod"),
-					c.pod.Name, text.Count(int(c.trouble.Restarts), "restart"), d.evidence),
+				Reason: finding.PodSecurityCrashLoop, Cause: d.cause, Severity: severity, Object: c.unit.Object(c.trouble.Container),
+				Evidence: c.symptom() + " " + d.evidence, Fix: d.fix,
 			})
 		}
 	}
 	return findings
 }
 
-// subjects returns what the clues of one failure are about, if keep accepts it.
-func (c *crash) subjects(f failure, keep func(subject string) bool) (subjects []string) {
-	for _, clue := range c.clues {
-		if clue.failure == f && keep(clue.subject) {
-			subjects = append(subjects, clue.subject)
-		}
+func (c *crash) symptom() string {
+	name, pods := c.trouble.Container, text.Count(c.pods, "pod")
+	switch {
+	case !c.trouble.Crashed:
+		return fmt.Sprintf("Container %s cannot be created in %s (%s).", name, pods, c.pod.Name)
+	case c.trouble.Final:
+		return fmt.Sprintf("Container %s has failed in %s (%s).", name, pods, c.pod.Name)
 	}
-	return subjects
+	return fmt.Sprintf("Container %s crash-loops in %s (%s: %s).", name, pods, c.pod.Name, text.Count(int(c.trouble.Restarts), "restart"))
 }
 
-func (c *crash) inImage(path string) bool  { return c.confinement.mountOf(path) == nil }
-func (c *crash) inVolume(path string) bool { return !c.inImage(path) }
+// mountConflict is a mount point that the runtime cannot make, since it lies in a read-only volume.
+func (c *crash) mountConflict() diagnosis {
+	for _, target := range c.subjects(cannotMount, nil) {
+		outer := c.confinement.mountOf(path.Dir(target))
+		if outer == nil || !outer.readOnly() {
+			continue
+		}
+		hidden, otherwise := "another mount, at "+target, ""
+		if within(target, "/run/secrets/kubernetes.io") {
+			hidden, otherwise = "the service account token's", " If the pod needs no token, set automountServiceAccountToken: false instead."
+		}
+		return diagnosis{"mount_conflict", fmt.Sprintf("The read-only volume %s is mounted on %s, which hides %s.", outer.Name, outer.MountPath, hidden),
+			fmt.Sprintf("Mount volume %s on a folder of its own, such as %s.%s", outer.Name, path.Join(outer.MountPath, outer.Name), otherwise)}
+	}
+	return diagnosis{}
+}
+
+// cannotStart is a user that may not enter the working directory, or run the entrypoint.
+func (c *crash) cannotStart() diagnosis {
+	const asOwner = "Set runAsUser to the user that the image was built for."
+	user := c.confinement.nonRoot
+	if folders := c.subjects(cannotEnter, nil); folders != nil && user != "" {
+		return diagnosis{"needs_root", fmt.Sprintf("It runs with %s, and may not enter its working directory %s.", user, folders[0]),
+			asOwner + " Or start it in another folder, if it needs nothing in that one." + c.change(patch{containers: []containerPatch{{workingDir: "/"}}})}
+	}
+	if programs := c.subjects(cannotExecute, nil); programs != nil && user != "" {
+		return diagnosis{"needs_root", fmt.Sprintf("It runs with %s, and may not execute %s.", user, programs[0]),
+			asOwner + " Or rebuild the image so that every user may execute that file."}
+	}
+	return diagnosis{}
+}
 
 func (c *crash) readOnly() diagnosis {
-	if paths := c.subjects(readOnlyFS, c.inImage); len(paths) > 0 && c.confinement.readOnlyRoot {
-		return diagnosis{"readonly_rootfs", fmt.Sprintf("It runs with readOnlyRootFilesystem: true, and tries to write %s, where it has no volume.", cmp.Or(text.List(paths), "a file")),
-			"Mount a writable volume on the folder that it writes to:" + scratchVolume(paths[0])}
+	if paths := c.subjects(readOnlyFS, c.inImage); paths != nil && c.confinement.readOnlyRoot {
+		return c.readOnlyRoot(slices.DeleteFunc(paths, func(path string) bool { return path == "" }))
 	}
 	for _, path := range c.subjects(readOnlyFS, c.inVolume) {
-		if m := c.confinement.mountOf(path); m.ReadOnly || m.source.ConfigMap != nil || m.source.Secret != nil || m.source.Projected != nil {
+		if m := c.confinement.mountOf(path); m.readOnly() {
 			return diagnosis{"readonly_volume", fmt.Sprintf("It tries to write %s, in the read-only volume %s.", path, m.Name),
 				"Have it write elsewhere, or copy the volume's files to an emptyDir in an init container."}
 		}
@@ -106,65 +92,113 @@ func (c *crash) readOnly() diagnosis {
 	return diagnosis{}
 }
 
-func scratchVolume(file string) string {
-	folder := path.Dir(file)
-	if folder == "/" || folder == "." {
-		folder = cmp.Or(file, "/tmp")
+func (c *crash) readOnlyRoot(paths []string) diagnosis {
+	const cause, setting = "readonly_rootfs", "It runs with readOnlyRootFilesystem: true, and "
+	unlock := "\nIf it cannot do without, let it write to its image, which every Pod Security level allows." + c.secure("readOnlyRootFilesystem: false")
+	if len(paths) == 0 {
+		return diagnosis{cause, setting + "fails to write a file. Its error gives no full path, so the folder is not known.",
+			"Look up its data folder in its arguments, configuration or working directory, and mount a writable volume there." + unlock}
 	}
-	return fmt.Sprintf("\n  volumeMounts: [{name: scratch, mountPath: %q}]  # in the container\n  volumes: [{name: scratch, emptyDir: {}}]  # in the pod", folder)
+	return diagnosis{cause, fmt.Sprintf("%stries to write %s, where it has no volume.", setting, text.List(paths)),
+		cmp.Or(c.emptyDirs(paths), "Have it write under /tmp, with an emptyDir there. A volume on the present folder would hide the image's own files.") + unlock}
 }
 
 func (c *crash) lowPort() diagnosis {
 	ports := c.subjects(bindDenied, func(port string) bool {
 		n, err := strconv.Atoi(port)
-		return err == nil && n < 1024
+		return err == nil && n < firstHighPort
 	})
-	if len(ports) == 0 || c.confinement.nonRoot == "" && !c.confinement.lacks("NET_BIND_SERVICE") {
+	if ports == nil && slices.Contains(c.clues, clue{bindDenied, ""}) { // the error names no port, but the container does
+		ports = c.confinement.lowPorts
+	}
+	user := c.confinement.nonRoot
+	if ports == nil || user == "" && !c.confinement.lacks(bindCapability) {
 		return diagnosis{}
 	}
-	return diagnosis{"privileged_port", fmt.Sprintf("It runs with %s, and may not bind port %s. Adding NET_BIND_SERVICE does nothing for a non-root process unless its binary has that file capability.",
-		cmp.Or(c.confinement.nonRoot, "NET_BIND_SERVICE dropped"), ports[0]),
-		"Listen on a port above 1023, or set this on the pod, which restricted allows:\n  securityContext:\n    sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: \"0\"}]"}
-}
-
-func (c *crash) lacksCapability() diagnosis {
-	capabilities := c.subjects(notPermitted, func(capability string) bool { return c.confinement.lacks(corev1.Capability(capability)) })
-	if len(capabilities) == 0 {
-		return diagnosis{}
+	d := diagnosis{"privileged_port", fmt.Sprintf("It runs with %s, and may not bind port %s.", cmp.Or(user, bindCapability+" dropped"), ports[0]),
+		"Listen on a port above 1023. Or let the pod's users bind low ports, which every Pod Security level allows." + c.sysctl("net.ipv4.ip_unprivileged_port_start", "0")}
+	if user != "" {
+		d.evidence += " Adding NET_BIND_SERVICE does nothing for a non-root process unless its binary has that file capability."
 	}
-	d := diagnosis{"capability_dropped", fmt.Sprintf("It drops %s, and gets %q for what takes that capability.", text.List(capabilities), notPermitted),
-		"Add it back:\n  securityContext:\n    capabilities: {drop: [ALL], add: [" + strings.Join(capabilities, ", ") + "]}"}
-	switch {
-	case capabilities[0] == fileCapability:
-		d.evidence = "The kernel refuses to execute its binary, which it does when the binary has a file capability that the container drops: usually NET_BIND_SERVICE."
-	case c.confinement.nonRoot != "" || c.enforced.Level == api.LevelRestricted:
-		d.fix += "\nThat helps only root, and restricted does not allow it. Otherwise use a build of the image that does not change users or owners."
+	if c.confinement.hostNetwork { // the kubelet refuses network sysctls there
+		d.fix = "Listen on a port above 1023.\nIf it must have this one of the node's ports" + c.runAsRoot([]string{bindCapability})
 	}
 	return d
 }
 
+func (c *crash) lacksCapability() diagnosis {
+	const cause = "capability_dropped"
+	lacks := func(capability string) bool { return c.confinement.lacks(corev1.Capability(capability)) }
+	user := c.confinement.nonRoot
+	if slices.Contains(c.subjects(notPermitted, lacks), bindCapability) {
+		setting, _ := c.adding([]string{bindCapability})
+		return diagnosis{cause, "The kernel refuses to execute its binary, which it does when the binary has a file capability that the container drops: usually NET_BIND_SERVICE.",
+			"Add it back, which every Pod Security level allows." + c.secure(setting)}
+	}
+	needed := c.subjects(notPermitted, func(capability string) bool { return capability != bindCapability && (lacks(capability) || user != "") })
+	if c.confinement.root && lacks("DAC_OVERRIDE") && c.subjects(denied, nil) != nil {
+		needed = append(needed, "DAC_OVERRIDE")
+	}
+	if needed == nil {
+		return diagnosis{}
+	}
+	d := diagnosis{cause: cause, evidence: fmt.Sprintf("It drops %s, and is refused what takes that capability.", text.List(needed))}
+	if user != "" {
+		d.evidence = fmt.Sprintf("It runs with %s, and gets %q for what takes %s. A capability that is added does nothing for a user other than root.", user, notPermitted, text.List(needed))
+	}
+	if !lacks(needed[0]) {
+		d.cause = "needs_root"
+	}
+	d.fix = c.withoutCapability(needed[0]) + "\nIf it must do this, as root" + c.runAsRoot(c.withCompanions(needed))
+	return d
+}
+
+// withoutCapability is the fix that loosens nothing.
+func (c *crash) withoutCapability(capability string) string {
+	if capability == "NET_RAW" && !c.confinement.hostNetwork {
+		return "Let it ping without raw sockets, which every Pod Security level allows." + c.sysctl("net.ipv4.ping_group_range", "0 2147483647")
+	}
+	return "Use a non-root build of the image, or take that step out of its entrypoint. fsGroup gives it its volumes without chown."
+}
+
+// withCompanions adds what a root process needs next. One that hands over files goes on to switch to their
+// owner, and with only some of these, a server such as nginx stays up with no worker.
+func (c *crash) withCompanions(needed []string) []string {
+	switchingUser := []string{"CHOWN", "SETGID", "SETUID"}
+	if slices.ContainsFunc(needed, func(capability string) bool { return slices.Contains(switchingUser, capability) }) {
+		needed = slices.Concat(needed, switchingUser)
+	}
+	if c.confinement.lowPorts != nil {
+		needed = append(slices.Clip(needed), bindCapability)
+	}
+	return slices.DeleteFunc(slices.Clone(needed), func(capability string) bool { return !c.confinement.lacks(corev1.Capability(capability)) })
+}
+
 func (c *crash) needsRoot() diagnosis {
 	paths := c.subjects(denied, c.inImage)
-	if len(paths) == 0 || c.confinement.nonRoot == "" {
+	if paths == nil || c.confinement.nonRoot == "" {
 		return diagnosis{}
 	}
 	d := diagnosis{"needs_root", fmt.Sprintf("It runs with %s, and gets %q on %s in its image.", c.confinement.nonRoot, denied, text.List(paths)),
-		"Use a non-root image whose user owns these paths, or mount an emptyDir on them."}
+		"Use a non-root image whose user owns these paths."}
+	if mount := c.emptyDirs(paths); mount != "" {
+		d.fix += " Or give it a place to write. " + mount
+	}
 	if c.enforced.Level == api.LevelRestricted {
 		d.evidence += fmt.Sprintf(" Namespace %s enforces Pod Security %q, which forbids root.", c.pod.Namespace, c.enforced)
-		d.fix += fmt.Sprintf(" If it must run as root, put restricted in warn/audit mode, then remove %s:", c.confinement.nonRoot) + relax(c.pod.Namespace, api.LevelBaseline, api.LevelRestricted)
 	}
+	d.fix += "\nIf it must run as root" + c.runAsRoot(nil)
 	return d
 }
 
 func (c *crash) volumeNotWritable() diagnosis {
 	paths := c.subjects(denied, c.inVolume)
-	if len(paths) == 0 || c.confinement.nonRoot == "" {
+	if paths == nil || c.confinement.nonRoot == "" {
 		return diagnosis{}
 	}
 	m := c.confinement.mountOf(paths[0])
 	d := diagnosis{"volume_permissions", fmt.Sprintf("It runs with %s, and gets %q on %s, in volume %s.", c.confinement.nonRoot, denied, text.List(paths), m.Name),
-		"Have the kubelet hand the volume to a group of the pod:\n  securityContext:\n    fsGroup: 65532"}
+		"Have the kubelet hand the volume to a group of the pod." + c.change(patch{securityContext: []string{"fsGroup: " + anyUser}})}
 	if c.confinement.fsGroup || m.source.HostPath != nil || m.source.NFS != nil {
 		d.fix = "fsGroup does not reach this volume. Change the owner or mode of its files, or run as the user that owns them."
 	}

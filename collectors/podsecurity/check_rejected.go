@@ -17,14 +17,15 @@ func checkRejected(o *observation, rejected map[kube.Ref]rejection) (findings []
 	for ref, r := range rejected {
 		samePod := finding.About("rejected pod", r.namespace, cmp.Or(r.pod, ref.Name))
 		level, _, _ := strings.Cut(r.policy, ":")
+		u := cmp.Or(o.byRef[ref], &unit{Ref: ref})
+		refused := violation{detail: r.detail, admittedBy: admittingLevel(api.Level(level), r.detail)}
 		f := finding.Finding{
 			Reason: finding.PodSecurityRejected, Cause: "psa_rejected", Severity: finding.Critical, Object: ref.Object(""),
 			Evidence: fmt.Sprintf("Its pods in namespace %s are refused by Pod Security %q: %s.", r.namespace, r.policy, r.detail),
-			Fix:      complianceFix(r.namespace, api.Level(level), r.detail),
+			Fix:      complianceFix(u, r.namespace, api.Level(level), refused),
 			Explains: []finding.Topic{rejectedTopic(ref), samePod},
 		}
-		u := o.byRef[ref]
-		if u == nil || u.workload == nil {
+		if u.workload == nil {
 			if r.count < 2 {
 				f.Severity = finding.Warning // nothing shows that it is still wanted
 			}
@@ -45,28 +46,6 @@ func checkRejected(o *observation, rejected map[kube.Ref]rejection) (findings []
 			if level != string(n.enforced.Level) {
 				f.Evidence += " Pass --podsecurity.default-enforce=" + r.policy + " to be warned beforehand."
 			}
-		}
-		findings = append(findings, f)
-	}
-	return findings
-}
-
-// checkRootImages reports containers that the kubelet refuses to create under runAsNonRoot.
-func checkRootImages(o *observation) (findings []finding.Finding) {
-	for _, t := range troubled(o, func(t kube.Trouble) bool {
-		return strings.Contains(t.WaitingMessage, "breaks non-root policy") || strings.Contains(t.WaitingMessage, "container has runAsNonRoot")
-	}) {
-		said, _, _ := strings.Cut(t.trouble.WaitingMessage, " (pod:")
-		f := finding.Finding{
-			Reason: finding.PodSecurityRootImage, Cause: "image_runs_as_root", Severity: finding.Critical, Object: t.workload.Object(t.trouble.Container),
-			Evidence: fmt.Sprintf("The kubelet will not create container %s in %s: %s.", t.trouble.Container, text.Count(t.pods, "pod"), text.Shorten(said, 300)),
-			Fix:      "Use a non-root build of the image. Setting runAsUser starts it, but an image made for root may then fail on its own files.",
-		}
-		switch {
-		case strings.Contains(said, "non-numeric user"), strings.Contains(said, "invalid user id"):
-			f.Cause, f.Fix = "non_numeric_user", "The kubelet cannot resolve a name. Give the number of the image's user:\n  securityContext:\n    runAsUser: UID"
-		case strings.Contains(said, "runAsUser breaks"):
-			f.Cause, f.Fix = "run_as_user_zero", "runAsUser: 0 contradicts runAsNonRoot: true. Remove one of them."
 		}
 		findings = append(findings, f)
 	}

@@ -51,7 +51,7 @@ func checkWillReject(o *observation) (findings []finding.Finding) {
 			}
 		}
 		f.Evidence = fmt.Sprintf("Namespace %s enforces %q, which will refuse its next pod, at a drain or rollout: %s.%s", u.Namespace, n.enforced, v.detail, note)
-		f.Fix += complianceFix(u.Namespace, n.enforced.Level, v.detail)
+		f.Fix += complianceFix(u, u.Namespace, n.enforced.Level, *v)
 		findings = append(findings, f)
 	}
 	return findings

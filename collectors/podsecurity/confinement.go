@@ -13,7 +13,14 @@ import (
 // confinement is what a container's settings forbid it.
 type confinement struct {
 	// nonRoot names the setting that keeps it from being root, if there is one.
-	nonRoot      string
+	nonRoot string
+	// root is true if its settings show that it is root. Otherwise only the image says.
+	root        bool
+	init        bool
+	hostNetwork bool
+	// lowPorts are those that it declares below 1024.
+	lowPorts     []string
+	sysctls      []corev1.Sysctl
 	readOnlyRoot bool
 	dropped      []corev1.Capability
 	added        []corev1.Capability
@@ -21,9 +28,15 @@ type confinement struct {
 	mounts       []mount
 }
 
+const firstHighPort = 1024
+
 type mount struct {
 	corev1.VolumeMount
 	source corev1.VolumeSource
+}
+
+func (m *mount) readOnly() bool {
+	return m.ReadOnly || m.source.ConfigMap != nil || m.source.Secret != nil || m.source.Projected != nil || m.source.DownwardAPI != nil
 }
 
 func confinementOf(spec *corev1.PodSpec, name string) confinement {
@@ -35,14 +48,22 @@ func confinementOf(spec *corev1.PodSpec, name string) confinement {
 	}
 	own := ptr.Deref(containers[i].SecurityContext, corev1.SecurityContext{})
 	shared := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
-	if user := ptr.Deref(cmp.Or(own.RunAsUser, shared.RunAsUser), 0); user != 0 {
-		c.nonRoot = fmt.Sprintf("runAsUser: %d", user)
+	user := cmp.Or(own.RunAsUser, shared.RunAsUser)
+	if user != nil && *user != 0 {
+		c.nonRoot = fmt.Sprintf("runAsUser: %d", *user)
 	} else if ptr.Deref(cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot), false) {
 		c.nonRoot = "runAsNonRoot: true"
 	}
 	c.readOnlyRoot, c.fsGroup = ptr.Deref(own.ReadOnlyRootFilesystem, false), shared.FSGroup != nil
 	if own.Capabilities != nil && !ptr.Deref(own.Privileged, false) {
 		c.dropped, c.added = own.Capabilities.Drop, own.Capabilities.Add
+	}
+	c.root = c.nonRoot == "" && (user != nil || slices.Contains(c.added, "SETUID"))
+	c.init, c.hostNetwork, c.sysctls = i < len(spec.InitContainers), spec.HostNetwork, shared.Sysctls
+	for _, port := range containers[i].Ports {
+		if port.ContainerPort < firstHighPort {
+			c.lowPorts = append(c.lowPorts, fmt.Sprint(port.ContainerPort))
+		}
 	}
 	for _, m := range containers[i].VolumeMounts {
 		if v := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name }); v >= 0 {
@@ -62,10 +83,21 @@ func (c confinement) lacks(capability corev1.Capability) bool {
 func (c confinement) mountOf(path string) *mount {
 	var innermost *mount
 	for i, m := range c.mounts {
-		inside := strings.HasPrefix(path+"/", strings.TrimSuffix(m.MountPath, "/")+"/")
-		if inside && (innermost == nil || len(m.MountPath) > len(innermost.MountPath)) {
+		if within(path, m.MountPath) && (innermost == nil || within(m.MountPath, innermost.MountPath)) {
 			innermost = &c.mounts[i]
 		}
 	}
 	return innermost
+}
+
+// within reports whether a path is the folder or lies in it. In nearly every image, /var/run links to /run.
+func within(path, folder string) bool {
+	resolve := func(p string) string {
+		p = strings.TrimSuffix(p, "/") + "/"
+		if rest, ok := strings.CutPrefix(p, "/var/run/"); ok {
+			return "/run/" + rest
+		}
+		return p
+	}
+	return strings.HasPrefix(resolve(path), resolve(folder))
 }

@@ -14,6 +14,8 @@ import (
 type violation struct {
 	detail       string
 	runtimeClass string
+	// admittedBy is the strictest level that admits the pod as it is.
+	admittedBy api.Level
 }
 
 // evaluator judges each distinct template once.
@@ -52,7 +54,11 @@ func (e *evaluator) evaluate(template kube.Template, level api.LevelVersion) *vi
 		if result.Allowed {
 			return nil
 		}
-		return &violation{detail: text.Shorten(result.ForbiddenDetail(), longestDetail), runtimeClass: ptr.Deref(pod.Spec.RuntimeClassName, "")}
+		detail := result.ForbiddenDetail()
+		return &violation{
+			detail: text.Shorten(detail, longestDetail), runtimeClass: ptr.Deref(pod.Spec.RuntimeClassName, ""),
+			admittedBy: admittingLevel(level.Level, detail),
+		}
 	})
 }
 

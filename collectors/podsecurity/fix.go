@@ -1,83 +1,87 @@
 package podsecurity
 
 import (
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// complianceFix turns the violated checks into a securityContext to paste, and offers the way round.
-func complianceFix(namespace string, level api.Level, detail string) string {
-	var settings []string
-	rest := checkNames(detail)
-	for _, known := range []struct{ check, setting string }{
-		{"privileged", "privileged: false"},
-		{"allowPrivilegeEscalation != false", "allowPrivilegeEscalation: false"},
-		{"unrestricted capabilities", "capabilities: {drop: [ALL]}"},
-		{"non-default capabilities", "capabilities: {drop: [ALL]}"},
-		{"runAsNonRoot != true", "runAsNonRoot: true"},
-		{"runAsUser=0", "runAsUser: 65532"},
-		{"seccompProfile", "seccompProfile: {type: RuntimeDefault}"},
-	} {
-		if strings.Contains(rest, known.check) {
-			settings, rest = append(settings, known.setting), strings.ReplaceAll(rest, known.check, "")
+// anyUser is the number that images without a user of their own are commonly run as.
+const anyUser = "65532"
+
+// complianceFix turns the failed checks into a patch, and offers the strictest level that admits the pod as it is.
+func complianceFix(u *unit, namespace string, level api.Level, v violation) string {
+	var p patch
+	var removals, steps []string
+	for _, check := range failedChecks(v.detail) {
+		if setting := check.setting(); setting != "" {
+			p.set(u, check, setting)
+		} else if added := quotedAfter(addedPattern, check.particulars); added != nil {
+			removals = append(removals, strings.Join(added, ", ")+" in capabilities.add")
+		} else {
+			removals = append(removals, check.reason)
 		}
 	}
-	fix := ""
-	if len(settings) > 0 {
-		fix = "Set this on each container that is named:\n  securityContext:\n    " + strings.Join(slices.Compact(settings), "\n    ") + "\n"
+	if removals != nil {
+		steps = append(steps, "Remove from the pod: "+strings.Join(removals, "; ")+".")
 	}
-	others := slices.DeleteFunc(strings.Split(rest, ","), func(check string) bool { return strings.TrimSpace(check) == "" })
-	lower := api.LevelBaseline
-	if len(others) > 0 {
-		fix += "Remove from the pod: " + strings.Join(strings.Fields(strings.Join(others, ",")), " ") + ". "
+	if len(p.lines()) > 0 {
+		lead := "Tighten its securityContext."
+		if strings.Contains(v.detail, "runAsNonRoot != true") {
+			lead += " The image must run as a non-root user, given by number, or the kubelet will refuse to start it."
+		}
+		steps = append(steps, lead+u.apply(p))
 	}
-	if level == api.LevelBaseline || len(others) > 0 || strings.Contains(detail, "privileged (") || strings.Contains(detail, "must not include") {
-		lower = api.LevelPrivileged
-	}
-	return strings.ReplaceAll(fix, " ,", ",") + "If it needs what it has, lower the level and keep the old one in warn/audit mode:" + relax(namespace, lower, level)
+	relaxed := fmt.Sprintf("If it needs what it has, enforce %s, and keep %s in warn/audit mode:", v.admittedBy, level)
+	return strings.Join(append(steps, relaxed+relax(namespace, v.admittedBy, level)), "\n")
 }
 
-// checkNames drops the particulars, in brackets, from a list of violated checks.
-func checkNames(detail string) string {
-	depth := 0
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '(':
-			depth++
-		case r == ')':
-			depth = max(0, depth-1)
-		case depth == 0:
-			return r
+// setting returns what passes the check in a securityContext, or "" if something must be removed instead.
+func (c failedCheck) setting() string {
+	if c.reason == "unrestricted capabilities" && strings.Contains(c.particulars, "must not include") {
+		return "capabilities: {drop: [ALL], add: []}" // a patch keeps the list that it does not name
+	}
+	return map[string]string{
+		"privileged":                        "privileged: false",
+		"allowPrivilegeEscalation != false": "allowPrivilegeEscalation: false",
+		"unrestricted capabilities":         "capabilities: {drop: [ALL]}",
+		"runAsNonRoot != true":              "runAsNonRoot: true",
+		"runAsUser=0":                       "runAsUser: " + anyUser,
+		"seccompProfile":                    "seccompProfile: {type: RuntimeDefault}",
+	}[c.reason]
+}
+
+// set puts a setting on the pod and containers that a check names. Injected containers are not the template's to change.
+func (p *patch) set(u *unit, check failedCheck, setting string) {
+	var spec corev1.PodSpec
+	if u.workload != nil {
+		spec = u.workload.Template.Decode().Spec
+	}
+	if strings.HasPrefix(check.particulars, "pod must") || strings.HasPrefix(check.particulars, "pod and") {
+		p.securityContext = append(p.securityContext, setting)
+	}
+	for _, name := range quotedAfter(containersPattern, check.particulars) {
+		init := hasContainer(spec.InitContainers, name)
+		if u.workload != nil && !init && !hasContainer(spec.Containers, name) {
+			continue
 		}
-		return -1
-	}, detail)
+		i := slices.IndexFunc(p.containers, func(c containerPatch) bool { return c.name == name })
+		if i < 0 {
+			i, p.containers = len(p.containers), append(p.containers, containerPatch{name: name, init: init})
+		}
+		p.containers[i].securityContext = append(p.containers[i].securityContext, setting)
+	}
 }
 
 // relax returns the command that enforces a lower level, and keeps the old one in warn and audit mode.
 func relax(namespace string, to, from api.Level) string {
 	return text.Command("kubectl", "label", "--overwrite", "namespace", namespace,
 		api.EnforceLevelLabel+"="+string(to), api.WarnLevelLabel+"="+string(from), api.AuditLevelLabel+"="+string(from))
-}
-
-// injected returns the containers that a violation names and the template lacks.
-func injected(detail string, template kube.Template) (names []string) {
-	spec := template.Decode().Spec
-	own := slices.Concat(spec.InitContainers, spec.Containers)
-	for _, list := range regexp.MustCompile(`containers? ((?:"[^"]+"(?:, )?)+)`).FindAllStringSubmatch(detail, -1) {
-		for name := range strings.SplitSeq(strings.ReplaceAll(list[1], `"`, ""), ", ") {
-			if name != "" && !slices.Contains(names, name) && !slices.ContainsFunc(own, func(c corev1.Container) bool { return c.Name == name }) {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
 }
 
 func injectedNote(names []string) (evidence, fix string) {

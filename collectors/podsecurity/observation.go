@@ -2,6 +2,7 @@ package podsecurity
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/pod-security-admission/api"
 
@@ -34,6 +35,8 @@ type unit struct {
 	// makers are the workloads that create its pods: itself, or its ReplicaSets or Jobs.
 	makers []*kube.Workload
 	pods   []*kube.Pod
+	// failed are its Jobs' pods that failed, with no success since.
+	failed []*kube.Pod
 }
 
 func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespace, workloads []*kube.Workload, pods []*kube.Pod, evaluate func(kube.Template, api.LevelVersion) *violation) *observation {
@@ -69,6 +72,26 @@ func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespa
 		u.pods = append(u.pods, pod)
 	}
 	return o
+}
+
+// addFailed adds the failed pods of Jobs that have not been put right since.
+func (o *observation) addFailed(pods []*kube.Pod, now time.Time) {
+	// A CronJob fails again by itself. A Job that nobody has run again for so long is no longer wanted.
+	const forgotten = 24 * time.Hour
+	for _, pod := range pods {
+		job := o.owners[pod.Owner]
+		if job == nil { // it has completed since
+			continue
+		}
+		u := o.byRef[o.owners.Top(pod.Owner)]
+		current := now.Sub(pod.Created) < forgotten || !job.Idle
+		if cron := u.workload; cron != nil && cron != job {
+			current = !cron.Idle && cron.Template == job.Template && pod.Created.After(cron.LastSuccess)
+		}
+		if current {
+			u.failed = append(u.failed, pod)
+		}
+	}
 }
 
 // violates returns why a level would refuse the template, or nil.

@@ -18,7 +18,7 @@ import (
 
 // Config tunes the collector. No API shows a cluster's defaults and exemptions, so it states them.
 type Config struct {
-	// ReadLogs allows reading the previous log of a confined container that crash-loops.
+	// ReadLogs allows reading the log of a confined container that crash-loops.
 	ReadLogs bool
 	// DefaultEnforce is LEVEL[:VERSION] for namespaces without a label.
 	DefaultEnforce                         string
@@ -32,7 +32,7 @@ type collector struct {
 	audit      *audit.Stream
 	evaluator  *evaluator
 	rejections *rejections
-	lastWords  *lastWords
+	logs       *logReader
 }
 
 // New returns the podsecurity collector, or says what is wrong with the configuration.
@@ -45,7 +45,7 @@ func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors
 	}
 	c := &collector{
 		config: config, defaults: api.LevelVersion{Level: parsedLevel, Version: parsedVersion}, cluster: cluster, audit: stream,
-		evaluator: &evaluator{}, rejections: newRejections(), lastWords: &lastWords{enabled: config.ReadLogs, readLog: cluster.PreviousLog},
+		evaluator: &evaluator{}, rejections: newRejections(), logs: &logReader{enabled: config.ReadLogs, readLog: cluster.CrashLog},
 	}
 	stream.Subscribe(c.rejections.audit)
 	return c, nil
@@ -63,18 +63,20 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	namespaces, namespacesErr := c.cluster.Namespaces.Read(ctx)
 	workloads, workloadsErr := c.cluster.Workloads.Read(ctx)
 	pods, podsErr := c.cluster.Pods.Read(ctx)
-	round.Usable(errors.Join(eventsErr, namespacesErr, workloadsErr))
+	failed, failedErr := c.cluster.FailedJobPods.Read(ctx)
+	round.Usable(errors.Join(eventsErr, namespacesErr, workloadsErr, failedErr))
 	if !round.Usable(podsErr) || !round.Fresh(c.evaluator.begin(c.cluster.MinorVersion())) {
 		return
 	}
 	round.Checked()
 
 	o := observe(c.config, c.defaults, namespaces, workloads, pods, c.evaluator.evaluate)
+	o.addFailed(failed, round.Now)
 	round.Report(checkRejected(o, c.rejections.current(o, events, round.Now))...)
 	round.Report(checkWillReject(o)...)
 	round.Report(checkRootImages(o)...)
-	crashes := confinedCrashes(o)
-	round.Usable(c.lastWords.fill(ctx, crashes))
+	crashes := confinedCrashes(o, round.Now)
+	round.Usable(c.logs.fill(ctx, crashes))
 	round.Report(checkCrashes(crashes)...)
 	measure(round.Samples, o)
 }

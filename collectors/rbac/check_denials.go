@@ -20,6 +20,8 @@ type refusal struct {
 	nowAllowed bool
 	// quotedIn is the object whose Event is the only evidence.
 	quotedIn string
+	// wanted, if set, are the rights to grant in place of those that were refused.
+	wanted []kube.Access
 }
 
 // probingResources is how many kinds a client must be refused to list before it looks like one that tries them all.
@@ -51,9 +53,13 @@ func checkDenials(refusals []refusal, p *policy, names UserNames) (findings []fi
 			continue
 		}
 		x := r.explain(p)
+		if r.routine(x) {
+			continue
+		}
+		r.wanted = x.needs
 		// A tool that tries every kind skips those that it is refused; a real loop among them does not.
 		if x.cause == ruleMissing && lists(r) && !r.fast && len(listed[r.subject]) >= probingResources {
-			x = explanation{probing, "It seems to try every kind, and to skip those that it may not list.", "Nothing, or configure it to look only at what it needs. Do not grant it everything."}
+			x = explanation{cause: probing, detail: "It seems to try every kind, and to skip those that it may not list.", advice: "Nothing, or configure it to look only at what it needs. Do not grant it everything."}
 		}
 		key := [2]string{r.subject, x.cause}
 		if bySubjectAndCause[key] == nil {
@@ -66,6 +72,19 @@ func checkDenials(refusals []refusal, p *policy, names UserNames) (findings []fi
 		findings = append(findings, denialFinding(g.explanation, g.refusals, names))
 	}
 	return findings
+}
+
+// routine recognises the refusals that every healthy cluster has. They are counted, and are no finding.
+func (r refusal) routine(x explanation) bool {
+	switch {
+	case r.access.Verb == "head" && r.access.Path == "/livez/ping":
+		return true // clients read from the answer's headers whether the server has priority and fairness
+	case r.every > 0:
+		return false
+	}
+	// Kubelets race the authorizer with each pod, and the control plane races its own roles at each start.
+	builtIn := isNode(r.subject) || strings.HasPrefix(r.subject, "system:kube-") || strings.HasPrefix(r.subject, "system:serviceaccount:kube-system:")
+	return x.cause == nodeRefused || x.cause == nowAllowed && builtIn
 }
 
 func denialFinding(x explanation, refusals []refusal, names UserNames) finding.Finding {
@@ -81,6 +100,10 @@ func denialFinding(x explanation, refusals []refusal, names UserNames) finding.F
 		}
 		// A loop's fix must not carry along whatever else the subject once tried.
 		if len(needs) >= mostNeeds || r.every == 0 && f.Reason == finding.RBACDenialLoop {
+			continue
+		}
+		if r.wanted != nil {
+			needs = append(needs, r.wanted...)
 			continue
 		}
 		for _, a := range r.needs() {

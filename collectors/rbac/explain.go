@@ -22,6 +22,8 @@ const (
 	unnamed    = "anonymous"
 )
 
+const nodeRefused = "node_refused"
+
 func harmless(cause string) bool {
 	return slices.Contains([]string{probing, nowAllowed, fallback, unnamed}, cause)
 }
@@ -87,11 +89,11 @@ func (r *refusal) explain(p *policy) explanation {
 	case r.subject == anonymous:
 		return explanation{cause: unnamed, advice: "Nothing, unless this is a client of yours that has lost its credentials."}
 	case isNode(r.subject) && (strings.Contains(said, "same name as the requesting node") || strings.Contains(said, "only its own") || strings.Contains(said, "can only access")):
-		return explanation{"node_identity_mismatch", "The kubelet authenticates as one node and acts as another.",
-			"Make its client certificate's name agree with --hostname-override, and do not copy certificates between nodes. A Role is the wrong fix."}
+		return explanation{cause: "node_identity_mismatch", detail: "The kubelet authenticates as one node and acts as another.",
+			advice: "Make its client certificate's name agree with --hostname-override, and do not copy certificates between nodes. A Role is the wrong fix."}
 	case isNode(r.subject):
-		return explanation{"node_refused", "The Node authorizer lets a kubelet read only what its own pods use.",
-			"See whether the kubelet still runs a pod that the API server has forgotten, or whether another agent uses its credentials. A Role is the wrong fix."}
+		return explanation{cause: nodeRefused, detail: "The Node authorizer lets a kubelet read only what its own pods use.",
+			advice: "See whether the kubelet still runs a pod that the API server has forgotten, or whether another agent uses its credentials. A Role is the wrong fix."}
 	case r.class == impersonation:
 		return explanation{cause: "impersonation_denied", detail: "It may not impersonate this. Each user-extra key needs a grant of its own."}
 	case r.class == escalation:
@@ -106,7 +108,21 @@ func (r *refusal) explain(p *policy) explanation {
 		p.allows(r.subject, e.Groups, kube.Access{Verb: "create", Resource: a.Resource, Subresource: a.Subresource, Namespace: a.Namespace, Name: e.Name}):
 		return explanation{cause: fallback, advice: "Nothing: refused on WebSocket, the client goes on over SPDY, which it may use."}
 	}
-	return p.nearMiss(r.subject, e.Groups, r.needs()[0])
+	need := r.needs()[0]
+	x := p.nearMiss(r.subject, e.Groups, need)
+	if p == nil {
+		return x
+	}
+	// A missing role or a wrong binding is a certain cause, which no edit of another role outweighs.
+	if edit, ok := p.edited(r.subject, e.Groups, need, r.first); ok && x.advice == "" {
+		return edit
+	}
+	if need.Name != "" && x.cause == verbMissing && p.watches(r.subject, e.Groups, need) {
+		need.Name = ""
+		x.needs = []kube.Access{need}
+		x.detail += " The subject watches all of these objects, so the grant names none."
+	}
+	return x
 }
 
 func describeAll(needs []kube.Access) []string {

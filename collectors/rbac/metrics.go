@@ -63,7 +63,7 @@ func (c *collector) measure(samples metric.Samples, denials []denial, overflow i
 }
 
 func (c *collector) measureAPIServer(ctx context.Context, round *collectors.Round) {
-	if c.config.WholeLog { // one sample gives no rate
+	if c.config.AuditOnly || c.config.WholeLog { // one sample gives no rate
 		return
 	}
 	sample, err := c.cluster.Metrics(ctx, round.Now.Add(-c.config.Interval))

@@ -19,6 +19,7 @@ type policy struct {
 	bindings []kube.Binding
 	// bySubjectName finds the bindings that name a subject, in whatever namespace.
 	bySubjectName map[string][]kube.Binding
+	losses        map[kube.Ref]loss
 }
 
 func newPolicy(roles []kube.Role, bindings []kube.Binding) *policy {
@@ -73,17 +74,24 @@ func reaches(binding kube.Binding, a kube.Access) bool {
 
 // covers reports whether the binding's role would allow the request, once each of its rules is loosened.
 func (p *policy) covers(binding kube.Binding, a kube.Access, loosen func(*rbacv1.PolicyRule)) bool {
+	return slices.ContainsFunc(p.roles[binding.Role].Rules, func(rule rbacv1.PolicyRule) bool {
+		if loosen != nil {
+			loosen(&rule)
+		}
+		return ruleAllows(rule, a)
+	})
+}
+
+func anyVerb(rule *rbacv1.PolicyRule) { rule.Verbs = []string{rbacv1.VerbAll} }
+
+func ruleAllows(rule rbacv1.PolicyRule, a kube.Access) bool {
 	wanted := rbacv1.PolicyRule{Verbs: []string{a.Verb}, APIGroups: []string{a.Group}, Resources: []string{resourceOf(a)}}
 	if a.Resource == "" {
 		wanted = rbacv1.PolicyRule{Verbs: []string{a.Verb}, NonResourceURLs: []string{a.Path}}
 	} else if a.Name != "" {
 		wanted.ResourceNames = []string{a.Name}
 	}
-	rules := slices.Clone(p.roles[binding.Role].Rules)
-	for i := 0; loosen != nil && i < len(rules); i++ {
-		loosen(&rules[i])
-	}
-	covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{wanted})
+	covered, _ := validation.Covers([]rbacv1.PolicyRule{rule}, []rbacv1.PolicyRule{wanted})
 	return covered
 }
 
@@ -92,7 +100,11 @@ func (p *policy) allows(user string, groups []string, a kube.Access) bool {
 }
 
 // explanation is why a request is refused.
-type explanation struct{ cause, detail, advice string }
+type explanation struct {
+	cause, detail, advice string
+	// needs, if set, are the rights to grant in place of those that were refused.
+	needs []kube.Access
+}
 
 // nearMiss names the one thing that keeps an existing role or binding from allowing the request.
 func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanation {
@@ -103,7 +115,7 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 	via := func(b kube.Binding) string { return fmt.Sprintf("%s, through %s,", b.Role.Object(""), b.Object("")) }
 	for _, b := range bound {
 		if _, exists := p.roles[b.Role]; !exists && reaches(b, a) {
-			return explanation{roleMissing, fmt.Sprintf("%s binds it to %s, which does not exist.", b.Object(""), b.Role.Object("")), "Restore that role."}
+			return explanation{cause: roleMissing, detail: fmt.Sprintf("%s binds it to %s, which does not exist.", b.Object(""), b.Role.Object("")), advice: "Restore that role."}
 		}
 	}
 	if namespace, name, ok := kube.ServiceAccount(user); ok {
@@ -113,15 +125,15 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 			})
 			// Every namespace has an account called default, so that name is no clue.
 			if i >= 0 && name != "default" && reaches(b, a) && p.covers(b, a, nil) {
-				return explanation{"binding_wrong_namespace", fmt.Sprintf("%s would allow it, but names the account in namespace %s.", via(b), b.Subjects[i].Namespace),
-					fmt.Sprintf("Change that subject's namespace to %s.", namespace)}
+				return explanation{cause: "binding_wrong_namespace", detail: fmt.Sprintf("%s would allow it, but names the account in namespace %s.", via(b), b.Subjects[i].Namespace),
+					advice: fmt.Sprintf("Change that subject's namespace to %s.", namespace)}
 			}
 		}
 	}
 	for _, b := range bound {
 		if !reaches(b, a) && p.covers(b, a, nil) {
-			return explanation{"scope_mismatch", fmt.Sprintf("%s allows it only in namespace %s.", via(b), b.Namespace),
-				"Before widening its rights, see whether the client can be limited to that namespace; controllers cache all of them by default."}
+			return explanation{cause: "scope_mismatch", detail: fmt.Sprintf("%s allows it only in namespace %s.", via(b), b.Namespace),
+				advice: "Before widening its rights, see whether the client can be limited to that namespace; controllers cache all of them by default."}
 		}
 	}
 	everything := []string{rbacv1.ResourceAll}
@@ -138,25 +150,34 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 				r.APIGroups = everything
 			}
 		}},
-		{"verb_missing", "with other verbs", a, func(r *rbacv1.PolicyRule) { r.Verbs = everything }},
+		{verbMissing, "with other verbs", a, anyVerb},
 		{"subresource_missing", "without the subresource " + a.Subresource, parent, nil},
 	} {
-		for _, b := range bound {
-			if reaches(b, a) && p.covers(b, miss.request, miss.loosen) && !p.covers(b, a, nil) {
-				return explanation{cause: miss.cause, detail: fmt.Sprintf("%s grants %s only %s.", via(b), cmp.Or(a.Resource, a.Path), miss.only)}
-			}
+		near := slices.DeleteFunc(slices.Clone(bound), func(b kube.Binding) bool {
+			return !reaches(b, a) || !p.covers(b, miss.request, miss.loosen) || p.covers(b, a, nil)
+		})
+		switch what := cmp.Or(a.Resource, a.Path); {
+		case len(near) == 1:
+			return explanation{cause: miss.cause, detail: fmt.Sprintf("%s grants %s only %s.", via(near[0]), what, miss.only)}
+		case len(near) > 1: // nothing tells which of them was meant to allow it
+			return explanation{cause: miss.cause, detail: fmt.Sprintf("Several of its roles grant %s, but only %s: %s.", what, miss.only, roleNames(near))}
 		}
 	}
+	return explanation{cause: ruleMissing, detail: "Its roles: " + cmp.Or(roleNames(bound), "none") + "."}
+}
+
+func roleNames(bindings []kube.Binding) string {
 	var roles []string
-	for _, b := range bound {
+	for _, b := range bindings {
 		roles = append(roles, b.Role.Object("").String())
 	}
-	return explanation{cause: ruleMissing, detail: "Its roles: " + cmp.Or(text.List(slices.Compact(roles)), "none") + "."}
+	return text.List(slices.Compact(roles))
 }
 
 const (
 	ruleMissing = "rule_missing"
 	roleMissing = "role_missing"
+	verbMissing = "verb_missing"
 	anonymous   = "system:anonymous"
 )
 

@@ -29,6 +29,8 @@ type Config struct {
 	UserNames UserNames
 	// Interval is the time between rounds.
 	Interval time.Duration
+	// AuditOnly leaves broken bindings and the API server's counters to another instance, and needs no right to pods or metrics.
+	AuditOnly bool
 }
 
 const (
@@ -47,6 +49,7 @@ type collector struct {
 	tracker    *tracker
 	needs      []need
 	increases  kube.Increases
+	roles      roleHistory
 	// refusals sums what the API servers' own counters have grown by.
 	refusals float64
 }
@@ -112,7 +115,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 	findings := checkDenials(refusals, p, c.config.UserNames)
 	round.Report(findings...)
-	if p != nil {
+	if p != nil && !c.config.AuditOnly {
 		round.Checked()
 		round.Report(checkBindings(p, c.runningAccounts(ctx, round, findings), c.config.UserNames)...)
 	}
@@ -135,7 +138,9 @@ func (c *collector) readPolicy(ctx context.Context, round *collectors.Round) *po
 	if !round.Usable(errors.Join(bindingsErr, rolesErr)) {
 		return nil
 	}
-	return newPolicy(roles, bindings)
+	p := newPolicy(roles, bindings)
+	p.losses = c.roles.advance(p.roles, round.Now)
+	return p
 }
 
 // runningAccounts returns whether an account has pods and no loop of its own to report. Pods are watched only once it is asked.

@@ -44,7 +44,8 @@ func (c *collector) quotedRefusals(events []kube.Event, now time.Time) (refusals
 			continue
 		}
 		r := refusal{quotedIn: event.About.Object("").String()}
-		r.request, r.count, r.last = request{subject: user, class: authorization, access: access}, event.Count, event.Last
+		r.request = request{subject: user, class: authorization, access: access}
+		r.count, r.first, r.last = event.Count, event.First, event.Last
 		if length := event.Last.Sub(event.First); event.Count >= loopRefusals && length >= c.config.LoopDuration && now.Sub(event.Last) < ongoing {
 			r.every, r.fast = length/time.Duration(event.Count-1), true
 		}

@@ -14,12 +14,15 @@ func unavailable(o *observation, probed verdict) verdict {
 	if v.reason == "" {
 		v = probed
 	}
+	if v.reason == "" && o.probes.all(probe.answersAPIServer) && o.dialedClusterIP(o.hook.Unavailable) {
+		v = o.clusterIPBlocked()
+	}
 	switch v.reason {
 	case finding.WebhookServiceMissing, finding.WebhookNoEndpoints:
 	case finding.WebhookUnreachable:
 		v.cause = "unreachable"
 	case finding.WebhookBlockedFromAPIServer:
-		if !onAPIServersSide(v.cause) {
+		if !onAPIServersSide(v.cause) && v.cause != serviceRouting {
 			v.cause = "blocked_from_apiserver"
 		}
 	default:

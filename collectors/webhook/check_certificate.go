@@ -3,13 +3,45 @@ package webhook
 import (
 	"crypto/x509"
 	"fmt"
+	"slices"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-const injectBundle = "Put the CA that signs its certificate into caBundle. If GitOps or Helm keeps resetting that field, let the injector own it."
+// bundleFix names whoever keeps the caBundle, since that would undo an edit.
+func (o *observation) bundleFix() string {
+	injector := o.hook.Injector
+	if injector.Controller == "" {
+		return "Put the CA that signs its certificate into caBundle. If GitOps or Helm keeps resetting that field, let an injector own it."
+	}
+	fix := "Its caBundle is kept by " + injector.Controller + ", which has not updated it"
+	if injector.From != "" {
+		fix += " from " + injector.From
+	}
+	fix += ". See that this controller runs, and read its log."
+	switch injector.Controller {
+	case kube.CertManagerInjector:
+		fix += text.Command("kubectl", "get", "deployments,pods", "-A", "-l", "app.kubernetes.io/component=cainjector")
+	case kube.OpenShiftInjector:
+		fix += text.Command("kubectl", "get", "deployments,pods", "-n", "openshift-service-ca")
+	}
+	return fix
+}
+
+// mismatchFix goes by which side is behind. A restart helps only a server that is, and otherwise
+// closes the connections that calls still live on.
+func (o *observation) mismatchFix(served *pki.Cert, anchors []*pki.Cert) string {
+	newerCA := slices.ContainsFunc(anchors, func(ca *pki.Cert) bool { return ca.NotBefore.After(served.NotBefore) })
+	callsSurvive := o.overruled(verdict{reason: finding.WebhookUntrusted})
+	if newerCA && !callsSurvive {
+		return "The CA in caBundle is newer than the certificate that is served. Have that CA issue the webhook's certificate, and once its Secret holds it, restart the pods if they do not reload it." +
+			"\nIf the served certificate is the right one: " + o.bundleFix()
+	}
+	return "Do not restart the webhook's pods or the API server: that mends nothing, and closes any connection that still works. " + o.bundleFix()
+}
 
 // checkBundle needs no network: the API server cannot even build a client from a caBundle that is not PEM.
 func checkBundle(o *observation) verdict {
@@ -17,7 +49,7 @@ func checkBundle(o *observation) verdict {
 		return verdict{}
 	}
 	return verdict{finding.WebhookUntrusted, "ca_bundle_invalid",
-		fmt.Sprintf("Its caBundle (%s) holds no PEM certificate, as when a placeholder was never replaced.", text.Count(len(o.hook.CABundle), "byte")), injectBundle}
+		fmt.Sprintf("Its caBundle (%s) holds no PEM certificate, as when a placeholder was never replaced.", text.Count(len(o.hook.CABundle), "byte")), o.bundleFix()}
 }
 
 // checkCertificate verifies what each endpoint serves, as the API server would.
@@ -27,7 +59,8 @@ func checkCertificate(o *observation) verdict {
 	}
 	anchors := pki.ParsePEM(o.hook.CABundle).Certs
 	for _, p := range o.probes.where(probe.answersDirectly) {
-		_, fault := pki.VerifyServer(pki.NewCerts(p.direct.Chain), anchors, o.backend.ServerName, o.now)
+		chain := pki.NewCerts(p.direct.Chain)
+		_, fault := pki.VerifyServer(chain, anchors, o.backend.ServerName, o.now)
 		if fault == nil {
 			continue
 		}
@@ -39,10 +72,10 @@ func checkCertificate(o *observation) verdict {
 		case unknownCA && len(anchors) == 0 && o.backend.URL != "":
 			continue // the API server's system roots are not ours, so only real calls can tell
 		case unknownCA && len(anchors) == 0:
-			v.cause, v.fix = "ca_bundle_empty", injectBundle
+			v.cause, v.fix = "ca_bundle_empty", o.bundleFix()
 			v.evidence += " Its caBundle is empty."
 		case unknownCA:
-			v.cause, v.fix = "ca_bundle_mismatch", "If the Secret is newer than the pods, restart them. Otherwise: "+injectBundle
+			v.cause, v.fix = "ca_bundle_mismatch", o.mismatchFix(chain[0], anchors)
 		}
 		return v
 	}

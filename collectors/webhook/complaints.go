@@ -19,13 +19,15 @@ type complaint struct {
 	message string
 	last    time.Time
 	count   int
+	// audited is true if the audit log says so, and not only Events.
+	audited bool
 }
 
 func (c complaint) merge(other complaint) complaint {
 	if other.last.Before(c.last) {
 		c, other = other, c
 	}
-	return complaint{message: cmp.Or(other.message, c.message), last: other.last, count: c.count + other.count}
+	return complaint{message: cmp.Or(other.message, c.message), last: other.last, count: c.count + other.count, audited: c.audited || other.audited}
 }
 
 // mentioner finds the hooks that an error message blames, by their kube.Hook.Mention.
@@ -72,7 +74,7 @@ func (c *complaints) audit(e audit.Event) {
 			known = complaint{}
 		}
 		if ok || len(c.audited) < mostHooks {
-			c.audited[mention] = known.merge(complaint{message: message, last: e.Time, count: 1})
+			c.audited[mention] = known.merge(complaint{message: message, last: e.Time, count: 1, audited: true})
 		}
 	}
 	for _, name := range e.FailedOpen {
@@ -102,9 +104,8 @@ func (c *complaints) recent(events []kube.Event, now time.Time) map[string]compl
 	return all
 }
 
-// quote returns the error's own part of the message, without what a hook sent as its answer.
-func (c complaint) quote() string {
-	message := c.message
+// quoteError returns the error's own part of a message, without what a hook sent as its answer.
+func quoteError(message string) string {
 	for _, lead := range []string{"failed calling webhook", "conversion webhook for"} {
 		if i := strings.Index(message, lead); i >= 0 {
 			message = message[i:]

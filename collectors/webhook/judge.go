@@ -9,7 +9,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // observation is all that is known of a hook in one round.
@@ -20,6 +19,7 @@ type observation struct {
 	probes  probes
 	// review is nil if none was sent.
 	review    *review
+	dryRun    dryRun
 	history   *history
 	complaint complaint
 	// namesake says that another configuration has a hook of this name. Metrics cannot tell them apart.
@@ -31,6 +31,7 @@ type observation struct {
 
 // surroundings is what the hooks of a round have in common.
 type surroundings struct {
+	oneRound bool
 	// podsAnswer says that some webhook's pod answers direct dials, so silence from one means something.
 	podsAnswer  bool
 	cutOffPorts []int32
@@ -68,20 +69,21 @@ func probeVerdict(o *observation) verdict {
 
 // judge weighs the probes against real calls, and gives at most one finding for each hook's health.
 func judge(observations []*observation, cluster *surroundings, window time.Duration) (findings []finding.Finding) {
-	var hanging []kube.Hook
+	// Hooks of one server share its fate, though only some of them may get calls.
+	surviving := map[kube.Target]bool{}
 	for _, o := range observations {
 		v := probeVerdict(o)
-		o.history.advance(v.reason != "", o.now, window)
-		if v.reason == "" && o.probes.allAnswer() {
+		o.history.advance(v.reason != "" || o.dryRun.failure != "", o.now, window)
+		if v.reason == "" && o.dryRun.failure == "" && o.probes.allAnswer() {
 			o.history.probedHealthy, o.history.lastSuccess = true, o.now
 		}
-		latent := v.reason != "" && o.overruled(v)
-		switch {
-		case o.hook.Unavailable != "":
-			v, latent = unavailable(o, v), false
-		case v.reason == "", latent && !o.history.probedHealthy:
-			v, latent = first(o, checkCalls, checkLatency), false
+		if v.reason != "" && o.overruled(v) && sparesOpenConnections(v) {
+			surviving[o.hook.Target] = true
 		}
+	}
+	var hanging []kube.Hook
+	for _, o := range observations {
+		v, latent := o.weigh(surviving[o.hook.Target])
 		if v.reason != "" {
 			findings = append(findings, o.finding(v, latent))
 		}
@@ -93,8 +95,29 @@ func judge(observations []*observation, cluster *surroundings, window time.Durat
 	return append(findings, checkBudget(hanging, cluster.namespaces)...)
 }
 
-// overruled reports whether real calls have been answered since the probes began
-// to fail. The API server may take another route than they do, or keep a connection open.
+// weigh returns what is wrong with a hook, and whether calls have been seen to survive it.
+func (o *observation) weigh(serverSurvives bool) (v verdict, latent bool) {
+	v = probeVerdict(o)
+	if o.hook.Unavailable != "" {
+		return unavailable(o, v), false
+	}
+	overruled := v.reason != "" && o.overruled(v)
+	// The aggregator checks over new connections, so a probe that never agreed with it takes another route.
+	otherRoute := o.hook.Kind == kube.APIService && !o.history.probedHealthy
+	if v.reason == "" || overruled && (otherRoute || !sparesOpenConnections(v)) {
+		return first(o, checkCalls, checkLatency), false
+	}
+	bySibling := serverSurvives && sparesOpenConnections(v) && o.hook.Admission != nil && !o.failureSeen() && configurationVerdict(o).reason == ""
+	return v, overruled || bySibling
+}
+
+// sparesOpenConnections reports whether a fault hits only new connections.
+func sparesOpenConnections(v verdict) bool {
+	return v.reason != finding.WebhookSlow && v.reason != finding.WebhookBadResponse && v.cause != someEndpoints
+}
+
+// overruled reports whether the API server's calls have been answered since the probes
+// began to fail. It may take another route than they do, or keep a connection open.
 func (o *observation) overruled(v verdict) bool {
 	if configurationVerdict(o).reason != "" || v.cause == someEndpoints {
 		return false
@@ -102,43 +125,30 @@ func (o *observation) overruled(v verdict) bool {
 	if o.hook.Kind == kube.APIService { // the aggregator's check is a real call, but verifies no certificate
 		return v.reason != finding.WebhookUntrusted && v.reason != finding.WebhookNameMismatch
 	}
+	if o.dryRun.conclusive() {
+		return o.dryRun.answered
+	}
 	return !o.namesake && o.history.answeredSince(o.history.faultySince)
 }
 
 // finding adds the impact, which decides the severity, and the topics by which findings fold.
 func (o *observation) finding(v verdict, latent bool) finding.Finding {
-	f := finding.Finding{Reason: v.reason, Cause: v.cause, Severity: finding.Critical, Object: o.hook.Object, Fix: v.fix}
-	failing, measured := o.history.failing()
-	f.Count = int(failing.failed())
-	impact := "It fails closed, so the requests that it matches fail."
-	switch {
-	case o.hook.Idle:
-		f.Severity, impact = finding.Info, "Nothing calls it at present."
-	case latent:
-		f.Severity, impact = finding.Warning, "This is new. Real calls still succeed, probably over connections that were open already, and will fail when those close."
-	case v.cause == nearTimeout:
-		f.Severity, impact = finding.Warning, "Every request that it matches waits that long."
-	case o.hook.FailOpen && v.cause == served.Timeout && o.endangersLeases():
-		f.Cause, impact = "timeout_blocks_leases", "It fails open, but matches leases: each renewal waits for it, so the controller manager and scheduler lose leadership."
+	severity, impact := o.impact(v, latent)
+	failing, _ := o.history.failing()
+	f := finding.Finding{
+		Reason: v.reason, Cause: v.cause, Severity: severity, Object: o.hook.Object,
+		Evidence: v.evidence + " " + impact, Fix: v.fix, Count: int(failing.failed()),
+	}
+	if !latent && o.blocksLeases(v) {
+		f.Cause = "timeout_blocks_leases"
 		f.Fix += "\nExempt leases from its rules now, or lower its timeoutSeconds to 2:" + editCommand(o)
-	case o.hook.FailOpen:
-		f.Severity, impact = finding.Warning, "It fails open, so its policy is being skipped."
-	case v.reason == finding.WebhookCallsFailing && !measured && o.probes.count(probe.answersAPIServer) > 0:
-		f.Severity, impact = finding.Warning, "It answers probes now, so this may be over."
-	case o.hook.Kind == kube.Conversion:
-		impact = "Its objects cannot be read in other versions, which can stop garbage collection everywhere."
-	case o.hook.Kind == kube.APIService:
-		impact = "Its API fails, and while discovery is incomplete no namespace can finish deleting."
 	}
-	f.Evidence = v.evidence + " " + impact
-	if o.hook.FailOpen && measured && v.reason != finding.WebhookCallsFailing {
-		f.Evidence += fmt.Sprintf(" %s failed open lately.", text.Count(f.Count, "real call"))
-	}
-
 	shared := finding.About(string(v.reason), v.cause, o.backend.ServerName, fmt.Sprint(o.backend.Port))
 	cutOff := len(o.cluster.cutOffPorts) > 0 && o.probes.count(probe.blocked) > 0
 	switch {
 	case onAPIServersSide(v.cause):
+		shared = finding.About(v.cause)
+	case v.cause == serviceRouting && v.reason == finding.WebhookBlockedFromAPIServer:
 		shared = finding.About(v.cause)
 	case cutOff:
 		shared = finding.About("cut off")

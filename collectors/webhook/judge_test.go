@@ -33,6 +33,15 @@ func TestJudge(t *testing.T) {
 		noProxy  edit = func(o *observation) { o.probes[0].viaAPIServer = nil }
 		longAgo  edit = func(o *observation) { o.history.faultySince = now.Add(-time.Hour) }
 	)
+	const noRoute = "dial tcp 198.51.100.130:443: connect: no route to host"
+	viaClusterIP := func(o *observation) { o.backend.ClusterIP = "198.51.100.130" }
+	dryRunAnswers := func(o *observation) { o.dryRun.answered = true }
+	dryRunFails := func(message string) edit {
+		return func(o *observation) {
+			viaClusterIP(o)
+			o.dryRun.failure = message
+		}
+	}
 	traffic := func(secondsAgo time.Duration, answered, failed float64) edit {
 		at := now.Add(-secondsAgo * time.Second)
 		return func(o *observation) {
@@ -52,7 +61,16 @@ func TestJudge(t *testing.T) {
 		"firewall, failing open":              {[]edit{firewall, func(o *observation) { o.hook.FailOpen = true }}, "warning " + blocked},
 		"firewall, no rules":                  {[]edit{firewall, func(o *observation) { o.hook.Idle = true }}, "info " + blocked},
 		"calls from before do not overrule":   {[]edit{firewall, traffic(30, 50, 0)}, "critical " + blocked},
-		"calls since then overrule":           {[]edit{firewall, longAgo, traffic(30, 1, 0)}, ""},
+		"calls since then overrule":           {[]edit{firewall, longAgo, traffic(30, 1, 0)}, "info " + blocked},
+		"a dry run on an open connection":     {[]edit{firewall, dryRunAnswers, func(o *observation) { o.history.probedHealthy = true }}, "warning " + blocked},
+		"a dry run overrules a review":        {[]edit{dryRunAnswers, func(o *observation) { o.review = &review{fault: "redirect"} }}, ""},
+		"a dry run cannot dial the ClusterIP": {[]edit{dryRunFails(noRoute)}, "critical WebhookBlockedFromAPIServer/service_routing"},
+		"a dry run times out":                 {[]edit{dryRunFails("context deadline exceeded")}, "critical WebhookCallsFailing/service_routing"},
+		"and a review is answered at once":    {[]edit{dryRunFails("context deadline exceeded"), func(o *observation) { o.review = &review{} }}, "critical WebhookBlockedFromAPIServer/service_routing"},
+		"a dry run gets the handler's error":  {[]edit{dryRunFails("an error on the server has prevented the request")}, failing},
+		"one burst on the ClusterIP":          {[]edit{viaClusterIP, traffic(30, 0, 9), event(noRoute)}, "critical WebhookCallsFailing/service_routing"},
+		"lasting failures on the ClusterIP":   {[]edit{viaClusterIP, traffic(60, 0, 9), traffic(30, 0, 9), event(noRoute)}, "critical WebhookBlockedFromAPIServer/service_routing"},
+		"Events, and a dry run since":         {[]edit{event("EOF"), dryRunAnswers}, ""},
 		"until one fails":                     {[]edit{firewall, longAgo, traffic(60, 9, 0), traffic(30, 0, 1)}, "critical " + blocked},
 		"a namesake's calls do not overrule":  {[]edit{firewall, longAgo, traffic(30, 1, 0), func(o *observation) { o.namesake = true }}, "critical " + blocked},
 		"down for all":                        {[]edit{firewall, noDirect}, "critical WebhookUnreachable/timeout"},
@@ -83,5 +101,23 @@ func TestJudge(t *testing.T) {
 			}
 			findingtest.Expect(t, judge([]*observation{o}, o.cluster, 5*time.Minute), test.want)
 		})
+	}
+}
+
+func TestHooksOfOneServerShareItsOpenConnections(t *testing.T) {
+	called, uncalled := healthy(time.Now()), healthy(time.Now())
+	uncalled.hook.Kind = kube.Mutating
+	called.dryRun.answered = true
+	for _, o := range []*observation{called, uncalled} {
+		o.probes[0].viaAPIServer.failure, o.history.probedHealthy, o.hook.Admission = "i/o timeout", true, &kube.Admission{}
+	}
+	findingtest.Expect(t, judge([]*observation{called, uncalled}, called.cluster, time.Minute), "warning WebhookBlockedFromAPIServer/timeout", "will start the outage")
+}
+
+func TestOnlyAServerThatIsBehindIsToldToRestart(t *testing.T) {
+	for age, want := range map[time.Duration]string{-pkitest.Day: "Do not restart", -time.Minute: "restart the pods if they do not reload it"} {
+		o := healthy(time.Now())
+		o.hook.CABundle = pkitest.PEM(pkitest.NewCA("ca", pkitest.Valid(age, pkitest.Year)))
+		findingtest.Expect(t, judge([]*observation{o}, o.cluster, time.Minute), "critical WebhookUntrusted/ca_bundle_mismatch", want)
 	}
 }

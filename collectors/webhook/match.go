@@ -23,6 +23,15 @@ type request struct {
 	labels      labels.Set
 }
 
+func (r request) isNamespace() bool {
+	return r.resource == kube.Core("namespaces").GroupVersionResource
+}
+
+// collection is where the request's object is, or would be.
+func (r request) collection() kube.Resource {
+	return kube.Resource{GroupVersionResource: r.resource, Namespace: r.namespace.Name}
+}
+
 func createPod(namespace kube.Namespace, podLabels labels.Set) request {
 	return request{operation: admission.Create, resource: kube.Core("pods").GroupVersionResource, namespace: namespace, labels: podLabels}
 }
@@ -41,7 +50,13 @@ func renewLease(namespace kube.Namespace) request {
 // matches applies the hook's rules and selectors as the API server does. It leaves out CEL match conditions.
 func matches(hook kube.Hook, r request) bool {
 	a := hook.Admission
-	return a != nil && matchesRules(a, r) && selects(a.NamespaceSelector, r.namespace.Labels) && selects(a.ObjectSelector, r.labels)
+	switch {
+	case a == nil || !matchesRules(a, r) || !selects(a.ObjectSelector, r.labels):
+		return false
+	case r.isNamespace():
+		return selects(a.NamespaceSelector, r.labels)
+	}
+	return r.namespace.Name == "" || selects(a.NamespaceSelector, r.namespace.Labels)
 }
 
 func matchesRules(a *kube.Admission, r request) bool {

@@ -28,7 +28,7 @@ const (
 func (*collector) Metrics() []metric.Family {
 	hook := func(more ...string) []string { return append([]string{"kind", "name", "item"}, more...) }
 	return []metric.Family{
-		{Name: successMetric, Help: "Whether every endpoint answered, by vantage: direct, apiserver or review. Absent where a vantage could not be used.", Labels: hook("vantage")},
+		{Name: successMetric, Help: "Whether every endpoint answered, by vantage: direct, apiserver, review or dry_run. Absent where a vantage could not be used.", Labels: hook("vantage")},
 		{Name: durationMetric, Help: "Duration of the slowest endpoint's probe.", Labels: hook("vantage")},
 		{Name: portMetric, Help: "The port that the API server dials: the pod's, not the Service's.", Labels: hook()},
 		{Name: readyMetric, Help: "Endpoints that are marked ready.", Labels: hook()},
@@ -72,6 +72,9 @@ func measure(samples metric.Samples, o *observation, withTraffic bool) {
 	if o.review != nil && !o.review.inconclusive {
 		add(successMetric, metric.Bool(o.review.answered()), "review")
 		add(durationMetric, o.review.duration.Seconds(), "review")
+	}
+	if o.dryRun.conclusive() {
+		add(successMetric, metric.Bool(o.dryRun.answered), "dry_run")
 	}
 	if len(o.probes) > 0 {
 		add(portMetric, float64(append(o.probes.where(probe.failsAPIServer), o.probes...)[0].Port))

@@ -58,9 +58,12 @@ func (ps probes) where(keep func(probe) bool) probes {
 
 func (ps probes) count(keep func(probe) bool) int { return len(ps.where(keep)) }
 
+// all is false where there are no probes.
+func (ps probes) all(keep func(probe) bool) bool { return len(ps) > 0 && ps.count(keep) == len(ps) }
+
 // allAnswer reports whether every endpoint answered the API server, or us where that could not be tried.
 func (ps probes) allAnswer() bool {
-	return len(ps) > 0 && len(ps) == ps.count(func(p probe) bool { return p.answersAPIServer() || p.viaAPIServer == nil && p.answersDirectly() })
+	return ps.all(func(p probe) bool { return p.answersAPIServer() || p.viaAPIServer == nil && p.answersDirectly() })
 }
 
 func (ps probes) String() string {
@@ -95,7 +98,7 @@ type route struct {
 func (p *prober) probe(ctx context.Context, backends map[kube.Target]*kube.Backend) (map[kube.Target]probes, error) {
 	var jobs []job
 	var gaps []error
-	router := &router{enabled: p.config.Proxy, can: p.cluster.Can, answers: map[kube.Access]bool{}}
+	router := &router{enabled: p.config.Proxy, rights: newRights(p.cluster)}
 	for _, backend := range slices.SortedFunc(maps.Values(backends), func(a, b *kube.Backend) int { return cmp.Compare(a.String(), b.String()) }) {
 		for _, endpoint := range backend.Endpoints {
 			route, gap := router.route(ctx, backend, endpoint)
@@ -190,5 +193,12 @@ func transport(target served.Target, config *tls.Config) *http.Transport {
 			return served.Dialer(false).DialContext(ctx, network, target.Address)
 		},
 		TLSClientConfig: config, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: longestHeader,
+	}
+}
+
+// dropDeparted forgets the probes of addresses that are no longer ready endpoints.
+func dropDeparted(results map[kube.Target]probes, backends map[kube.Target]*kube.Backend) {
+	for target, ps := range results {
+		results[target] = ps.where(func(p probe) bool { return slices.Contains(backends[target].Endpoints, p.Endpoint) })
 	}
 }

@@ -23,15 +23,9 @@ import (
 // probeName names the user and the object, so that a hook's log shows where the review came from.
 const probeName = "blindspot-exporter-dry-run"
 
-// reviewer makes up a request that each hook is registered for, and sends it.
-type reviewer struct {
-	concurrency int
-	discover    func(context.Context, schema.GroupVersion) ([]metav1.APIResource, error)
-	resources   map[schema.GroupVersion][]metav1.APIResource
-}
-
-// review fills in the review of each hook that declares no side effects and has passed every other probe.
-func (r *reviewer) review(ctx context.Context, observations []*observation) {
+// sendReviews makes up a request that each hook is registered for, and sends it straight to a pod.
+// It leaves out hooks that have side effects, or have failed another probe.
+func sendReviews(ctx context.Context, observations []*observation, discovery *discovery, concurrency int) {
 	type job struct {
 		*observation
 		target  served.Target
@@ -43,11 +37,11 @@ func (r *reviewer) review(ctx context.Context, observations []*observation) {
 		if o.hook.Admission == nil || !o.hook.Admission.DryRunSafe || o.backend.IsAPIServer() || len(reachable) == 0 || probeVerdict(o).reason != "" {
 			continue
 		}
-		if request := r.makeUp(ctx, o.hook); request != nil {
+		if request := makeUpReview(o.hook, discovery.near(ctx, o.hook.Admission.Rules)); request != nil {
 			jobs = append(jobs, job{o, served.Target{Address: reachable[0].Address(), ServerName: o.backend.ServerName}, request})
 		}
 	}
-	for i, result := range parallel.Map(r.concurrency, jobs, func(j job) review {
+	for i, result := range parallel.Map(concurrency, jobs, func(j job) review {
 		result := sendReview(ctx, j.hook, j.target, j.request)
 		// Confirm a fault, unless that would cost a second timeout.
 		if result.fault != served.Timeout && result.fault != "too_large" && (result.fault != "" || slow(result.duration, j.hook)) {
@@ -59,28 +53,16 @@ func (r *reviewer) review(ctx context.Context, observations []*observation) {
 	}
 }
 
-// makeUp returns nil if the hook's rules name nothing that the cluster serves.
-func (r *reviewer) makeUp(ctx context.Context, hook kube.Hook) *admissionv1.AdmissionReview {
+// makeUpReview returns nil if the hook's rules name nothing that the cluster serves.
+func makeUpReview(hook kube.Hook, resources []apiResource) *admissionv1.AdmissionReview {
 	versions := hook.Admission.ReviewVersions
 	known := slices.IndexFunc(versions, func(v string) bool { return v == "v1" || v == "v1beta1" })
 	if known < 0 {
 		return nil
 	}
-	concrete := func(values []string, fallback string) string {
-		if len(values) == 0 || values[0] == "*" {
-			return fallback
-		}
-		return values[0]
-	}
-	for _, rule := range hook.Admission.Rules {
-		gv := schema.GroupVersion{Group: concrete(rule.APIGroups, ""), Version: concrete(rule.APIVersions, "v1")}
-		if r.resources[gv] == nil {
-			r.resources[gv], _ = r.discover(ctx, gv) // without it there is no review, which blindSpots reports
-		}
-		for _, resource := range r.resources[gv] {
-			if request := requestFor(hook, gv, resource); request != nil {
-				return &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/" + versions[known], Kind: "AdmissionReview"}, Request: request}
-			}
+	for _, resource := range resources {
+		if request := requestFor(hook, resource.in, resource.APIResource); request != nil {
+			return &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/" + versions[known], Kind: "AdmissionReview"}, Request: request}
 		}
 	}
 	return nil

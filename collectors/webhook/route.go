@@ -8,12 +8,10 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
-// router picks the proxy that the exporter has a right to. It asks first, so
-// that a missing right does not fill the audit log with refusals.
+// router picks the proxy that the exporter has a right to.
 type router struct {
 	enabled bool
-	can     func(context.Context, kube.Access) (bool, error)
-	answers map[kube.Access]bool
+	rights  *rights
 }
 
 // route prefers the pod proxy, which reaches each endpoint, to the service proxy, which picks one.
@@ -36,14 +34,9 @@ func (r *router) route(ctx context.Context, backend *kube.Backend, endpoint kube
 		{service, backend.Namespace, fmt.Sprintf("https:%s:%d", backend.Service, backend.Port)},
 	} {
 		right := kube.Access{Verb: "get", Resource: option.route.resource, Subresource: "proxy", Namespace: option.namespace, Name: option.name}
-		if _, asked := r.answers[right]; !asked {
-			allowed, err := r.can(ctx, right)
-			if err != nil {
-				return nil, err
-			}
-			r.answers[right] = allowed
-		}
-		if r.answers[right] {
+		if allowed, err := r.rights.has(ctx, right); err != nil {
+			return nil, err
+		} else if allowed {
 			return option.route, nil
 		}
 	}

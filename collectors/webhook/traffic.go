@@ -90,6 +90,16 @@ func (h *history) answeredSince(t time.Time) bool {
 	return !h.answeredAfter.IsZero() && !h.answeredAfter.Before(t) && !h.answeredAfter.Before(h.failedBy)
 }
 
+// failingPeriods counts the recent samples in which a call failed.
+func (h *history) failingPeriods() (n int) {
+	for _, c := range h.recent {
+		if c.failed() > 0 {
+			n++
+		}
+	}
+	return n
+}
+
 // failing returns the calls from the first recent failure on, and whether they amount to a fault.
 func (h *history) failing() (calls, bool) {
 	const leastFailures, leastShare, leastProof = 2, 0.05, 5

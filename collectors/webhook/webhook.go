@@ -9,9 +9,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
@@ -24,8 +21,10 @@ import (
 type Config struct {
 	// Proxy allows probing through the API server's proxy.
 	Proxy bool
-	// DryRun allows sending a dry-run AdmissionReview to hooks without side effects.
+	// DryRun allows server-side dry runs of requests that hooks match, and dry-run AdmissionReviews sent straight to them.
 	DryRun bool
+	// OneRound says that there is no earlier round to compare with, and will be no later one.
+	OneRound bool
 	// Concurrency bounds the endpoints that are probed at once.
 	Concurrency int
 	// TrafficWindow is how long a real call counts as recent.
@@ -37,7 +36,7 @@ type collector struct {
 	cluster    *kube.Cluster
 	audit      *audit.Stream
 	prober     *prober
-	reviewer   *reviewer
+	dryRunner  *dryRunner
 	complaints *complaints
 	increases  kube.Increases
 	histories  map[finding.Object]*history
@@ -50,7 +49,7 @@ func New(config Config, cluster *kube.Cluster, tls *served.Prober, stream *audit
 	c := &collector{
 		config: config, cluster: cluster, audit: stream, increases: kube.Increases{MaxAge: config.TrafficWindow},
 		prober:     &prober{config: config, cluster: cluster, tls: tls},
-		reviewer:   &reviewer{concurrency: config.Concurrency, discover: cluster.Discover, resources: map[schema.GroupVersion][]metav1.APIResource{}},
+		dryRunner:  &dryRunner{cluster: cluster, concurrency: config.Concurrency, patience: tls.Timeout()},
 		complaints: &complaints{mentioner: newMentioner(), window: config.TrafficWindow, audited: map[string]complaint{}},
 	}
 	stream.Subscribe(c.complaints.audit)
@@ -81,9 +80,18 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 	probes, err := c.prober.probe(ctx, backends)
 	round.Usable(err)
+	// A pod that left during the probes, as in any rollout, was not at fault.
+	if now, err := c.cluster.Backends(ctx, hooks); err == nil {
+		dropDeparted(probes, now)
+	}
 	observations, cluster := c.observe(hooks, backends, probes, round.Now)
+	namespaces, err := c.cluster.Namespaces.Read(ctx)
+	round.Usable(err)
+	cluster.namespaces = kube.Index(namespaces, func(n kube.Namespace) string { return n.Name })
 	if c.config.DryRun {
-		c.reviewer.review(ctx, observations)
+		discovery := newDiscovery(c.cluster)
+		sendReviews(ctx, observations, discovery, c.config.Concurrency)
+		c.dryRunner.run(ctx, observations, discovery, cluster.namespaces)
 	}
 	parallel.Sleep(ctx, time.Until(settled))
 	// If the API server failed meanwhile, so did every probe through it.
@@ -92,9 +100,6 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 	round.Checked()
 
-	namespaces, err := c.cluster.Namespaces.Read(ctx)
-	round.Usable(err)
-	cluster.namespaces = kube.Index(namespaces, func(n kube.Namespace) string { return n.Name })
 	measured := c.addTraffic(ctx, round, observations)
 	c.addPods(ctx, round, observations, cluster)
 	c.addCloud(ctx, observations, cluster)
@@ -113,7 +118,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 
 func (c *collector) observe(hooks []kube.Hook, backends map[kube.Target]*kube.Backend, probes map[kube.Target]probes, now time.Time) ([]*observation, *surroundings) {
 	var observations []*observation
-	cluster, histories, named := &surroundings{}, map[finding.Object]*history{}, map[[2]string]int{}
+	cluster, histories, named := &surroundings{oneRound: c.config.OneRound}, map[finding.Object]*history{}, map[[2]string]int{}
 	for _, hook := range hooks {
 		named[[2]string{hook.Kind, hook.Mention}]++
 	}

@@ -21,15 +21,15 @@ import (
 
 // config is the command line.
 type config struct {
-	check               bool
-	output              string
-	logLevel, logFormat string
-	web                 *toolkit.FlagConfig
-	healthAddress       string
-	pprof               bool
-	metricsPath         string
-	probeTimeout        time.Duration
-	passwordFiles       []string
+	check                bool
+	output               string
+	logLevel, logFormat  string
+	web                  *toolkit.FlagConfig
+	healthAddress        string
+	pprof, localFindings bool
+	metricsPath          string
+	probeTimeout         time.Duration
+	passwordFiles        []string
 
 	stateFile, stateConfigMap string
 	stateInterval             time.Duration
@@ -66,6 +66,7 @@ func newCommandLine(name string) (*kingpin.Application, *config) {
 	c.podSecurityFlags(app)
 	c.web = kingpinflag.AddFlags(app, ":10073")
 	app.Flag("web.health-address", "Another address for /-/healthy and /-/ready alone, without TLS or authentication, for the kubelet.").PlaceHolder("ADDRESS").StringVar(&c.healthAddress)
+	app.Flag("web.local-findings", "Serve the status page and the JSON only to clients on loopback, such as kubectl port-forward.").BoolVar(&c.localFindings)
 	app.Flag("web.enable-pprof", "Serve Go's profiles under /debug/pprof/.").BoolVar(&c.pprof)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&c.metricsPath)
 	app.Flag("log.level", "Least level to log: debug, info, warn or error. The default is info for serve and error for check.").EnumVar(&c.logLevel, "debug", "info", "warn", "error")
@@ -91,7 +92,7 @@ func (c *config) generalFlags(app *kingpin.Application) {
 
 func (c *config) webhookFlags(app *kingpin.Application) {
 	app.Flag("webhook.proxy", "Probe webhooks through the API server's proxy.").Default("true").BoolVar(&c.webhook.Proxy)
-	app.Flag("webhook.dry-run", "Send a dry-run AdmissionReview to hooks that declare no side effects (default: on in check, off in serve).").SetValue(&c.dryRun)
+	app.Flag("webhook.dry-run", "Test hooks by server-side dry runs, where the rights allow, and by AdmissionReviews sent straight to them (default: on in check, off in serve).").SetValue(&c.dryRun)
 	app.Flag("webhook.traffic-window", "How long a real call counts as recent.").Default("5m").SetValue((*duration)(&c.webhook.TrafficWindow))
 	app.Flag("webhook.concurrency", "Most endpoints probed at once.").Default("32").SetValue((*count)(&c.webhook.Concurrency))
 }
@@ -140,6 +141,7 @@ func (c *config) auditFlags(app *kingpin.Application) {
 
 func (c *config) rbacFlags(app *kingpin.Application) {
 	app.Flag("rbac.need", "Right that must hold: SUBJECT=VERB:RESOURCE[.GROUP][/SUBRESOURCE][@NAMESPACE], where SUBJECT is NAMESPACE/ACCOUNT or a user. Repeatable.").PlaceHolder("SPEC").StringsVar(&c.rbac.Needs)
+	app.Flag("rbac.audit-only", "Leave broken bindings and the API server's refusal counter to another instance, which spares the rights to pods and /metrics.").BoolVar(&c.rbac.AuditOnly)
 	app.Flag("rbac.user-names", "How to show the names of people: keep, hash or drop.").Default("keep").EnumVar((*string)(&c.rbac.UserNames), "keep", "hash", "drop")
 	app.Flag("rbac.loop-duration", "How long refusals must go on to be a loop, not a burst.").Default("1m").SetValue((*duration)(&c.rbac.LoopDuration))
 	app.Flag("rbac.max-requests", "Most distinct refused requests to track.").Default("4000").SetValue((*count)(&c.rbac.MaxRequests))
@@ -160,5 +162,5 @@ func (c *config) podSecurityFlags(app *kingpin.Application) {
 	app.Flag("podsecurity.default-enforce", "LEVEL[:VERSION] that the API server enforces in namespaces without a label.").Default("privileged").StringVar(&c.podsecurity.DefaultEnforce)
 	app.Flag("podsecurity.exempt-namespace", "Namespace that the API server exempts. Repeatable.").PlaceHolder("NAME").StringsVar(&c.podsecurity.ExemptNamespaces)
 	app.Flag("podsecurity.exempt-runtime-class", "Runtime class that the API server exempts. Repeatable.").PlaceHolder("NAME").StringsVar(&c.podsecurity.ExemptRuntimeClasses)
-	app.Flag("podsecurity.logs", "Read the previous log of confined containers that crash-loop (default: on in check, off in serve).").SetValue(&c.readLogs)
+	app.Flag("podsecurity.logs", "Read the log of confined containers that crash (default: on in check, off in serve).").SetValue(&c.readLogs)
 }

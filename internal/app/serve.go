@@ -18,7 +18,7 @@ import (
 const shutdownGrace = 5 * time.Second
 
 func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *slog.Logger) error {
-	handler, err := web.NewHandler(runner, c.metricsPath, logger)
+	handler, err := web.NewHandler(runner, web.Options{MetricsPath: c.metricsPath, LocalFindings: c.localFindings, Logger: logger})
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ type Finding struct {
 	Count int `json:"count,omitempty"`
 	// Stale marks a finding kept from an earlier round that could not be repeated.
 	Stale bool `json:"stale,omitempty"`
-	// Affects lists the objects whose findings Fold merged into this one.
+	// Affects lists the other objects that its cause breaks, among them those whose findings Fold merged into this one.
 	Affects []Object `json:"affects,omitempty"`
 
 	// Labels are the values of the object labels that are copied onto its series.
@@ -71,6 +71,8 @@ type Finding struct {
 	// Explains and ExplainedBy hold the topics by which Fold joins a symptom to its cause.
 	Explains    []Topic `json:"-"`
 	ExplainedBy []Topic `json:"-"`
+	// Settled marks what has followed its cause already. A cause of another kind does not list it as affected.
+	Settled bool `json:"-"`
 }
 
 // Sort orders findings worst first, and the same way every time.

@@ -70,12 +70,16 @@ func Fold(all []Finding) []Finding {
 func absorb(cause Finding, symptoms []*Finding) Finding {
 	var reasons []Reason
 	names := map[Reason][]string{}
-	cause.Affects = nil
+	listed := map[Object]bool{}
+	for _, object := range cause.Affects {
+		listed[object] = true
+	}
+	cause.Affects = slices.Clip(cause.Affects) // the collector's slice is shared between snapshots
 	for _, s := range symptoms {
 		if s.Severity.Compare(cause.Severity) < 0 {
 			cause.Severity = s.Severity
 		}
-		if s.Object == cause.Object {
+		if s.Object == cause.Object || listed[s.Object] || s.Settled && s.Cause != cause.Cause {
 			continue
 		}
 		if names[s.Reason] == nil {

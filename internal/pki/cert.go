@@ -58,6 +58,12 @@ func NewCert(c *x509.Certificate) *Cert {
 	for _, ip := range c.IPAddresses {
 		cert.Names = append(cert.Names, ip.String())
 	}
+	if cert.Subject == "" && len(cert.Names) > 0 { // modern certificates often have only SANs
+		cert.Subject = text.Shorten(cert.Names[0], longestName)
+	}
+	if cert.Issuer == "" && cert.SelfIssued {
+		cert.Issuer = cert.Subject
+	}
 	return cert
 }
 
@@ -70,12 +76,13 @@ func NewCerts(chain []*x509.Certificate) []*Cert {
 	return certs
 }
 
+const longestName = 200
+
 func displayName(name pkix.Name) string {
-	const longest = 200
 	if name.CommonName != "" {
-		return text.Shorten(name.CommonName, longest)
+		return text.Shorten(name.CommonName, longestName)
 	}
-	return text.Shorten(name.String(), longest)
+	return text.Shorten(name.String(), longestName)
 }
 
 // Facts returns the certificate without its encoding. It takes a tenth of the

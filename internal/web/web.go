@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"time"
 
@@ -13,8 +14,17 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/report"
 )
 
+// Options configure the routes.
+type Options struct {
+	MetricsPath string
+	// LocalFindings keeps the page and the JSON from a host's network, where no NetworkPolicy guards them.
+	LocalFindings bool
+	Logger        *slog.Logger
+}
+
 // NewHandler returns the exporter's routes.
-func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logger) (*http.ServeMux, error) {
+func NewHandler(runner *collectors.Runner, options Options) (*http.ServeMux, error) {
+	metricsPath, logger := options.MetricsPath, options.Logger
 	status, health := newPageTemplate(), NewHealthHandler(runner)
 	routes := map[string]http.HandlerFunc{
 		"/-/healthy": health.ServeHTTP,
@@ -33,6 +43,11 @@ func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logg
 			}
 		},
 	}
+	if options.LocalFindings {
+		for _, path := range []string{"/{$}", "/api/v1/findings"} {
+			routes[path] = onlyLoopback(routes[path])
+		}
+	}
 	if routes[metricsPath] != nil || !regexp.MustCompile(`^(/[\w-][\w.-]*)+$`).MatchString(metricsPath) {
 		return nil, fmt.Errorf("--web.telemetry-path=%q is not a free path such as /metrics", metricsPath)
 	}
@@ -43,6 +58,16 @@ func NewHandler(runner *collectors.Runner, metricsPath string, logger *slog.Logg
 		mux.Handle("GET "+path, handler)
 	}
 	return mux, nil
+}
+
+func onlyLoopback(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if client, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !client.Addr().IsLoopback() {
+			http.Error(w, "This instance shows its findings only on loopback. Use kubectl port-forward.", http.StatusForbidden)
+			return
+		}
+		next(w, r)
+	}
 }
 
 // NewHealthHandler returns the two routes for probes. Liveness never depends on the cluster.

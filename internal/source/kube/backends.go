@@ -20,6 +20,8 @@ type Backend struct {
 	Target
 	// ServerName is the name that its certificate must cover.
 	ServerName string
+	// ClusterIP is what the API server dials by default. It is empty where there is none.
+	ClusterIP string
 	// ServiceFound and PortFound are also true for a URL.
 	ServiceFound, PortFound bool
 	// Ports are those that the Service does have; Elsewhere are other namespaces with a Service of its name.
@@ -55,6 +57,7 @@ type service struct {
 	ports        []corev1.ServicePort
 	selector     map[string]string
 	externalName string
+	clusterIP    string
 }
 
 type endpointSlice struct {
@@ -66,7 +69,7 @@ type endpointSlice struct {
 
 func watchServices(c *Cluster) *Watch[service] {
 	return NewWatch(c, Core("services"), func(o *corev1.Service) (service, bool) {
-		return service{Ref{"Service", o.Namespace, o.Name}, o.Spec.Ports, o.Spec.Selector, o.Spec.ExternalName}, true
+		return service{Ref{"Service", o.Namespace, o.Name}, o.Spec.Ports, o.Spec.Selector, o.Spec.ExternalName, o.Spec.ClusterIP}, true
 	})
 }
 
@@ -149,6 +152,9 @@ func resolveService(target Target, namesakes []service, endpointSlices []endpoin
 		} else {
 			backend.Elsewhere = append(backend.Elsewhere, s.Namespace)
 		}
+	}
+	if found.clusterIP != corev1.ClusterIPNone {
+		backend.ClusterIP = found.clusterIP
 	}
 	if found.externalName != "" {
 		backend.PortFound, backend.Endpoints = true, []Endpoint{{Host: found.externalName, Port: target.Port}}

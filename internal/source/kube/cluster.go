@@ -63,6 +63,8 @@ type Cluster struct {
 	Roles      Watches[Role]
 	Bindings   Watches[Binding]
 	Workloads  Watches[*Workload]
+	// FailedJobPods are apart from Pods, which have not finished.
+	FailedJobPods *Watch[*Pod]
 
 	hooks          Watches[[]Hook]
 	services       *Watch[service]
@@ -73,7 +75,7 @@ type Cluster struct {
 func New(ctx context.Context, options Options) *Cluster {
 	c := &Cluster{options: options, lifetime: ctx, refusals: refusals{rights: map[Access]refusal{}}}
 	c.Namespaces = watchNamespaces(c)
-	c.Pods, c.Events = watchPods(c), watchEvents(c)
+	c.Pods, c.FailedJobPods, c.Events = watchPods(c), watchFailedJobPods(c), watchEvents(c)
 	c.Roles, c.Bindings = watchRoles(c), watchBindings(c)
 	c.Workloads = watchWorkloads(c)
 	c.hooks = watchHooks(c)

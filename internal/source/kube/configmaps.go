@@ -50,7 +50,7 @@ func (m ConfigMaps) Get(ctx context.Context, name string) (*corev1.ConfigMap, er
 // Stat is Get without the contents.
 func (m ConfigMaps) Stat(ctx context.Context, name string) error {
 	return m.do(ctx, "get", http.MethodGet, name, func(r *rest.Request) error {
-		return r.SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Error()
+		return r.SetHeader("Accept", acceptMetadata).Do(ctx).Error()
 	})
 }
 

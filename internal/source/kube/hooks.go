@@ -33,6 +33,7 @@ type Hook struct {
 	Target   Target
 	Path     string
 	CABundle []byte
+	Injector Injector
 	Timeout  time.Duration
 	FailOpen bool
 	// Idle hooks are never called as they stand.
@@ -74,13 +75,13 @@ func watchHooks(c *Cluster) Watches[[]Hook] {
 	return Watches[[]Hook]{
 		NewWatch(c, V1(group, "validatingwebhookconfigurations"), func(o *admissionregistrationv1.ValidatingWebhookConfiguration) (hooks []Hook, keep bool) {
 			for _, w := range o.Webhooks {
-				hooks = append(hooks, admissionHook(Validating, o.Name, w))
+				hooks = append(hooks, admissionHook(Validating, o, w))
 			}
 			return hooks, true
 		}),
 		NewWatch(c, V1(group, "mutatingwebhookconfigurations"), func(o *admissionregistrationv1.MutatingWebhookConfiguration) (hooks []Hook, keep bool) {
 			for _, w := range o.Webhooks {
-				hooks = append(hooks, admissionHook(Mutating, o.Name, admissionregistrationv1.ValidatingWebhook{
+				hooks = append(hooks, admissionHook(Mutating, o, admissionregistrationv1.ValidatingWebhook{
 					Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy,
 					NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, SideEffects: w.SideEffects,
 					TimeoutSeconds: w.TimeoutSeconds, AdmissionReviewVersions: w.AdmissionReviewVersions, MatchConditions: w.MatchConditions,
@@ -108,6 +109,7 @@ func conversionHook(o *apiextensionsv1.CustomResourceDefinition) ([]Hook, bool) 
 	hook := Hook{
 		Object: finding.Object{Kind: Conversion, Name: o.Name}, Mention: o.Spec.Names.Kind + "." + o.Spec.Group,
 		Target: Target{URL: ptr.Deref(config.URL, "")}, CABundle: config.CABundle, Timeout: 30 * time.Second, Idle: inUse.Len() < 2,
+		Injector: injectorOf(o),
 	}
 	if s := config.Service; s != nil {
 		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
@@ -122,7 +124,7 @@ func aggregatedAPI(o *apiregistrationv1.APIService) ([]Hook, bool) {
 	}
 	hook := Hook{
 		Object: finding.Object{Kind: APIService, Name: o.Name}, Mention: o.Name, Target: serviceTarget(s.Namespace, s.Name, s.Port),
-		CABundle: o.Spec.CABundle, SkipVerify: o.Spec.InsecureSkipTLSVerify, Timeout: 5 * time.Second,
+		CABundle: o.Spec.CABundle, SkipVerify: o.Spec.InsecureSkipTLSVerify, Timeout: 5 * time.Second, Injector: injectorOf(o),
 	}
 	for _, condition := range o.Status.Conditions {
 		if condition.Type == apiregistrationv1.Available && condition.Status == apiregistrationv1.ConditionFalse {
@@ -132,13 +134,14 @@ func aggregatedAPI(o *apiregistrationv1.APIService) ([]Hook, bool) {
 	return []Hook{hook}, true
 }
 
-func admissionHook(kind, configuration string, w admissionregistrationv1.ValidatingWebhook) Hook {
+func admissionHook(kind string, configuration metav1.Object, w admissionregistrationv1.ValidatingWebhook) Hook {
 	sideEffects := ptr.Deref(w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
 	hook := Hook{
-		Object:   finding.Object{Kind: kind, Name: configuration, Item: w.Name},
+		Object:   finding.Object{Kind: kind, Name: configuration.GetName(), Item: w.Name},
 		Mention:  w.Name,
 		Target:   Target{URL: ptr.Deref(w.ClientConfig.URL, "")},
 		CABundle: w.ClientConfig.CABundle,
+		Injector: injectorOf(configuration),
 		Timeout:  time.Duration(ptr.Deref(w.TimeoutSeconds, 10)) * time.Second,
 		FailOpen: ptr.Deref(w.FailurePolicy, admissionregistrationv1.Fail) == admissionregistrationv1.Ignore,
 		Idle:     len(w.Rules) == 0,

@@ -55,6 +55,16 @@ func (c *Cluster) Discover(ctx context.Context, gv schema.GroupVersion) ([]metav
 	return list.APIResources, err
 }
 
+// PreferredVersion returns that of an API group, or v1 if it cannot be found.
+func (c *Cluster) PreferredVersion(ctx context.Context, group string) string {
+	var found metav1.APIGroup
+	if conn, err := c.connect(); err == nil && group != "" {
+		body, _ := conn.api.Get().AbsPath("/apis", group).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Timeout(pingTimeout).DoRaw(ctx)
+		_ = json.Unmarshal(body, &found)
+	}
+	return cmp.Or(found.PreferredVersion.Version, "v1")
+}
+
 // ServerEndpoint is how the exporter's own client reaches and verifies the API server.
 type ServerEndpoint struct {
 	Address, ServerName string

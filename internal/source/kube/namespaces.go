@@ -1,11 +1,9 @@
 package kube
 
 import (
-	"bytes"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Namespace is what is kept of a namespace.
@@ -24,7 +22,7 @@ type Namespace struct {
 
 func watchNamespaces(c *Cluster) *Watch[Namespace] {
 	return NewWatch(c, Core("namespaces"), func(o *corev1.Namespace) (Namespace, bool) {
-		namespace := Namespace{Name: o.Name, Labels: o.Labels, Labelled: lastWritten(o.ManagedFields, `"f:pod-security.kubernetes.io/enforce`)}
+		namespace := Namespace{Name: o.Name, Labels: o.Labels, Labelled: lastWrite(o.ManagedFields, `"f:pod-security.kubernetes.io/enforce`).At}
 		namespace.OpenShift = o.Annotations["openshift.io/sa.scc.uid-range"] != ""
 		if o.DeletionTimestamp != nil {
 			namespace.Deleted = o.DeletionTimestamp.Time
@@ -37,14 +35,4 @@ func watchNamespaces(c *Cluster) *Watch[Namespace] {
 		}
 		return namespace, true
 	})
-}
-
-func lastWritten(entries []metav1.ManagedFieldsEntry, field string) time.Time {
-	var latest time.Time
-	for _, entry := range entries {
-		if entry.Time != nil && entry.FieldsV1 != nil && entry.Time.After(latest) && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(field)) {
-			latest = entry.Time.Time
-		}
-	}
-	return latest
 }

@@ -1,18 +1,13 @@
 package kube
 
 import (
-	"context"
-	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // Ref names a namespaced object.
@@ -23,7 +18,7 @@ func (r Ref) Object(item string) finding.Object {
 	return finding.Object{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, Item: item}
 }
 
-// Pod is what is kept of a pod that has not finished.
+// Pod is what is kept of a pod.
 type Pod struct {
 	Namespace, Name string
 	// Owner is the pod's controller, or the pod itself.
@@ -38,23 +33,19 @@ type Pod struct {
 	Troubled []Trouble
 }
 
-// Trouble is the state of a container that does not run.
-type Trouble struct {
-	Container string
-	Restarts  int32
-	// Waiting and WaitingMessage say why the kubelet does not start it.
-	Waiting, WaitingMessage string
-	// Crashed is true if it keeps exiting; the other fields describe the last exit.
-	Crashed            bool
-	ExitCode           int32
-	ExitReason         string
-	TerminationMessage string
-}
-
 func watchPods(c *Cluster) *Watch[*Pod] {
 	resource := Core("pods")
 	resource.Fields = "status.phase!=Succeeded,status.phase!=Failed"
 	return NewWatch(c, resource, func(o *corev1.Pod) (*Pod, bool) { return NewPod(o), o.DeletionTimestamp == nil })
+}
+
+func watchFailedJobPods(c *Cluster) *Watch[*Pod] {
+	resource := Core("pods")
+	resource.Fields = "status.phase=Failed"
+	return NewWatch(c, resource, func(o *corev1.Pod) (*Pod, bool) {
+		pod := NewPod(o)
+		return pod, o.DeletionTimestamp == nil && pod.Owner.Kind == "Job" && len(pod.Troubled) > 0
+	})
 }
 
 // NewPod keeps the facts of a pod.
@@ -63,32 +54,8 @@ func NewPod(o *corev1.Pod) *Pod {
 		Namespace: o.Namespace, Name: o.Name, Owner: ownerOf(o, "Pod"), ServiceAccount: o.Spec.ServiceAccountName, Created: o.CreationTimestamp.Time,
 		Labels: NewLabels(o.Labels), Template: NewTemplate(o.Annotations, &o.Spec), Secrets: secretsOf(&o.Spec),
 	}
-	for _, status := range slices.Concat(o.Status.InitContainerStatuses, o.Status.ContainerStatuses) {
-		if trouble, ok := troubleOf(status); ok {
-			pod.Troubled = append(pod.Troubled, trouble)
-		}
-	}
+	pod.Troubled = troublesOf(o, pod.Owner)
 	return pod
-}
-
-// troubleOf sees a crash loop in all its phases (waiting, just exited, briefly
-// running), so that a finding does not blink with each restart.
-func troubleOf(status corev1.ContainerStatus) (Trouble, bool) {
-	const loopingRestarts = 2
-	trouble := Trouble{Container: status.Name, Restarts: status.RestartCount}
-	if waiting := status.State.Waiting; waiting != nil {
-		trouble.Waiting, trouble.WaitingMessage = waiting.Reason, waiting.Message
-	}
-	exit := status.State.Terminated
-	if exit == nil {
-		exit = status.LastTerminationState.Terminated
-	}
-	backingOff := trouble.Waiting == "CrashLoopBackOff"
-	if exit != nil {
-		trouble.ExitCode, trouble.ExitReason, trouble.TerminationMessage = exit.ExitCode, exit.Reason, exit.Message
-	}
-	trouble.Crashed = backingOff || trouble.ExitCode != 0 && !status.Ready && status.RestartCount >= loopingRestarts
-	return trouble, trouble.Crashed || trouble.Waiting == "CreateContainerConfigError"
 }
 
 func ownerOf(o metav1.Object, kind string) Ref {
@@ -127,35 +94,4 @@ func secretsOf(spec *corev1.PodSpec) []string {
 	}
 	slices.Sort(names)
 	return slices.Clip(slices.Compact(names))
-}
-
-// PreviousLog returns the tail of a container's last run.
-func (c *Cluster) PreviousLog(ctx context.Context, pod *Pod, container string) (tail string, err error) {
-	const tailLines, tailBytes, source = 50, 64 << 10, "pods/log"
-	conn, err := c.connect()
-	if err != nil {
-		return "", err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	err = c.guarded(ctx, Access{Verb: "get", Resource: "pods", Subresource: "log", Namespace: pod.Namespace}, func() error {
-		stream, err := conn.api.Get().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "log").SetHeader("Accept", "*/*").
-			Param("container", container).Param("previous", "true").MaxRetries(0).
-			Param("tailLines", strconv.Itoa(tailLines)).Param("limitBytes", strconv.Itoa(tailBytes)).Stream(ctx)
-		if err == nil {
-			defer stream.Close()
-			var content []byte
-			content, err = io.ReadAll(io.LimitReader(stream, tailBytes))
-			tail = string(content)
-		}
-		if err == nil {
-			return nil
-		}
-		if gap := conn.explain(err, source, "get pods/log in namespace "+pod.Namespace); gap.Cause == finding.Forbidden {
-			return gap
-		}
-		return &finding.Gap{Source: source, Cause: finding.Unreadable, Fix: fmt.Sprintf("The previous log of pod %s/%s cannot be read (%s). Check the API server's path to that node's kubelet.",
-			pod.Namespace, pod.Name, text.Shorten(err.Error(), 200))}
-	})
-	return tail, err
 }

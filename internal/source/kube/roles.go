@@ -2,14 +2,20 @@ package kube
 
 import (
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Role is a Role or a ClusterRole.
 type Role struct {
 	Ref
 	Rules []rbacv1.PolicyRule
+	// Version changes whenever the role does.
+	Version string
+	// Edited is the last write to its rules, if that came after it was made.
+	Edited Write
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding.
@@ -22,12 +28,25 @@ type Binding struct {
 func watchRoles(c *Cluster) Watches[Role] {
 	return Watches[Role]{
 		NewWatch(c, V1(rbacv1.GroupName, "clusterroles"), func(o *rbacv1.ClusterRole) (Role, bool) {
-			return Role{Ref{"ClusterRole", "", o.Name}, o.Rules}, true
+			role := newRole("ClusterRole", o, o.Rules)
+			if o.AggregationRule != nil { // its controller writes the rules, after a change elsewhere
+				role.Edited = Write{}
+			}
+			return role, true
 		}),
 		NewWatch(c, V1(rbacv1.GroupName, "roles"), func(o *rbacv1.Role) (Role, bool) {
-			return Role{Ref{"Role", o.Namespace, o.Name}, o.Rules}, true
+			return newRole("Role", o, o.Rules), true
 		}),
 	}
+}
+
+func newRole(kind string, o metav1.Object, rules []rbacv1.PolicyRule) Role {
+	role := Role{Ref: Ref{kind, o.GetNamespace(), o.GetName()}, Rules: rules, Version: o.GetResourceVersion()}
+	// Both times are in whole seconds, and are taken a moment apart.
+	if write := lastWrite(o.GetManagedFields(), `"f:rules"`); write.At.Sub(o.GetCreationTimestamp().Time) > time.Second {
+		role.Edited = write
+	}
+	return role
 }
 
 func watchBindings(c *Cluster) Watches[Binding] {

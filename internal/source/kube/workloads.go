@@ -2,6 +2,7 @@ package kube
 
 import (
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -23,6 +24,8 @@ type Workload struct {
 	Idle bool
 	// Failure is the message of a ReplicaFailure condition.
 	Failure string
+	// LastSuccess is when a CronJob's Job last completed.
+	LastSuccess time.Time
 }
 
 func newWorkload(kind string, o metav1.Object, template *corev1.PodTemplateSpec, wanted, existing int32) *Workload {
@@ -65,15 +68,18 @@ func watchWorkloads(c *Cluster) Watches[*Workload] {
 		}),
 		NewWatch(c, V1("batch", "jobs"), func(o *batchv1.Job) (*Workload, bool) {
 			w := newWorkload("Job", o, &o.Spec.Template, min(1, ptr.Deref(o.Spec.Parallelism, 1)), o.Status.Active)
-			w.Idle = w.Idle || ptr.Deref(o.Spec.Suspend, false)
-			finished := slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
-				return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
-			})
-			return w, !finished
+			is := func(state batchv1.JobConditionType) bool {
+				return slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
+					return c.Type == state && c.Status == corev1.ConditionTrue
+				})
+			}
+			w.Idle = w.Idle || ptr.Deref(o.Spec.Suspend, false) || is(batchv1.JobFailed)
+			return w, !is(batchv1.JobComplete)
 		}),
 		NewWatch(c, V1("batch", "cronjobs"), func(o *batchv1.CronJob) (*Workload, bool) {
 			w := newWorkload("CronJob", o, &o.Spec.JobTemplate.Spec.Template, 0, 0)
 			w.Idle = ptr.Deref(o.Spec.Suspend, false)
+			w.LastSuccess = ptr.Deref(o.Status.LastSuccessfulTime, metav1.Time{}).Time
 			return w, true
 		}),
 	}

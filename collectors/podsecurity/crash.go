@@ -1,0 +1,80 @@
+package podsecurity
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// crash is a container of a workload that does not run. One pod stands for all.
+type crash struct {
+	unit        *unit
+	pod         *kube.Pod
+	pods        int
+	trouble     kube.Trouble
+	confinement confinement
+	enforced    api.LevelVersion
+
+	clues []clue
+	// silent is true if neither its status nor its log says anything.
+	silent bool
+}
+
+// troubled takes each container's newest pod, which is the one that shows the latest attempt at a fix.
+func troubled(o *observation, keep func(kube.Trouble) bool) (crashes []*crash) {
+	byContainer := map[finding.Object]*crash{}
+	for _, u := range o.units {
+		for _, pod := range slices.Concat(u.pods, u.failed) {
+			for _, trouble := range pod.Troubled {
+				if !keep(trouble) {
+					continue
+				}
+				c := byContainer[u.Object(trouble.Container)]
+				if c == nil {
+					c = &crash{unit: u, enforced: o.namespaces[pod.Namespace].enforced}
+					byContainer[u.Object(trouble.Container)], crashes = c, append(crashes, c)
+				}
+				if c.pods++; c.pod == nil || pod.Created.After(c.pod.Created) {
+					c.pod, c.trouble = pod, trouble
+				}
+			}
+		}
+	}
+	for _, c := range crashes {
+		c.confinement = confinementOf(&c.pod.Template.Decode().Spec, c.trouble.Container)
+	}
+	return crashes
+}
+
+// confinedCrashes returns the crashes that a pod's own settings may explain, with the clues that their status gives.
+func confinedCrashes(o *observation, now time.Time) []*crash {
+	crashes := troubled(o, func(t kube.Trouble) bool {
+		return t.Crashing(now) && t.ExitReason != "OOMKilled" || t.Waiting == "CreateContainerError"
+	})
+	for _, c := range crashes {
+		said := c.trouble.TerminationMessage
+		if c.trouble.Waiting == "CreateContainerError" {
+			said = c.trouble.WaitingMessage
+		}
+		c.clues, c.silent = readClues(said), strings.TrimSpace(said) == ""
+	}
+	return slices.DeleteFunc(crashes, func(c *crash) bool { return !c.confinement.confined() && c.mountConflict().cause == "" })
+}
+
+// subjects returns what the clues of one failure are about, if keep is nil or accepts it.
+func (c *crash) subjects(f failure, keep func(subject string) bool) (subjects []string) {
+	for _, clue := range c.clues {
+		if clue.failure == f && (keep == nil || keep(clue.subject)) {
+			subjects = append(subjects, clue.subject)
+		}
+	}
+	return subjects
+}
+
+func (c *crash) inImage(path string) bool  { return c.confinement.mountOf(path) == nil }
+func (c *crash) inVolume(path string) bool { return !c.inImage(path) }

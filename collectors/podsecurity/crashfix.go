@@ -1,0 +1,114 @@
+package podsecurity
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// change returns the steps that apply a patch, whose container is the one that crashed.
+func (c *crash) change(p patch) string {
+	for i := range p.containers {
+		p.containers[i].name, p.containers[i].init = c.trouble.Container, c.confinement.init
+	}
+	steps := c.unit.apply(p)
+	if c.unit.Kind == "StatefulSet" {
+		steps += "\nThen delete the pod that does not run, since a StatefulSet waits for it to be ready before it replaces it:" +
+			text.Command("kubectl", "delete", "pod", c.pod.Name, "-n", c.pod.Namespace)
+	}
+	return steps
+}
+
+// secure changes the container's securityContext.
+func (c *crash) secure(settings ...string) string {
+	return c.change(patch{containers: []containerPatch{{securityContext: settings}}})
+}
+
+// adding returns the setting that adds capabilities. A patch replaces the list, so it repeats those that are there.
+func (c *crash) adding(capabilities []string) (setting string, all []string) {
+	all = slices.Clone(capabilities)
+	for _, added := range c.confinement.added {
+		all = append(all, string(added))
+	}
+	all = slices.Compact(slices.Sorted(slices.Values(all)))
+	words := slices.Clone(all)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = fmt.Sprintf("%q", word)
+		}
+	}
+	return "capabilities: {add: [" + strings.Join(words, ", ") + "]}", all
+}
+
+var (
+	plainWord = regexp.MustCompile(`^[A-Z_]+$`)
+	notInName = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// runAsRoot ends a sentence with the steps that make the container root, with more capabilities.
+// It lowers the namespace's level only if it must, and only as far as it must.
+func (c *crash) runAsRoot(capabilities []string) string {
+	var settings []string
+	if c.confinement.nonRoot != "" {
+		settings = []string{"runAsNonRoot: false", "runAsUser: 0"}
+	}
+	setting, all := c.adding(capabilities)
+	if len(capabilities) > 0 {
+		settings = append(settings, setting)
+	}
+	enforced, needed := c.enforced.Level, levelFor(all)
+	if enforced == "" || api.CompareLevels(enforced, needed) <= 0 {
+		return ", change its securityContext." + c.secure(settings...)
+	}
+	return fmt.Sprintf(", enforce %s and keep %s in warn/audit mode. Then change its securityContext.", needed, enforced) +
+		relax(c.pod.Namespace, needed, enforced) + c.secure(settings...)
+}
+
+// sysctl sets one on the pod, beside those that it has.
+func (c *crash) sysctl(name, value string) string {
+	const entry = "{name: %q, value: %q}"
+	entries := []string{fmt.Sprintf(entry, name, value)}
+	for _, old := range c.confinement.sysctls {
+		if old.Name != name {
+			entries = append(entries, fmt.Sprintf(entry, old.Name, old.Value))
+		}
+	}
+	return c.change(patch{securityContext: block("sysctls", "- ", entries)})
+}
+
+// emptyDirs mounts one on the folder of each file. It returns "" if that would hide the image's program or configuration.
+func (c *crash) emptyDirs(files []string) string {
+	const longestName = 63
+	p := patch{containers: []containerPatch{{}}}
+	var folders []string
+	for _, file := range files {
+		folder, ok := scratchFolder(file)
+		if !ok {
+			return ""
+		}
+		if slices.ContainsFunc(folders, func(known string) bool { return within(folder, known) }) {
+			continue
+		}
+		name := "writable" + notInName.ReplaceAllString(strings.ToLower(folder), "-")
+		name = strings.TrimRight(name[:min(len(name), longestName)], "-")
+		folders, p.volumes = append(folders, folder), append(p.volumes, fmt.Sprintf("{name: %s, emptyDir: {}}", name))
+		p.containers[0].volumeMounts = append(p.containers[0].volumeMounts, fmt.Sprintf("{name: %s, mountPath: %q}", name, folder))
+	}
+	return fmt.Sprintf("Mount an emptyDir on %s. It hides what the image has there, and is emptied with the pod.", strings.Join(folders, ", ")) + c.change(p)
+}
+
+// scratchFolder returns the folder to mount for a file, if that is where programs keep data.
+func scratchFolder(file string) (string, bool) {
+	folder := path.Dir(file)
+	if folder == "/" || folder == "/var" || folder == "/home" {
+		folder = file
+	}
+	data := []string{"/tmp", "/run", "/var/cache", "/var/lib", "/var/log", "/var/spool", "/var/tmp", "/root", "/home", "/data", "/.cache", "/.config", "/.local", "/.npm"}
+	return folder, slices.ContainsFunc(data, func(known string) bool { return within(folder, known) })
+}

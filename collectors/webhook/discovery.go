@@ -1,0 +1,63 @@
+package webhook
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+)
+
+// apiResource is a resource or subresource that the cluster serves.
+type apiResource struct {
+	metav1.APIResource
+	in schema.GroupVersion
+}
+
+// discovery asks the API server about each group once a round. It is not safe for concurrent use.
+type discovery struct {
+	cluster *kube.Cluster
+	known   map[schema.GroupVersion][]apiResource
+}
+
+func newDiscovery(cluster *kube.Cluster) *discovery {
+	return &discovery{cluster: cluster, known: map[schema.GroupVersion][]apiResource{}}
+}
+
+// near returns the resources of the group versions that a hook's rules name. A wildcard stands for the core group.
+func (d *discovery) near(ctx context.Context, rules []admissionregistrationv1.RuleWithOperations) (resources []apiResource) {
+	var seen []schema.GroupVersion
+	for _, rule := range rules {
+		for _, group := range rule.APIGroups {
+			for _, version := range rule.APIVersions {
+				gv := schema.GroupVersion{Group: strings.TrimPrefix(group, "*"), Version: strings.TrimPrefix(version, "*")}
+				if !slices.Contains(seen, gv) {
+					seen, resources = append(seen, gv), append(resources, d.resources(ctx, gv)...)
+				}
+			}
+		}
+	}
+	return resources
+}
+
+// resources takes an empty version for the group's preferred one. Failures show as a hook that could not be tried.
+func (d *discovery) resources(ctx context.Context, asked schema.GroupVersion) []apiResource {
+	resources, known := d.known[asked]
+	if known {
+		return resources
+	}
+	gv := asked
+	if gv.Version == "" {
+		gv.Version = d.cluster.PreferredVersion(ctx, gv.Group)
+	}
+	listed, _ := d.cluster.Discover(ctx, gv)
+	for _, resource := range listed {
+		resources = append(resources, apiResource{resource, gv})
+	}
+	d.known[asked] = resources
+	return resources
+}
