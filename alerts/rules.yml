@@ -540,7 +540,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          description: There is no target of the job blindspot-exporter, so none of its alerts can fire.
+          description: There is no target of the job {{ $labels.job }}, so none of its alerts can fire.
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotExporterAbsent.md
           summary: Prometheus does not scrape blindspot-exporter.
       - alert: BlindspotExporterDown

@@ -29,7 +29,15 @@ proxy:
   enabled: true
   # If set, only webhooks in these namespaces are probed through the API server.
   namespaces: []
-# Read the previous log of confined containers that crash-loop.
+# Test the API server's own path to each webhook, ClusterIP included, by server-side dry runs.
+dryRun:
+  enabled: false
+  # RBAC rules for requests that your webhooks match. `check` and the status page name those that are missing.
+  # For example: [{apiGroups: [cert-manager.io], resources: [issuers], verbs: [list, patch]}]
+  rules: []
+  # RBAC cannot limit those rights to dry runs, so a ValidatingAdmissionPolicy does. It needs Kubernetes 1.30.
+  guard: true
+# Read the log of confined containers that crash.
 logs:
   enabled: false
 
@@ -99,6 +107,7 @@ auditFiles:
   enabled: false
   path: /var/log/kubernetes/audit/audit.log
   extraArgs: []
+  # A node role with an empty value matches any value of that label.
   nodeSelector: {node-role.kubernetes.io/control-plane: ""}
 
 # The cloud's metadata service, from every node's pod network.
@@ -114,11 +123,21 @@ metadata:
 
 daemonSets:
   tolerations: [{operator: Exists}]
+  # Fargate and other virtual nodes run no DaemonSets.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+              - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  # A pod waits on a node that lacks one of its folders. DirectoryOrCreate makes the folder instead.
+  hostPathType: Directory
   resources:
     requests: {cpu: 5m, memory: 32Mi}
     limits: {memory: 192Mi}
 
-# These three are rendered where prometheus-operator's CRDs exist. Without labels, they
+# Each of these three is rendered where its CRD exists. Without labels, they
 # take those that the cluster's Prometheus selects by, such as kube-prometheus-stack's release.
 serviceMonitor:
   enabled: true

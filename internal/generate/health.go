@@ -13,7 +13,7 @@ func healthRules() []rule {
 	return []rule{
 		newRule("ExporterAbsent", "warning", "15m", `absent(up{job="blindspot-exporter"})`,
 			"Prometheus does not scrape blindspot-exporter.",
-			"There is no target of the job blindspot-exporter, so none of its alerts can fire."),
+			"There is no target of the job {{ $labels.job }}, so none of its alerts can fire."),
 		newRule("ExporterDown", "warning", "15m", `max by (cluster, job, node) (up{job=~"blindspot-exporter.*"}) == 0`,
 			"blindspot-exporter cannot be scraped.",
 			"No replica of {{ $labels.job }}"+onNode+" answers, so none of its alerts can fire."),

@@ -17,6 +17,38 @@
 {{ .Values.serviceAccount.name | default (include "blindspot.fullname" .) }}
 {{- end }}
 
+{{/*
+The account of a DaemonSet, which takes root and suffix. A kubelet can get a token for any pod on its
+node, so none shares the Deployment's, unless the user brings the accounts or their rights.
+*/}}
+{{- define "blindspot.daemonAccount" -}}
+{{- if and .root.Values.serviceAccount.create .root.Values.rbac.create -}}
+{{ include "blindspot.fullname" .root }}-{{ .suffix }}
+{{- else -}}
+{{ include "blindspot.serviceAccount" .root }}
+{{- end }}
+{{- end }}
+
+{{/* The components of the DaemonSets that are on, as a JSON list. */}}
+{{- define "blindspot.daemonSets" -}}
+{{- $v := .Values }}
+{{- $on := dict "node-files" $v.nodeFiles.enabled "audit-files" $v.auditFiles.enabled "metadata-pod" $v.metadata.enabled "metadata-host" (and $v.metadata.enabled $v.metadata.host) }}
+{{- $components := list }}
+{{- range $component, $enabled := $on }}{{ if $enabled }}{{ $components = append $components $component }}{{ end }}{{ end }}
+{{- toJson $components }}
+{{- end }}
+
+{{/*
+"true" if the cluster has a kind of prometheus-operator's. Takes root and kind. `helm template
+--api-versions monitoring.coreos.com/v1` names no kind, and then stands for all of them.
+*/}}
+{{- define "blindspot.hasKind" -}}
+{{- $api := "monitoring.coreos.com/v1" }}
+{{- $namesKinds := false }}
+{{- range .root.Capabilities.APIVersions }}{{ if hasPrefix (print $api "/") . }}{{ $namesKinds = true }}{{ end }}{{ end }}
+{{- if .root.Capabilities.APIVersions.Has ($namesKinds | ternary (print $api "/" .kind) $api) }}true{{ end }}
+{{- end }}
+
 {{- define "blindspot.selector" -}}
 app.kubernetes.io/name: {{ include "blindspot.name" . }}
 app.kubernetes.io/instance: {{ .Release.Name }}
@@ -45,10 +77,10 @@ metadata:
 {{ if and .Values.collectors.webhook .Values.proxy.enabled (eq .Values.profile "full") }}true{{ end }}
 {{- end }}
 
-{{/* The given labels, or else those that the first Prometheus selects by. Takes labels and selector. */}}
+{{/* The given labels, or else those that the first Prometheus selects by. Takes root, labels and selector. */}}
 {{- define "blindspot.monitorLabels" -}}
 {{- $labels := .labels }}
-{{- if not $labels }}
+{{- if and (not $labels) (include "blindspot.hasKind" (dict "root" .root "kind" "Prometheus")) }}
 {{- range (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items }}
 {{- $labels = $labels | default (dig "spec" $.selector "matchLabels" dict .) }}
 {{- end }}

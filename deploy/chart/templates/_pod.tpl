@@ -1,6 +1,6 @@
 {{/*
 The selector and template of every workload. Takes root, component, args and port, and
-optionally token, hostNetwork, asRoot, hostPaths, stateFolder, secrets, env, nodeSelector and main.
+optionally account, token, hostNetwork, asRoot, hostPaths, stateFolder, secrets, env, nodeSelector and main.
 */}}
 {{- define "blindspot.pod" -}}
 {{- $v := .root.Values }}
@@ -14,7 +14,7 @@ template:
     labels: {{- merge (dict) $selector $v.podLabels | toYaml | nindent 6 }}
     annotations: {{- toYaml $v.podAnnotations | nindent 6 }}
   spec:
-    serviceAccountName: {{ include "blindspot.serviceAccount" .root }}
+    serviceAccountName: {{ .account | default (include "blindspot.serviceAccount" .root) }}
     automountServiceAccountToken: {{ .token | default false }}
     {{- if .hostNetwork }}
     hostNetwork: true
@@ -25,9 +25,9 @@ template:
     {{- else }}
     securityContext: {{- toYaml $v.podSecurityContext | nindent 6 }}
     {{- end }}
-    nodeSelector: {{- merge (dict) (.nodeSelector | default dict) (.main | default false | ternary $v.nodeSelector (dict "kubernetes.io/os" "linux")) | toYaml | nindent 6 }}
-    {{- $optional := dict "imagePullSecrets" $v.imagePullSecrets "priorityClassName" $v.priorityClassName "tolerations" $v.daemonSets.tolerations }}
-    {{- if .main }}{{ $_ := set (set $optional "tolerations" $v.tolerations) "affinity" $v.affinity }}{{ end }}
+    {{- $optional := dict "nodeSelector" $v.nodeSelector "tolerations" $v.tolerations "affinity" $v.affinity }}
+    {{- if not .main }}{{ $optional = include "blindspot.daemonPlacement" . | fromYaml }}{{ end }}
+    {{- $_ := set (set $optional "imagePullSecrets" $v.imagePullSecrets) "priorityClassName" $v.priorityClassName }}
     {{- range $key, $value := $optional }}{{ if $value }}
     {{- dict $key $value | toYaml | nindent 4 }}
     {{- end }}{{ end }}
@@ -38,6 +38,9 @@ template:
         args:
           - --web.listen-address=:{{ .port }}
           - --web.health-address=:{{ add .port 100 }}
+          {{- if .hostNetwork }}
+          - --web.local-findings
+          {{- end }}
           {{- if $v.webConfigSecret }}
           - --web.config.file=/etc/blindspot/web/web.yml
           {{- end }}
@@ -72,10 +75,33 @@ template:
       - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}}}
       {{- end }}
       {{- range $i, $path := .hostPaths }}
-      - {name: host-{{ $i }}, hostPath: {path: {{ quote $path }}, type: DirectoryOrCreate}}
+      - {name: host-{{ $i }}, hostPath: {path: {{ quote $path }}, type: {{ $v.daemonSets.hostPathType | default "Directory" | quote }}}}
       {{- end }}
       {{- with .stateFolder }}
       - {name: state, hostPath: {path: {{ . }}, type: DirectoryOrCreate}}
       {{- end }}
         {{- end }}
+{{- end }}
+
+{{/*
+Where a DaemonSet's pods go. Takes root and nodeSelector. A node role with an empty value
+matches any value, since kubeadm labels its nodes "", and k3s and RKE2 label theirs "true".
+*/}}
+{{- define "blindspot.daemonPlacement" -}}
+{{- $v := .root.Values.daemonSets }}
+{{- $selector := dict "kubernetes.io/os" "linux" }}
+{{- $roles := list }}
+{{- range $key, $value := .nodeSelector }}
+{{- if and (hasPrefix "node-role.kubernetes.io/" $key) (eq $value "") }}
+{{- $roles = append $roles (dict "key" $key "operator" "Exists") }}
+{{- else }}{{ $_ := set $selector $key $value }}{{ end }}
+{{- end }}
+{{- $affinity := deepCopy ($v.affinity | default dict) }}
+{{- if $roles }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" (list (dict)) $affinity }}
+{{- range $terms }}{{ $_ := set . "matchExpressions" (concat (.matchExpressions | default list) $roles) }}{{ end }}
+{{- $affinity = merge $affinity (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms))) }}
+{{- end }}
+{{- dict "nodeSelector" $selector "affinity" $affinity "tolerations" $v.tolerations | toYaml }}
 {{- end }}

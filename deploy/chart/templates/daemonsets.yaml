@@ -12,7 +12,7 @@
 {{- end }}{{ end }}
 
 {{- with $v.auditFiles }}{{ if .enabled }}
-{{- $args := list "--collector.disable-defaults" "--collector.rbac" "--ignore=RBACBindingBroken" (print "--audit.file=" .path) (printf "--audit.position-file=%s/audit-position.json" $state) }}
+{{- $args := list "--collector.disable-defaults" "--collector.rbac" "--rbac.audit-only" (print "--audit.file=" .path) (printf "--audit.position-file=%s/audit-position.json" $state) }}
 {{- $sets = append $sets (dict "component" "audit-files" "port" 10073 "args" (concat $args .extraArgs) "token" true "asRoot" true "hostPaths" (list (dir .path)) "stateFolder" $state "nodeSelector" .nodeSelector) }}
 {{- end }}{{ end }}
 
@@ -26,6 +26,7 @@
 {{- end }}{{ end }}
 
 {{- range $sets }}
+{{- $_ := set . "account" (include "blindspot.daemonAccount" (dict "root" $ "suffix" (.token | default false | ternary "audit-files" "node"))) }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

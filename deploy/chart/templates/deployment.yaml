@@ -7,6 +7,7 @@
 {{- else }}{{ $args = append $args "--no-certificate.secrets" }}{{ end }}
 {{- if not (include "blindspot.usesProxy" .) }}{{ $args = append $args "--no-webhook.proxy" }}
 {{- else if $v.proxy.namespaces }}{{ $args = append $args "--ignore=pods/proxy/forbidden" }}{{ end }}
+{{- if ($v.dryRun).enabled }}{{ $args = append $args "--webhook.dry-run" }}{{ end }}
 {{- if $v.logs.enabled }}{{ $args = append $args "--podsecurity.logs" }}{{ end }}
 {{- $secrets := dict }}
 {{- $env := $v.extraEnv }}

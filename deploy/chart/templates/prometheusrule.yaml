@@ -1,10 +1,15 @@
 {{- $v := .Values.prometheusRule }}
-{{- if and $v.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}
+{{- if and $v.enabled (include "blindspot.hasKind" (dict "root" . "kind" "PrometheusRule")) }}
 {{- $groups := (.Files.Get "files/rules.yml" | fromYaml).groups }}
 {{- $unknown := deepCopy $v.overrides }}
 {{- range $group := $groups }}
 {{- $rules := list }}
 {{- range .rules }}
+{{- if and (eq .alert "BlindspotExporterAbsent") $.Values.podMonitor.enabled }}
+{{- /* A DaemonSet that schedules no pod has no target either. */}}
+{{- $rule := . }}
+{{- range include "blindspot.daemonSets" $ | fromJsonArray }}{{ $_ := set $rule "expr" (printf "%s or absent(up{job=\"blindspot-exporter-%s\"})" $rule.expr .) }}{{ end }}
+{{- end }}
 {{- $override := get $v.overrides .alert | default dict }}
 {{- $_ := unset $unknown .alert }}
 {{- if not $override.disabled }}{{ $rules = append $rules (mergeOverwrite . (omit $override "disabled")) }}{{ end }}
@@ -14,7 +19,7 @@
 {{- range $alert, $_ := $unknown }}{{ fail (printf "prometheusRule.overrides: there is no alert %s" $alert) }}{{ end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "blindspot.metadata" (dict "root" . "labels" (include "blindspot.monitorLabels" (dict "labels" $v.labels "selector" "ruleSelector") | fromYaml)) }}
+{{ include "blindspot.metadata" (dict "root" . "labels" (include "blindspot.monitorLabels" (dict "root" . "labels" $v.labels "selector" "ruleSelector") | fromYaml)) }}
 spec:
   groups: {{- toYaml $groups | nindent 4 }}
 {{- end }}

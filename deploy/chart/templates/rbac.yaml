@@ -7,7 +7,7 @@ metadata:
   {{- set $metadata "name" (include "blindspot.serviceAccount" .) | toYaml | nindent 2 }}
 {{- end }}
 
-{{- /* Takes root, rules, namespace (false for the whole cluster) and suffix. */}}
+{{- /* Takes root, rules, namespace (false for the whole cluster), suffix and optionally account. */}}
 {{- define "blindspot.grant" }}
 {{- $kind := eq (toString .namespace) "false" | ternary "ClusterRole" "Role" }}
 ---
@@ -21,13 +21,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 {{ include "blindspot.metadata" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ include "blindspot.fullname" .root }}{{ with .suffix }}-{{ . }}{{ end }}}
-subjects: [{kind: ServiceAccount, name: {{ include "blindspot.serviceAccount" .root }}, namespace: {{ include "blindspot.namespace" .root }}}]
+subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspot.serviceAccount" .root) }}, namespace: {{ include "blindspot.namespace" .root }}}]
 {{- end }}
 
 {{- /* docs/security.md says what each right is for. */}}
 {{- define "blindspot.rules" }}
 {{- $on := .Values.collectors }}
-{{- $rbac := or $on.rbac .Values.auditFiles.enabled }}
 - {apiGroups: [""], resources: [events, pods], verbs: [list, watch]}
 {{- if or $on.webhook $on.podsecurity }}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
@@ -44,7 +43,7 @@ subjects: [{kind: ServiceAccount, name: {{ include "blindspot.serviceAccount" .r
 {{- if $on.webhook }}
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
 {{- end }}
-{{- if or $on.webhook $rbac }}
+{{- if or $on.webhook $on.rbac }}
 - {nonResourceURLs: [/metrics], verbs: [get]}
 {{- end }}
 {{- if $on.certificate }}
@@ -53,13 +52,17 @@ subjects: [{kind: ServiceAccount, name: {{ include "blindspot.serviceAccount" .r
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 {{- end }}
 {{- end }}
-{{- if $rbac }}
-- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
-- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- if $on.rbac }}
+{{- include "blindspot.auditRules" . }}
 {{- end }}
 {{- if and $on.podsecurity .Values.logs.enabled }}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 {{- end }}
+{{- end }}
+
+{{- define "blindspot.auditRules" }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- end }}
 
 {{- define "blindspot.secretRules" }}
@@ -77,6 +80,13 @@ subjects: [{kind: ServiceAccount, name: {{ include "blindspot.serviceAccount" .r
 
 {{- if $v.rbac.create }}
 {{- include "blindspot.grant" (dict "root" . "namespace" false "rules" (include "blindspot.rules" .)) }}
+{{- if $v.auditFiles.enabled }}
+{{- $account := include "blindspot.daemonAccount" (dict "root" . "suffix" "audit-files") }}
+{{- include "blindspot.grant" (dict "root" . "suffix" "audit-files" "namespace" false "account" $account "rules" (include "blindspot.auditRules" .)) }}
+{{- end }}
+{{- if and ($v.dryRun).enabled ($v.dryRun).rules }}
+{{- include "blindspot.grant" (dict "root" . "suffix" "dry-run" "namespace" false "rules" (toYaml $v.dryRun.rules)) }}
+{{- end }}
 {{- if $v.collectors.certificate }}
 {{- include "blindspot.grant" (dict "root" . "suffix" "state" "rules" (include "blindspot.stateRules" .)) }}
 {{- end }}
