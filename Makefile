@@ -1,9 +1,11 @@
 # Programs for the lab and the linters go here; see test/tools/get.
 export TOOLS ?= $(CURDIR)/.tools
-LAB_PROGRAMS := etcd kube-apiserver kube-controller-manager prometheus alertmanager
-TEST_PROGRAMS := kubeadm promtool promtool3 moto_server helm kubectl goreleaser
+LAB_PROGRAMS := ip nft etcd kube-apiserver kube-controller-manager prometheus alertmanager
+NODE_PROGRAMS := kube-scheduler kube-proxy kubelet coredns containerd containerd-shim-runc-v2 ctr runc \
+  cni-bridge cni-host-local cni-loopback helm kubectl
+TEST_PROGRAMS := kubeadm prometheus3 promtool promtool3 moto_server goreleaser openssl chromium
 
-.PHONY: build tools test-tools test test-older lint generate demo bench image release soak fuzz
+.PHONY: build tools node-tools test-tools test test-older lint generate demo bench image release soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/blindspot-exporter .
@@ -11,21 +13,27 @@ build:
 tools:
 	@test/tools/get $(TOOLS) $(LAB_PROGRAMS)
 
-test-tools: tools $(TOOLS)/crds
+node-tools: tools
+	@test/tools/get $(TOOLS) $(NODE_PROGRAMS)
+	@test/tools/get-images $(TOOLS)
+
+test-tools: node-tools $(TOOLS)/crds
 	@test/tools/get $(TOOLS) $(TEST_PROGRAMS)
 
 # The lab's tests mostly wait, so more of them run at once than there are cores.
 test: test-tools
-	go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./...
+	PATH=$(TOOLS)/bin:$$PATH go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./...
 	go test -C deploy/image -count=1 -timeout=30m .
 
 # The five incidents again, on a second Kubernetes minor. That takes conda-forge.
+# It serves no ClusterTrustBundles that the exporter reads, so that right goes unused.
 OLDER_KUBERNETES ?= 1.32.3
 OLDER := $(TOOLS)/kubernetes-$(OLDER_KUBERNETES)
 test-older: test-tools
-	@KUBERNETES_VERSION=$(OLDER_KUBERNETES) TOOL_SOURCES=conda test/tools/get $(OLDER) kube-apiserver kube-controller-manager
+	@KUBERNETES_VERSION=$(OLDER_KUBERNETES) TOOL_SOURCES=conda test/tools/get $(OLDER) \
+	  kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet
 	@$(OLDER)/bin/kube-apiserver --version
-	PATH=$(TOOLS)/bin:$$PATH TOOLS=$(OLDER) go test -count=1 -parallel=3 -run=TestIncident ./test/e2e
+	KUBERNETES_VERSION=$(OLDER_KUBERNETES) go test -count=1 -run=TestFiveIncidents -skip='/every_right_is_used' ./test/cluster
 
 # prometheus-operator's CRDs, generated from its own types.
 $(TOOLS)/crds:
@@ -46,10 +54,12 @@ generate:
 	@test/tools/get $(TOOLS) helm
 	go run ./internal/generate
 	go run ./dashboards/generate
-	for profile in full minimal; do PATH=$(TOOLS)/bin:$$PATH deploy/render $$profile >deploy/manifests/$$profile.yaml; done
+	PATH=$(TOOLS)/bin:$$PATH deploy/render full >deploy/manifests/full.yaml
+	PATH=$(TOOLS)/bin:$$PATH deploy/render minimal >deploy/manifests-minimal/minimal.yaml
 
+# Pushes IMAGE, or with ARCHIVE=FILE writes it there, for this machine's architecture.
 image:
-	go run -C deploy/image . $(IMAGE)
+	go run -C deploy/image . $(IMAGE) $(abspath $(ARCHIVE))
 
 # Archives and checksums in dist/. Publishing them takes a tag and `goreleaser release`.
 release:
@@ -57,7 +67,7 @@ release:
 	$(TOOLS)/bin/goreleaser release --snapshot --clean
 
 # KEEP=1 leaves the lab up until Ctrl-C.
-demo: tools
+demo: node-tools
 	@go run ./test/demo $(if $(KEEP),-keep)
 
 # BENCH names some of the benchmarks in test/bench/main.go.

@@ -1,6 +1,8 @@
 // Image builds the multi-arch container image and pushes it, without a container engine.
 //
-//	make image IMAGE=REPOSITORY:TAG
+//	make image IMAGE=REPOSITORY:TAG [ARCHIVE=FILE]
+//
+// With an archive it pushes nothing, and builds for this machine's architecture alone.
 package main
 
 import (
@@ -13,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -32,12 +35,29 @@ const (
 )
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: make image IMAGE=REPOSITORY:TAG")
+	err := errors.New("usage: make image IMAGE=REPOSITORY:TAG [ARCHIVE=FILE]")
+	switch args := os.Args[1:]; len(args) {
+	case 1:
+		err = push(args[0])
+	case 2:
+		err = save(args[0], args[1])
 	}
-	if err := push(os.Args[1]); err != nil {
+	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// save writes an archive that containerd, kind and Docker can load.
+func save(reference, path string) error {
+	tag, err := name.NewTag(reference, name.StrictValidation)
+	if err != nil {
+		return err
+	}
+	image, err := build(runtime.GOARCH, tag.TagStr())
+	if err != nil {
+		return err
+	}
+	return tarball.WriteToFile(path, tag, image)
 }
 
 func push(reference string) error {

@@ -37,7 +37,7 @@ func main() {
 			log.Fatalf("there is no benchmark %q", name)
 		}
 	}
-	lab.Isolate()
+	lab.Isolate(lab.Isolation{})
 	if err := lab.Require("jq", "time", "x509-certificate-exporter"); err != nil {
 		log.Fatal(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -18,7 +17,7 @@ func createWorkloads(l *lab.Lab, workloads, namespaces, violateEvery int) {
 		l.Namespace(fmt.Sprint("team-", i))
 	}
 	parallel.Map(8, upTo(workloads), func(i int) bool {
-		securityContext := incident.Restricted
+		securityContext := lab.Restricted
 		if i%violateEvery == 0 {
 			securityContext = ""
 		}
@@ -58,7 +57,8 @@ func scrapeFor(exporter *lab.Exporter, d time.Duration) {
 func benchMemory(t lab.T) {
 	l := lab.New(t, lab.Options{NoControllers: true})
 	header("instance", "measured after 20 s of rounds and scrapes, one a second")
-	metadata := l.Serve(l.Pods, append(incident.NewMetadata(l).Flags("pod"), "--collector.disable-defaults", "--no-cluster", "--interval=1s")...)
+	l.ServeMetadata()
+	metadata := l.Serve(l.Pods, append(lab.MetadataFlags(), "--collector.disable-defaults", "--no-cluster", "--interval=1s")...)
 	scrapeFor(metadata, 20*time.Second)
 	row("metadata alone", "anonymous memory "+mebibytes(metadata.Memory("RssAnon")))
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -40,7 +39,8 @@ func measureScale(l *lab.Lab, divisor int) {
 	deployWebhooks(l, 200/divisor, func(int) int { return 8443 })
 
 	lines.appendTo(auditLog, 1)
-	metadata := incident.NewMetadata(l).Flags("pod")
+	l.ServeMetadata()
+	metadata := lab.MetadataFlags()
 	exporter := l.Serve(l.Pods, defaults(append(metadata, "--audit.file="+auditLog, "--state.configmap=state", "--web.enable-pprof")...)...)
 	cpuBefore, logBefore, started := exporter.CPU(), lab.Must(os.Stat(l.AuditLog)).Size(), time.Now()
 	var text string

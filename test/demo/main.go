@@ -1,4 +1,4 @@
-// Demo starts the lab, stages five incidents, and prints what the exporter says of each.
+// Demo starts a cluster, stages five incidents, and prints what the exporter says of each.
 package main
 
 import (
@@ -10,7 +10,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"syscall"
+	"slices"
 	"time"
 
 	"golang.org/x/term"
@@ -30,25 +30,26 @@ func main() {
 	if *keep && !lab.Inside() {
 		doors = []*os.File{listen(*exporterAddress), listen(*prometheusAddress)}
 	}
-	lab.Isolate(doors...)
+	lab.Isolate(lab.Isolation{Nodes: true, Files: doors})
 
-	fmt.Println("Starting etcd, kube-apiserver, kube-controller-manager, Prometheus and Alertmanager in private network namespaces.")
-	l := lab.New(&lab.Standalone{}, lab.Options{})
-	exporter := stage(l)
+	fmt.Println("Starting a cluster of two nodes, Prometheus and Alertmanager in private namespaces, and installing the chart.")
+	c := lab.NewCluster(&lab.Standalone{}, incident.Images()...)
+	exporter := stage(c)
 	if *keep {
-		forward(3, l.Pods, exporter.Address)
-		forward(4, l.Node, lab.PrometheusAddress)
+		forward(3, c.Laptop, exporter.Address)
+		forward(4, c.Laptop, lab.PrometheusAddress)
 		fmt.Printf("\nExporter:   http://%s\nPrometheus: http://%s/alerts\nCtrl-C ends the lab.\n", *exporterAddress, *prometheusAddress)
 		select {}
 	}
 }
 
-func stage(l *lab.Lab) *lab.Exporter {
-	firewall, signer, denial := incident.NewFirewall(l), incident.NewSignerIncident(l), incident.NewDenial(l)
-	metadata, confined := incident.NewMetadata(l), incident.NewConfined(l)
-	exporter := l.Serve(l.Pods, append(incident.Flags(l), metadata.Flags("pod")...)...)
-	onNode := l.Serve(l.Node, append(metadata.Flags("host"), "--collector.disable-defaults", "--no-cluster", "--collector.certificate", "--certificate.path="+signer.Kubeconfig)...)
-	monitoring := l.Monitor(exporter, onNode)
+func stage(c *lab.Cluster) *lab.Exporter {
+	firewall, signer, denial := incident.NewFirewall(c), incident.NewSignerIncident(c), incident.NewDenial(c)
+	metadata, confined := incident.NewMetadata(c), incident.NewConfined(c)
+	incident.Install(c)
+	exporter, auditor := c.Exporters("cluster", 1)[0], c.Exporters("audit-files", 1)[0]
+	onNodes, inPods := c.Exporters("node-files", 2), c.Exporters("metadata-pod", 2)
+	monitoring := c.Monitor(slices.Concat([]*lab.Exporter{exporter, auditor}, onNodes, inPods, c.Exporters("metadata-host", 2))...)
 	exporter.StaysQuiet()
 	fmt.Println("The cluster is healthy, and the exporter is quiet.")
 
@@ -58,23 +59,21 @@ func stage(l *lab.Lab) *lab.Exporter {
 	firewall.StickNamespace()
 	show(exporter.Await("WebhookBlockedFromAPIServer", "Namespace shop"))
 
-	title("2. An upgrade recreates a ten-year signer while the exporter restarts")
-	exporter.Stop(syscall.SIGTERM)
+	title("2. An upgrade recreates a ten-year signer")
 	signer.Break()
-	exporter.Restart()
-	show(exporter.Await("CertificateIssuerChanged"), onNode.Await("CertificateUntrusted"))
+	show(exporter.Await("CertificateIssuerChanged"), onNodes[0].Await("CertificateUntrusted"))
 
 	title("3. A service account loops on 403")
 	denial.Break()
-	show(exporter.Await("RBACDenialLoop"))
+	show(auditor.Await("RBACDenialLoop"))
 
 	title("4. The metadata service refuses the pod network, and answers the node")
 	metadata.Break()
-	show(exporter.Await("MetadataUnreachable"))
+	show(inPods[1].Await("MetadataUnreachable"))
 
 	title("5. A StatefulSet that needs root runs in a restricted namespace")
-	confined.Break(false)
-	show(exporter.Await("PodSecurityCrashLoop"))
+	confined.Break()
+	show(exporter.Await("critical PodSecurityCrashLoop"))
 
 	title("Alertmanager delivered")
 	for _, name := range []string{"WebhookBlockedFromAPIServer", "CertificateIssuerChanged", "CertificateUntrusted", "RBACDenialLoop", "MetadataBlockedFromPods", "PodSecurityCrashLoop"} {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -58,10 +57,10 @@ current-context: a`))}
 		replicas = append(replicas, l.Serve(l.Pods, only("rbac", "--audit.listen-address="+address, "--audit.tls-cert-file="+pair, "--audit.tls-key-file="+pair, "--rbac.loop-duration=2s",
 			"--audit.client-ca-file="+l.Write("clients.crt", pkitest.PEM(clients)), "--audit.token-file="+l.Write("token", []byte("key\r\n")), "--audit.peer="+first, "--audit.peer="+second)...))
 	}
-	denial := incident.NewDenial(l)
-	denial.Break()
+	call := loopOn403(l)
 	replicas[0].Await("RBACDenialLoop", "vault/agent-injector")
-	denial.Fix(replicas[1].Await("RBACDenialLoop", "vault/agent-injector").Fix)
+	l.Paste(lab.Commands(replicas[1].Await("RBACDenialLoop", "vault/agent-injector").Fix)...)
+	l.Eventually("the request to be let through", call)
 
 	// Each replica is sent too few refusals for a loop, and the first batch is retried at the other.
 	for i := range 6 {

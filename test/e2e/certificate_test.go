@@ -20,9 +20,6 @@ const (
 	notAfter  = "blindspot_certificate_not_after_timestamp_seconds"
 )
 
-const certManagerCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced,
-			names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
-
 func withTrustBundles(*lab.Lab) []string {
 	return []string{"--feature-gates=ClusterTrustBundle=true", "--runtime-config=certificates.k8s.io/v1beta1=true"}
 }
@@ -83,7 +80,7 @@ func TestCertificatesInTheCluster(t *testing.T) {
 		exporter.StaysQuiet()
 		l.Stage(withMetadata(lab.Secret("default", "openshift", tlsType, lab.TLSData(ca.Issue("o", pkitest.Valid(-20*day, 10*day)))), `"annotations":{"certificates.openshift.io/refresh-period":"360h0m0s"}`))
 		exporter.Await("warning CertificateRenewalOverdue", "default/openshift", "was due for renewal")
-		l.Apply(certManagerCRD)
+		l.Apply(lab.CertManagerCRD)
 		plan := func(in time.Duration) func() error {
 			return func() error {
 				return l.TryApply(fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {namespace: default, name: c}, spec: {secretName: managed}, status: {renewalTime: %q}}", time.Now().Add(in).UTC().Format(time.RFC3339)))

@@ -104,7 +104,7 @@ func (p *patient) restartAPIServer() {
 
 // awaitStoredDrift waits until the drift would survive a kill.
 func (p *patient) awaitStoredDrift() {
-	store := &state.ConfigMap{API: kube.ConfigMaps{Cluster: p.l.Cluster()}, Name: "state"}
+	store := &state.ConfigMap{API: kube.ConfigMaps{Cluster: p.l.Client()}, Name: "state"}
 	p.l.Eventually("the drift to be stored", func() error {
 		stored, err := store.Load(p.l.T.Context())
 		return cmp.Or(err, lab.Expect(stored["Secret/default/signer/tls.crt"].Drift != nil, "%v", stored))
@@ -251,11 +251,11 @@ func TestFaultsOfTheExportersOwnFooting(t *testing.T) {
 	p.recovers()
 
 	t.Log("a CRD comes and goes")
-	l.Apply(certManagerCRD)
+	l.Apply(lab.CertManagerCRD)
 	l.Eventually("it to be watched", func() error {
 		return lab.Expect(strings.Contains(string(lab.Must(os.ReadFile(l.AuditLog))), "/apis/cert-manager.io/v1/certificates?allowWatchBookmarks"), "not yet")
 	})
-	l.Delete(certManagerCRD)
+	l.Delete(lab.CertManagerCRD)
 	p.recovers()
 
 	t.Log("it is killed at random moments")

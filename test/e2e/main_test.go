@@ -13,8 +13,8 @@ func TestMain(m *testing.M) {
 	if orders := os.Getenv(ordersVariable); orders != "" {
 		os.Exit(runSabotaged(orders))
 	}
-	lab.Isolate()
-	if err := lab.Require("openssl", "chromium", "kubeadm", "promtool", "promtool3", "moto_server", "helm"); err != nil {
+	lab.Isolate(lab.Isolation{})
+	if err := lab.Require("openssl", "chromium", "kubeadm", "promtool", "promtool3", "moto_server", "kubectl"); err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(m.Run())
@@ -30,4 +30,15 @@ func newLab(t *testing.T, options lab.Options) *lab.Lab {
 // only returns the flags that enable one collector, and more.
 func only(collector string, more ...string) []string {
 	return append([]string{"--collector.disable-defaults", "--collector." + collector}, more...)
+}
+
+// monitorHealthy starts Prometheus and Alertmanager, and shows that all is quiet.
+func monitorHealthy(l *lab.Lab, exporters ...*lab.Exporter) *lab.Monitoring {
+	l.T.Helper()
+	monitoring := l.Monitor(exporters...)
+	for _, exporter := range exporters {
+		exporter.StaysQuiet()
+	}
+	monitoring.Only()
+	return monitoring
 }

@@ -11,12 +11,11 @@ import (
 
 	"golang.org/x/net/ipv4"
 
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
 func metadataFlags(provider, node, vantage string, more ...string) []string {
-	return only("metadata", append(more, "--no-cluster", "--metadata.provider="+provider, "--metadata.endpoint="+incident.MetadataURL,
+	return only("metadata", append(more, "--no-cluster", "--metadata.provider="+provider, "--metadata.endpoint="+lab.MetadataURL,
 		"--node.name="+node, "--metadata.vantage="+vantage, "--metadata.startup-grace=0s", "--metadata.timeout=1s")...)
 }
 
@@ -47,7 +46,7 @@ func TestHopLimit(t *testing.T) {
 	put := func(host *lab.Host) error {
 		client := host.Client()
 		client.Timeout = 2 * time.Second
-		response, err := client.Do(lab.Must(http.NewRequest(http.MethodPut, incident.MetadataURL+"/latest/api/token", nil)))
+		response, err := client.Do(lab.Must(http.NewRequest(http.MethodPut, lab.MetadataURL+"/latest/api/token", nil)))
 		if err != nil {
 			return err
 		}
@@ -65,7 +64,7 @@ func TestHopLimit(t *testing.T) {
 
 func TestPoolWithoutMetadataIsOneNotification(t *testing.T) {
 	l := newLab(t, lab.Options{NoControllers: true})
-	incident.NewMetadata(l)
+	l.ServeMetadata()
 	var exporters []*lab.Exporter
 	for _, node := range []string{"a", "b"} {
 		exporters = append(exporters, l.Serve(l.Node, metadataFlags("gcp", node, "host")...), l.Serve(l.Pods, metadataFlags("gcp", node, "pod")...))

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -29,11 +28,12 @@ page.getSelection().empty()"></iframe>`
 // Set SCREENSHOTS to a folder to keep pictures of the page.
 func TestStatusPageInChromium(t *testing.T) {
 	l := newLab(t, lab.Options{})
-	firewall := incident.NewFirewall(l)
+	hook := l.Deploy(&lab.Webhook{Name: "cert-manager", Port: 6443})
 	l.Deploy(&lab.Webhook{Name: "policy"})
-	exporter := l.Serve(l.Pods, append(incident.Flags(l), "--certificate.path=certificates/*", "--interval=2s", "--ignore=files")...)
-	firewall.Break()
-	incident.NewDenial(l).Break()
+	exporter := l.Serve(l.Pods, "--state.file=state.json", "--audit.file="+l.AuditLog, "--rbac.loop-duration=2s",
+		"--certificate.path=certificates/*", "--interval=2s", "--ignore=files")
+	dropFromAPIServer(l, hook, "")
+	loopOn403(l)
 	exporter.Await("RBACDenialLoop")
 	exporter.Await("WebhookBlockedFromAPIServer")
 

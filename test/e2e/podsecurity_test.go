@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -45,7 +43,8 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 
 	run("P01 the cluster's default", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Namespace("agents")
-		l.Stage(strings.Replace(deployment("agents", "agent", "containers: [{name: a, image: a}], volumes: [{name: host, hostPath: {path: /}}]"), "Deployment", "DaemonSet", 1))
+		l.Stage(strings.NewReplacer("Deployment", "DaemonSet", "replicas: 1,", "").Replace(
+			deployment("agents", "agent", "containers: [{name: a, image: a}], volumes: [{name: host, hostPath: {path: /}}]")))
 		exporter.Await("critical PodSecurityRejected/psa_rejected", "DaemonSet agents/agent", `"baseline:latest": hostPath volumes`, "the cluster's default", "enforce=privileged")
 		lab.Check(l.T, l.Admin.CoreV1().Events("agents").DeleteCollection(l.T.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 		exporter.Await("PodSecurityRejected")
@@ -81,14 +80,8 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 		found := exporter.Await("critical PodSecurityRejected/psa_rejected", "Deployment shop/app")
 		lab.Check(l.T, lab.Expect(len(exporter.Summary().Findings) == 1, "%s", exporter.Summary()))
 
-		pasted := strings.Join(regexp.MustCompile(`(?m)^    .*$`).FindAllString(found.Fix, -1), ",")
-		l.Apply(deployment("shop", "app", "containers: [{name: main, image: app, securityContext: {"+pasted+"}}]"))
-		pod = awaitPod(l, "shop")
-		exporter.AwaitQuiet()
-
-		l.SetPodStatus("shop", pod.Name, "{containerStatuses: [{name: main, state: {waiting: {reason: CreateContainerConfigError, message: container has runAsNonRoot and image will run as root}}}]}")
-		exporter.Await("critical PodSecurityRootImage/image_runs_as_root", "Deployment shop/app (main)")
-		l.SetPodStatus("shop", pod.Name, "{containerStatuses: [{name: main, ready: true, state: {running: {}}}]}")
+		l.Paste(lab.Commands(found.Fix)[0])
+		awaitPod(l, "shop")
 		exporter.AwaitQuiet()
 	})
 
@@ -101,7 +94,7 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 		exporter.Await("critical PodSecurityRejected", "ServiceAccount default/operator", "in namespace tenant")
 		l.Stage(warningEvent("tenant", "Challenge", "acme", "Error presenting challenge: "+refusal.Error()))
 		exporter.Await("critical PodSecurityRejected/psa_rejected Challenge tenant/acme", "ServiceAccount default/operator")
-		l.Stage("{apiVersion: v1, kind: Pod, metadata: {namespace: tenant, name: solver-fixed}, spec: {containers: [{name: a, image: a, securityContext: {" + incident.Restricted + "}}]}}")
+		l.Stage("{apiVersion: v1, kind: Pod, metadata: {namespace: tenant, name: solver-fixed}, spec: {containers: [{name: a, image: a, securityContext: {" + lab.Restricted + "}}]}}")
 		exporter.AwaitQuiet()
 	})
 
@@ -135,9 +128,10 @@ func TestVerdictsAgreeWithTheAPIServer(t *testing.T) {
 	for i, policy := range namespaces {
 		level, version, _ := strings.Cut(policy, ":")
 		l.Namespace(fmt.Sprint("n", i), enforce+level, "pod-security.kubernetes.io/enforce-version: "+version)
+		l.Namespace(fmt.Sprint("baseline-n", i), enforce+"baseline", "pod-security.kubernetes.io/enforce-version: "+version)
 	}
 	const specs = 300
-	refused := map[finding.Object]string{}
+	refused, admittedByBaseline := map[finding.Object]string{}, map[finding.Object]bool{}
 	for i := range specs {
 		spec := strings.Replace(fmt.Sprintf("containers: [%s], initContainers: [%s], %s %s securityContext: {%s}", container("a"), usually("", container("b")),
 			usually("", "hostPID: true,", "hostIPC: true,", "os: {name: linux},"),
@@ -151,6 +145,8 @@ func TestVerdictsAgreeWithTheAPIServer(t *testing.T) {
 		if _, err := l.Admin.CoreV1().Pods(object.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
 			lab.Check(t, lab.ErrorContains(err, "violates PodSecurity"))
 			_, refused[object], _ = strings.Cut(strings.SplitN(err.Error(), "violates PodSecurity", 2)[1], `": `)
+			_, err = l.Admin.CoreV1().Pods("baseline-"+object.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			admittedByBaseline[object] = err == nil
 		}
 	}
 	summary, _ := l.RunCheck(l.Pods, only("podsecurity")...)
@@ -160,6 +156,9 @@ func TestVerdictsAgreeWithTheAPIServer(t *testing.T) {
 	for _, f := range summary.Findings {
 		if detail, ok := refused[f.Object]; !ok || !strings.Contains(f.Evidence, detail[:min(len(detail), 500)]) {
 			t.Errorf("%s: the API server says %q, and the exporter %q", f.Object, detail, f.Evidence)
+		}
+		if strings.Contains(f.Fix, "enforce=baseline") != admittedByBaseline[f.Object] {
+			t.Errorf("%s: baseline admits it: %t. The exporter says: %s %s", f.Object, admittedByBaseline[f.Object], f.Evidence, f.Fix)
 		}
 	}
 }

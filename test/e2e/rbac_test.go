@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -46,6 +45,15 @@ func raw(l *lab.Lab, client *kubernetes.Clientset, request string, headers ...st
 		}
 		return nil
 	}
+}
+
+// loopOn403 has an injector keep asking for its node without the right, and returns its request.
+func loopOn403(l *lab.Lab) (call func() error) {
+	l.Namespace("vault")
+	call = raw(l, l.As("vault", "agent-injector"), "GET /api/v1/nodes/"+lab.NodeName)
+	lab.Check(l.T, lab.ErrorContains(call(), `cannot get resource "nodes"`))
+	keepCalling(l, call)
+	return call
 }
 
 func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
@@ -85,7 +93,7 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			l, subject := l.With(t), "ServiceAccount b/"+c.name+":"
 			found := exporter.With(l).Await(append(c.want, "warning RBACDenialLoop", subject)...)
-			l.Apply(incident.ManifestIn(found.Fix))
+			l.Paste(lab.Commands(found.Fix)...)
 			l.Eventually("the request to be let through", calls[c.name])
 			l.Eventually("the finding to clear", func() error { return exporter.Summary().Quiet(subject) })
 		})
@@ -94,6 +102,29 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 	if _, scrape := exporter.Get("/metrics"); strings.Contains(scrape, "per-token") {
 		t.Error("an impersonated value became a label")
 	}
+
+	t.Run("a rule that was removed from one of several roles", func(t *testing.T) {
+		l := l.With(t)
+		const subject, reads = "namespace: b, name: renewer", "get, list, watch"
+		l.Apply(bind("renewer-a-orders", rule("", "secrets", reads), "", subject))
+		l.Apply(bind("renewer-certificates", rule("", "secrets", reads+", update, delete"), "", subject))
+		client := l.As("b", "renewer")
+		renew, renewNext := raw(l, client, "PUT /api/v1/namespaces/b/secrets/one {}"), raw(l, client, "DELETE /api/v1/namespaces/default/secrets/two")
+		l.Eventually("the rights to hold", renew)
+		exporter.With(l).StaysQuiet()
+		time.Sleep(2 * time.Second) // an edit shows in whole seconds
+		l.Kubectl("patch", "clusterrole", "renewer-certificates", "--type=json", `--patch=[{"op": "remove", "path": "/rules/0"}]`)
+		l.Kubectl("patch", "clusterrole", "renewer-certificates", `--patch={"rules": [{"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}]}`)
+		exporter.With(l).StaysQuiet()
+		stop := keepCalling(l, renew)
+		found := exporter.With(l).Await("RBACDenialLoop", "b/renewer", "ClusterRole renewer-certificates", "lost the rule to get, list, watch, update, delete secrets")
+		summary, _ := l.RunCheck(l.Pods, only("rbac", "--audit.file="+l.AuditLog, "--rbac.loop-duration=1s")...)
+		lab.Check(t, summary.Has("b/renewer", "ClusterRole renewer-certificates", "by kubectl-patch", "kind: ClusterRole\n", `resources: ["secrets"], verbs: ["update"]`))
+		l.Paste(lab.Commands(found.Fix)...)
+		l.Eventually("this renewal and the next to be let through", func() error { return errors.Join(renew(), renewNext()) })
+		stop()
+		exporter.With(l).AwaitQuiet()
+	})
 
 	t.Run("a denied watch counts once", func(t *testing.T) {
 		l := l.With(t)
@@ -137,7 +168,7 @@ func TestRBACWithoutAnAuditLog(t *testing.T) {
 
 	event := warningEvent("default", "Certificate", "c", `secrets is forbidden: User "system:serviceaccount:default:issuer" cannot create resource "secrets" in API group "" in the namespace "default"`)
 	l.Apply(strings.Replace(event, "count: 3", fmt.Sprintf("count: 30, firstTimestamp: %q", time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)), 1))
-	l.Apply(incident.ManifestIn(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Certificate default/c").Fix))
-	l.Apply(incident.ManifestIn(exporter.Await("warning RBACAccessMissing", "list jobs (batch) in namespace default").Fix))
+	l.Paste(lab.Commands(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Certificate default/c").Fix)...)
+	l.Paste(lab.Commands(exporter.Await("warning RBACAccessMissing", "list jobs (batch) in namespace default").Fix)...)
 	exporter.AwaitQuiet()
 }

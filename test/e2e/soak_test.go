@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -31,7 +30,7 @@ func TestSoak(t *testing.T) {
 		namespace := fmt.Sprint("tenant-", cycles)
 		l.Namespace(namespace, enforce+"restricted")
 		l.Apply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca)))
-		l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+incident.Restricted+"}}]"))
+		l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+lab.Restricted+"}}]"))
 		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
 		// The old pod drains, and the API server has a moment to see its connections close.
 		time.Sleep(2 * time.Second)

@@ -24,8 +24,7 @@ func inNamespaces(names string) string {
 }
 
 func deployment(namespace, app, podSpec string) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: %s}, spec: {selector: {matchLabels: {app: %[2]s}},
-		template: {metadata: {labels: {app: %[2]s}}, spec: {%s}}}}`, namespace, app, cmp.Or(podSpec, "containers: [{name: main, image: app}]"))
+	return lab.Deployment(namespace, app, 1, cmp.Or(podSpec, "containers: [{name: main, image: app}]"))
 }
 
 func createPod(l *lab.Lab, namespace string) func() error {

@@ -226,7 +226,10 @@ func TestHealthyWebhooksStayQuiet(t *testing.T) {
 
 	summary, code := l.RunCheck(l.Pods, only("webhook")...)
 	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("direct/not_probeable", "127.0.0.1:23443", "f02-hardened"),
-		summary.Skipped("dry-run/", picky.HookName()), lab.Expect(reviews.Load() == 1, "%d reviews", reviews.Load())))
+		lab.Expect(reviews.Load() == 1, "%d reviews", reviews.Load())))
+	summary, code = l.RunCheck(l.Pods, only("webhook", readerOfWebhooks(l, "reader", ""))...)
+	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("dry-run/", picky.HookName()),
+		summary.Skipped("service-routing/not_configured", "create configmaps")))
 	summary, code = l.RunCheck(l.Pods, only("webhook", "--no-webhook.proxy")...)
 	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("pods/proxy/disabled")))
 

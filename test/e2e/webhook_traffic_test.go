@@ -16,6 +16,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -52,14 +53,35 @@ func TestWebhookRealTraffic(t *testing.T) {
 		lab.Check(l.T, cmp.Or(w.Call(), lab.ErrorContains(plainProxy(), "could not find")))
 
 		fix := dropFromAPIServer(l, w, "ct state new")
-		exporter.Await("critical WebhookBlockedFromAPIServer/timeout", w.HookName())
+		exporter.Await("critical WebhookBlockedFromAPIServer/timeout", w.HookName(), "will fail")
 		lab.Check(l.T, cmp.Or(w.Call(), lab.ErrorContains(plainProxy(), "could not find")))
+		summary, _ := l.RunCheck(l.Pods, only("webhook")...)
+		lab.Check(l.T, summary.Has("warning WebhookBlockedFromAPIServer/timeout", "calls still succeed", "restart", "will start the outage"))
 		keepCalling(l, w.Call)
 		exporter.Await("warning WebhookBlockedFromAPIServer/timeout", w.HookName(), "Real calls still succeed")
 
-		// For an exporter that never saw its probe work, the calls simply overrule it.
-		l.Serve(l.Pods, only("webhook")...).AwaitQuiet()
+		l.Serve(l.Pods, only("webhook")...).Await("info WebhookBlockedFromAPIServer/timeout", "may simply take another route")
 		fix()
+		exporter.AwaitQuiet()
+	})
+
+	run("a replaced CA that its injector has not copied", func(l *lab.Lab, exporter *lab.Exporter) {
+		w := l.Deploy(&lab.Webhook{Name: "injected", Port: 9103})
+		l.Kubectl("annotate", "validatingwebhookconfiguration", w.Name, "cert-manager.io/inject-ca-from-secret=injected/ca")
+		lab.Check(l.T, w.Call())
+		replacement := pkitest.NewCA("injected-ca")
+		w.Certificate.Store(replacement.Issue(w.ServerName()).TLS())
+		exporter.Await("WebhookUntrusted/ca_bundle_mismatch")
+		summary, _ := l.RunCheck(l.Pods, only("webhook")...)
+		lab.Check(l.T, summary.Has("warning WebhookUntrusted/ca_bundle_mismatch", "calls still succeed", "Do not restart", "cainjector, which has not updated it from Secret injected/ca"))
+
+		_ = w.Servers[0].Close() // the restart that it warns of
+		l.Pods.Serve(w.Addresses[0], w.Certificate.Load, w.Handler)
+		awaitFailure(l, w.Call, "unknown authority")
+		exporter.Await("critical WebhookUntrusted/ca_bundle_mismatch", "requests that it matches fail")
+		w.CA = replacement
+		w.Register()
+		l.Eventually("real calls to succeed", w.Call)
 		exporter.AwaitQuiet()
 	})
 

@@ -1,10 +1,25 @@
-// Package incident stages five failures, each after a public report, for the
-// end-to-end tests and the demo.
+// Package incident stages five failures, each after a public report, on real nodes.
+// Each Break shows that its fault is real, and each Fix that it is gone.
 package incident
 
 import "github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 
-// Flags returns the flags of an exporter in the pod network that watches for all five.
-func Flags(l *lab.Lab) []string {
-	return []string{"--state.file=state.json", "--audit.file=" + l.AuditLog, "--rbac.loop-duration=2s", "--podsecurity.logs"}
+// Images returns those that a cluster needs for the five.
+func Images() []string { return []string{"blindspot-exporter", "workload", "busybox"} }
+
+// ChartPods is how many pods Install starts on two nodes, beside the Deployment's.
+const ChartPods = 7
+
+// Install installs the chart with its DaemonSets and logs on, and with short intervals. It returns Helm's notes.
+func Install(c *lab.Cluster, values ...string) string {
+	c.T.Helper()
+	c.ServeMetadata()
+	c.Namespace(lab.ChartNamespace, "pod-security.kubernetes.io/enforce: privileged")
+	c.Kubectl("label", "node", c.Nodes[0].Name, "node-role.kubernetes.io/control-plane=true") // as k3s and RKE2 have it
+	return c.Helm("install", append([]string{
+		"logs.enabled=true", "extraArgs={--interval=2s,--probe.timeout=2s,--state.write-interval=1s}",
+		"nodeFiles.enabled=true", "nodeFiles.extraArgs={--interval=2s}",
+		"auditFiles.enabled=true", "auditFiles.extraArgs={--interval=2s,--rbac.loop-duration=3s}",
+		"metadata.enabled=true", "metadata.provider=gcp", "metadata.endpoint=" + lab.MetadataURL, "metadata.extraArgs={--interval=2s}",
+	}, values...)...)
 }

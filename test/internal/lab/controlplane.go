@@ -30,9 +30,9 @@ const APIServerURL = "https://" + APIServerIP + ":6443"
 
 const adminToken = "lab-admin"
 
-func (l *Lab) startControlPlane() {
+// startAPI starts etcd and the API server.
+func (l *Lab) startAPI() {
 	l.T.Helper()
-	l.CA = pkitest.NewCA("kubernetes")
 	l.Write("ca.crt", pkitest.PEM(l.CA))
 	l.ServeAs(l.CA)
 	signing := l.CA.Issue("service-accounts")
@@ -49,23 +49,27 @@ func (l *Lab) startControlPlane() {
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379",
 		"--listen-peer-urls=http://127.0.0.1:2380", "--initial-advertise-peer-urls=http://127.0.0.1:2380", "--initial-cluster=default=http://127.0.0.1:2380")
 	l.APIServer = l.StartAPIServer("6443", "--audit-log-path="+l.AuditLog)
+}
+
+func (l *Lab) startControllers(flags ...string) {
+	l.Start(l.Control, append([]string{"kube-controller-manager", "--leader-elect=false", "--secure-port=0",
+		"--root-ca-file=ca.crt", "--service-account-private-key-file=sa.key", "--kube-api-qps=200", "--kube-api-burst=400"}, flags...)...)
+	l.Namespace("default")
+}
+
+// registerNode makes the Node that the lab's pods claim to run on.
+func (l *Lab) registerNode() {
 	l.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s},
 		status: {addresses: [{type: InternalIP, address: %s}], daemonEndpoints: {kubeletEndpoint: {Port: 10250}}, conditions: [{type: Ready, status: "True"}]}}`, NodeName, NodeIP))
 	l.Eventually("the node to lose its not-ready taint", func() error {
 		_, err := l.Admin.CoreV1().Nodes().Patch(l.T.Context(), NodeName, types.MergePatchType, []byte(`{"spec": {"taints": null}}`), metav1.PatchOptions{})
 		return err
 	})
-	if !l.options.NoControllers {
-		// Without a kubelet's heartbeat, the node lifecycle controller would make every pod unready.
-		l.Start(l.Control, "kube-controller-manager", "--kubeconfig="+l.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-			"--controllers=*,-node-lifecycle-controller", "--root-ca-file=ca.crt", "--service-account-private-key-file=sa.key", "--kube-api-qps=200", "--kube-api-burst=400")
-		l.Namespace("default")
-	}
 }
 
 // ServeAs writes a serving certificate from the CA, which running API servers load by themselves.
 func (l *Lab) ServeAs(ca *pkitest.Pair) {
-	serving := ca.Issue("kube-apiserver", pkitest.Names(APIServerIP, "kubernetes.default.svc"))
+	serving := ca.Issue("kube-apiserver", pkitest.Names(APIServerIP, "kubernetes.default.svc", kubernetesServiceIP))
 	l.Write("apiserver.pem", append(pkitest.PEM(serving), serving.KeyPEM()...))
 }
 
@@ -80,10 +84,9 @@ func (l *Lab) StartAPIServer(port string, flags ...string) *Process {
 		"kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=" + APIServerIP, "--advertise-address=" + APIServerIP, "--secure-port=" + port,
 		"--tls-cert-file=apiserver.pem", "--tls-private-key-file=apiserver.pem", "--client-ca-file=ca.crt", "--token-auth-file=tokens.csv",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=sa.pub", "--service-account-signing-key-file=sa.key",
-		"--authorization-mode=Node,RBAC", "--service-cluster-ip-range=" + serviceCIDR, "--endpoint-reconciler-type=none",
-		"--enable-aggregator-routing", // there is no kube-proxy to serve ClusterIPs
-		"--allow-privileged", "--kubelet-preferred-address-types=InternalIP", "--audit-policy-file=audit-policy.yaml", "--disable-admission-plugins=ServiceAccount",
-	}, slices.DeleteFunc(flags, func(word string) bool { return !isFlag(word) }))...)
+		"--authorization-mode=Node,RBAC", "--service-cluster-ip-range=" + serviceCIDR,
+		"--allow-privileged", "--kubelet-preferred-address-types=InternalIP", "--audit-policy-file=audit-policy.yaml",
+	}, l.apiServerFlags, slices.DeleteFunc(flags, func(word string) bool { return !isFlag(word) }))...)
 
 	config := l.ConfigFor(adminToken)
 	config.Host, config.TLSClientConfig = "https://"+APIServerIP+":"+port, rest.TLSClientConfig{Insecure: true}
@@ -131,7 +134,7 @@ func (l *Lab) As(namespace, account string) *kubernetes.Clientset {
 	return Must(kubernetes.NewForConfig(l.ConfigFor(l.Token(namespace, account))))
 }
 
-// Cluster returns the exporter's own client for the lab, for tests of what it stores.
-func (l *Lab) Cluster() *kube.Cluster {
+// Client returns the exporter's own client for the lab, for tests of what it stores.
+func (l *Lab) Client() *kube.Cluster {
 	return kube.New(l.T.Context(), kube.Options{Enabled: true, Kubeconfig: l.Kubeconfig, Dial: l.Node.Dial, Interval: time.Second, Logger: slog.Default()})
 }

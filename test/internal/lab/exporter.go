@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -21,6 +22,8 @@ type Exporter struct {
 	lab   *Lab
 	host  *Host
 	flags []string
+	// local, if set, is the address to ask it on in place of Address.
+	local string
 }
 
 // Serve starts the exporter with a short interval, and waits until it is ready.
@@ -94,7 +97,9 @@ func (e *Exporter) awaitReady() {
 }
 
 // Get returns the status and body of one of its routes.
-func (e *Exporter) Get(path string) (int, string) { return e.host.Get("http://" + e.Address + path) }
+func (e *Exporter) Get(path string) (int, string) {
+	return e.host.Get("http://" + cmp.Or(e.local, e.Address) + path)
+}
 
 // Summary returns its findings, having checked them against the catalogue.
 func (e *Exporter) Summary() Summary {

@@ -18,11 +18,12 @@ import (
 const (
 	APIServerIP = "198.51.100.2"
 	// CloudIP is one hop from the node and two from the pods, like a metadata service.
-	CloudIP     = "198.51.100.3"
-	NodeIP      = "198.51.100.1"
-	PodSourceIP = "198.51.100.18"
-	PodCIDR     = "203.0.113.0/24"
-	serviceCIDR = "198.51.100.128/25"
+	CloudIP             = "198.51.100.3"
+	NodeIP              = "198.51.100.1"
+	PodSourceIP         = "198.51.100.18"
+	PodCIDR             = "203.0.113.0/24"
+	serviceCIDR         = "198.51.100.128/25"
+	kubernetesServiceIP = "198.51.100.129"
 )
 
 // Host is a network namespace.
@@ -71,26 +72,37 @@ func (h *Host) do(f func() error) error {
 	})
 }
 
-func (l *Lab) connectHosts() {
-	l.Control, l.Node, l.Pods = newHost(l.T, APIServerIP), newHost(l.T, NodeIP), newHost(l.T, PodSourceIP)
-	path := func(h *Host) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()) }
-	l.Node.Run(`link add control type veth peer name eth0 netns `+path(l.Control)+`
-		link add pods type veth peer name eth0 netns `+path(l.Pods)+`
-		address add `+NodeIP+`/28 dev control
-		address add 198.51.100.17/30 dev pods
-		link set control up
-		link set pods up
-		route add `+PodCIDR+` via `+PodSourceIP+"\n", "ip", "-batch", "-")
-	l.Node.Run("", "sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
-	l.Control.Run(`address add `+APIServerIP+`/28 dev eth0
-		address add `+CloudIP+`/28 dev eth0
-		link set eth0 up
-		route add default via `+NodeIP+"\n", "ip", "-batch", "-")
-	// On lo, a prefix makes every address in it local.
-	l.Pods.Run(`address add `+PodSourceIP+`/30 dev eth0
-		address add 203.0.113.1/24 dev lo
-		link set eth0 up
-		route add default via 198.51.100.17`+"\n", "ip", "-batch", "-")
+// connect links a host to the router, whose address and prefix length on that link are given.
+func (h *Host) connect(router *Host, link, gateway, prefix string) {
+	namespace := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd())
+	router.configure(
+		"link add "+link+" type veth peer name eth0 netns "+namespace,
+		"address add "+gateway+prefix+" dev "+link,
+		"link set "+link+" up")
+	h.configure(
+		"address add "+h.IP+prefix+" dev eth0",
+		"link set eth0 up",
+		"route add default via "+gateway)
+}
+
+// configure runs commands of ip(8).
+func (h *Host) configure(commands ...string) {
+	h.t.Helper()
+	h.Run(strings.Join(commands, "\n")+"\n", "ip", "-batch", "-")
+}
+
+func (h *Host) forward() { h.Run("", "sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward") }
+
+func (l *Lab) connectControlPlane() {
+	l.Control.connect(l.Node, "control", NodeIP, "/28")
+	l.Control.configure("address add " + CloudIP + "/28 dev eth0")
+	l.Node.forward()
+}
+
+func (l *Lab) connectPods() {
+	l.Pods.connect(l.Node, "pods", "198.51.100.17", "/30")
+	l.Node.configure("route add " + PodCIDR + " via " + PodSourceIP)
+	l.Pods.configure("address add 203.0.113.1/24 dev lo") // on lo, a prefix makes every address in it local
 }
 
 // Run runs a program on the host, and returns its output. It must succeed.

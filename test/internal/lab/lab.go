@@ -1,6 +1,6 @@
 // Package lab runs a real control plane, Prometheus and Alertmanager in private
-// network namespaces. There is no kubelet: pods are listeners, and the lab
-// writes their status. Call Isolate first.
+// network namespaces. A Lab has no kubelet: its pods are listeners, and it writes
+// their status. A Cluster adds real nodes. Call Isolate first.
 package lab
 
 import (
@@ -44,11 +44,12 @@ type Lab struct {
 	Kubeconfig string
 	AuditLog   string
 
-	options  Options
-	borrowed bool
-	dynamic  dynamic.Interface
-	serial   *atomic.Int32
-	podIPs   *atomic.Int32
+	options        Options
+	apiServerFlags []string
+	borrowed       bool
+	dynamic        dynamic.Interface
+	serial         *atomic.Int32
+	podIPs         *atomic.Int32
 }
 
 // Options adjust the control plane.
@@ -62,12 +63,28 @@ type Options struct {
 // New starts a lab that lasts as long as the test.
 func New(t T, options Options) *Lab {
 	t.Helper()
+	l := newLab(t, options)
+	l.Control, l.Node, l.Pods = newHost(t, APIServerIP), newHost(t, NodeIP), newHost(t, PodSourceIP)
+	l.connectControlPlane()
+	l.connectPods()
+	// No kube-proxy serves ClusterIPs, and no kubelet needs tokens for its pods.
+	l.apiServerFlags = []string{"--enable-aggregator-routing", "--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount"}
+	l.startAPI()
+	l.registerNode()
+	if !options.NoControllers {
+		// Without a kubelet's heartbeat, the node lifecycle controller would make every pod unready.
+		l.startControllers("--kubeconfig="+l.Kubeconfig, "--controllers=*,-node-lifecycle-controller")
+	}
+	return l
+}
+
+func newLab(t T, options Options) *Lab {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "")
 	Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	l := &Lab{T: t, Dir: dir, options: options, serial: new(atomic.Int32), podIPs: new(atomic.Int32), AuditLog: filepath.Join(dir, "audit.log")}
-	l.connectHosts()
-	l.startControlPlane()
+	l.CA = pkitest.NewCA("kubernetes")
 	return l
 }
 
@@ -76,7 +93,9 @@ func (l *Lab) With(t T) *Lab {
 	sub := *l
 	sub.T, sub.borrowed = t, true
 	for _, host := range []**Host{&sub.Control, &sub.Node, &sub.Pods} {
-		*host = &Host{t: t, namespace: (*host).namespace, IP: (*host).IP}
+		if *host != nil {
+			*host = &Host{t: t, namespace: (*host).namespace, IP: (*host).IP}
+		}
 	}
 	return &sub
 }
@@ -124,6 +143,16 @@ func (l *Lab) Eventually(what string, condition func() error) {
 			l.T.Fatalf("gave up waiting for %s: %v", what, err)
 		}
 		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+// Consistently fails unless condition returns nil for as long as given.
+func (l *Lab) Consistently(what string, duration time.Duration, condition func() error) {
+	l.T.Helper()
+	for end := time.Now().Add(duration); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+		if err := condition(); err != nil {
+			l.T.Fatalf("expected %s throughout: %v", what, err)
+		}
 	}
 }
 

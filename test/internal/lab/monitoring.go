@@ -44,6 +44,27 @@ func (a Alert) String() string {
 // Monitor scrapes the exporters, as a ServiceMonitor with honorLabels would.
 func (l *Lab) Monitor(exporters ...*Exporter) *Monitoring {
 	l.T.Helper()
+	var targets []string
+	for _, e := range exporters {
+		targets = append(targets, strconv.Quote(e.Address))
+	}
+	return l.monitor("prometheus", len(exporters), fmt.Appendf(nil, `rule_files: [rules.yml]
+scrape_configs: [{job_name: blindspot-exporter, honor_labels: true, static_configs: [{targets: [%s], labels: {cluster: lab, namespace: monitoring}}]}]
+`, strings.Join(targets, ", ")))
+}
+
+// MonitorBySample finds the chart's pods by the sample configuration that is shipped. Only the
+// credentials, which a Prometheus in a pod has anyway, and a cluster label are added.
+func (c *Cluster) MonitorBySample(pods int) *Monitoring {
+	c.T.Helper()
+	return c.monitor("prometheus3", pods, c.shipped("deploy/prometheus.yml",
+		`(?m)^( *)- role: pod$`, "$0\n$1  kubeconfig_file: "+c.Kubeconfig,
+		`(?m)^( *)relabel_configs:$`, "$0\n$1  - {target_label: cluster, replacement: lab}"))
+}
+
+// monitor starts Alertmanager and a Prometheus, and waits until that many targets are up.
+func (l *Lab) monitor(prometheus string, targets int, configuration []byte) *Monitoring {
+	l.T.Helper()
 	m := &Monitoring{lab: l}
 	l.Node.Serve(receiverAddress, nil, http.HandlerFunc(m.receive))
 
@@ -54,19 +75,13 @@ func (l *Lab) Monitor(exporters ...*Exporter) *Monitoring {
 
 	// The ratio of the waits is kept: a cause must fire before the symptoms that it inhibits.
 	l.Write("rules.yml", l.shipped("alerts/rules.yml", `keep_firing_for: \w+`, "keep_firing_for: 4s", ` for: (\d+)m`, " for: ${1}s"))
-	var targets []string
-	for _, e := range exporters {
-		targets = append(targets, strconv.Quote(e.Address))
-	}
-	l.Write("prometheus.yml", fmt.Appendf(nil, `global: {scrape_interval: 1s, evaluation_interval: 1s}
-rule_files: [rules.yml]
+	l.Write("prometheus.yml", fmt.Appendf(configuration, `global: {scrape_interval: 1s, evaluation_interval: 1s}
 alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
-scrape_configs: [{job_name: blindspot-exporter, honor_labels: true, static_configs: [{targets: [%s], labels: {cluster: lab, namespace: monitoring}}]}]
-`, alertmanagerAddress, strings.Join(targets, ", ")))
-	l.Start(l.Node, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=prometheus", "--web.listen-address="+PrometheusAddress, "--rules.alert.resend-delay=1s")
+`, alertmanagerAddress))
+	l.Start(l.Node, prometheus, "--config.file=prometheus.yml", "--storage.tsdb.path=prometheus", "--web.listen-address="+PrometheusAddress, "--rules.alert.resend-delay=1s")
 	l.Eventually("Prometheus to scrape every exporter", func() error {
 		series, err := m.Query("up == 1")
-		return cmp.Or(err, Expect(len(series) == len(exporters), "up: %v", series))
+		return cmp.Or(err, Expect(len(series) == targets, "up: %v", series))
 	})
 	l.Eventually("Prometheus to find Alertmanager", func() error {
 		_, body := l.Node.Get("http://" + PrometheusAddress + "/api/v1/alertmanagers")

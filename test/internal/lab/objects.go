@@ -2,12 +2,10 @@ package lab
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -94,19 +92,22 @@ func Secret(namespace, name, secretType string, data map[string][]byte) string {
 	})))
 }
 
+// CertManagerCRD stands in for that of cert-manager's Certificate.
+const CertManagerCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced,
+			names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+
+// Restricted is a container's securityContext that passes the restricted level.
+const Restricted = "runAsNonRoot: true, runAsUser: 1000, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}"
+
+// Deployment returns the manifest of a Deployment whose pods are labelled app.
+func Deployment(namespace, app string, replicas int, podSpec string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: %s}, spec: {replicas: %d,
+		selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s}}, spec: {%[4]s}}}}`, namespace, app, replicas, podSpec)
+}
+
 // TLSData returns the data of a TLS Secret.
 func TLSData(pair *pkitest.Pair, cas ...*pkitest.Pair) map[string][]byte {
 	return map[string][]byte{"tls.crt": pkitest.PEM(pair), "tls.key": pair.KeyPEM(), "ca.crt": pkitest.PEM(cas...)}
-}
-
-// SetPodStatus writes part of a pod's status, given as YAML, as its kubelet would. It waits for the pod to exist.
-func (l *Lab) SetPodStatus(namespace, name, status string) {
-	l.T.Helper()
-	patch := Must(yaml.ToJSON([]byte("status: " + strings.ReplaceAll(status, "\t", " "))))
-	l.Eventually("pod "+name, func() error {
-		_, err := l.Admin.CoreV1().Pods(namespace).Patch(l.T.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-		return err
-	})
 }
 
 // RunPod makes a ready pod with the label app, and returns its address, on which l.Pods can listen.
@@ -121,16 +122,10 @@ func (l *Lab) RunPod(namespace, name, app string) string {
 func (l *Lab) MakeReady(namespace, name string) string {
 	l.T.Helper()
 	ip := fmt.Sprintf("203.0.113.%d", 2+l.podIPs.Add(1)%250)
-	l.SetPodStatus(namespace, name, fmt.Sprintf(`{phase: Running, podIP: %s, podIPs: [{ip: %[1]s}], conditions: [{type: Ready, status: "True"}]}`, ip))
+	patch := Must(yaml.ToJSON(fmt.Appendf(nil, `status: {phase: Running, podIP: %s, podIPs: [{ip: %[1]s}], conditions: [{type: Ready, status: "True"}]}`, ip)))
+	l.Eventually("pod "+name, func() error {
+		_, err := l.Admin.CoreV1().Pods(namespace).Patch(l.T.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		return err
+	})
 	return ip
-}
-
-// Kubelet serves the previous logs of containers, by "namespace/pod/container", through the API server.
-func (l *Lab) Kubelet(logs func(container string) string) {
-	certificate := l.CA.Issue(NodeName).TLS()
-	l.Node.Serve(NodeIP+":10250", func() *tls.Certificate { return certificate }, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if container, ok := strings.CutPrefix(r.URL.Path, "/containerLogs/"); ok && r.URL.Query().Get("previous") == "true" {
-			_, _ = io.WriteString(w, logs(container))
-		}
-	}))
 }

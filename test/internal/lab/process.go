@@ -18,6 +18,11 @@ type Process struct {
 // Start starts a program on a host. Leading NAME=value words are its environment, PWD its folder.
 func (l *Lab) Start(host *Host, words ...string) *Process {
 	l.T.Helper()
+	return l.start(host, nil, words)
+}
+
+func (l *Lab) start(host *Host, attributes *syscall.SysProcAttr, words []string) *Process {
+	l.T.Helper()
 	environment, folder := os.Environ(), l.Dir
 	for strings.Contains(words[0], "=") {
 		if given, ok := strings.CutPrefix(words[0], "PWD="); ok {
@@ -31,6 +36,7 @@ func (l *Lab) Start(host *Host, words ...string) *Process {
 	defer log.Close()
 	p := &Process{Cmd: exec.Command(words[0], words[1:]...), log: log.Name(), exited: make(chan struct{})}
 	p.Env, p.Dir, p.Stdout, p.Stderr = environment, folder, log, log
+	p.SysProcAttr = attributes
 	Check(l.T, host.do(p.Start))
 	go func() {
 		_ = p.Wait()

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"cmp"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/incident"
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// TestFiveIncidents installs the chart as a user would, and has all five go wrong at once.
+func TestFiveIncidents(t *testing.T) {
+	c := newCluster(t, incident.Images()...)
+	c.Apply(lab.CertManagerCRD)
+	firewall, signer, denial := incident.NewFirewall(c), incident.NewSignerIncident(c), incident.NewDenial(c)
+	metadata, confined := incident.NewMetadata(c), incident.NewConfined(c)
+	notes := incident.Install(c, "replicas=2")
+	lab.Check(t, lab.Expect(strings.Contains(notes, "need a privileged namespace") && strings.Contains(notes, "deploy/prometheus.yml"), "%s", notes))
+	exporter, auditor, onNode := c.Exporters("cluster", 2)[0], c.Exporters("audit-files", 1)[0], c.Exporters("node-files", 2)[0]
+	monitoring := c.MonitorBySample(2 + incident.ChartPods)
+	exporter.StaysQuiet()
+	monitoring.Only()
+
+	logged := len(lab.Must(os.ReadFile(c.AuditLog)))
+	firewall.Break()
+	signer.Break()
+	metadata.Break()
+	denial.Break()
+	confined.Break()
+
+	exporter.Await("critical WebhookBlockedFromAPIServer/timeout", "cert-manager.example.com", "pod port 6443", "will fail", "Allow TCP port 6443")
+	exporter.Await("warning CertificateIssuerChanged/ca_key_changed", "Secret kube-apiserver-operator/loadbalancer-serving-signer", c.Signer.Subject.CommonName, incident.NewSigner)
+	onNode.Await("critical CertificateUntrusted", "File "+lab.KubeletConf, `issued by "`+incident.NewSigner)
+	loop := auditor.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope", "pod injector-",
+		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], verbs: ["get"]}`+"\n---")
+	crash := exporter.Await("critical PodSecurityCrashLoop/needs_root", "StatefulSet juju/controller", "/root/mongo.sh", "warn/audit mode", "non-root image")
+	alerts := map[string][]string{
+		"BlindspotWebhookBlockedFromAPIServer": {"critical", "cert-manager.example.com", "Cause: timeout", "pod port 6443"},
+		"BlindspotCertificateIssuerChanged":    {"warning", "kube-apiserver-operator/loadbalancer-serving-signer"},
+		"BlindspotCertificateUntrusted":        {"critical", lab.KubeletConf, "on node node-2"},
+		"BlindspotRBACDenialLoop":              {"warning", "vault/agent-injector"},
+		"BlindspotMetadataBlockedFromPods":     {"critical", metadata.Node.Name, "Cause: refused"},
+		"BlindspotPodSecurityCrashLoop":        {"critical", "StatefulSet juju/controller"},
+	}
+	for name, parts := range alerts {
+		monitoring.Await(append(parts, "firing "+name)...)
+	}
+	if log := lab.Must(os.ReadFile(c.AuditLog)); strings.Contains(string(log[logged:]), "failed calling webhook") {
+		t.Error("a real request failed before the alert")
+	}
+	firewall.StickNamespace()
+	exporter.Await("WebhookBlockedFromAPIServer", "NamespaceStuckTerminating on Namespace shop", "requests that it matches fail")
+
+	// That is long enough for the crashing container to go through all its states twice.
+	c.Consistently("every alert to fire", 25*time.Second, func() error {
+		resolved := slices.DeleteFunc(slices.Concat(monitoring.Notifications()...), func(a lab.Alert) bool { return a.Status == "firing" })
+		return cmp.Or(exporter.Summary().Has("critical PodSecurityCrashLoop"), lab.Expect(len(resolved) == 0, "%v", resolved))
+	})
+	for _, notification := range monitoring.Notifications() {
+		name, copies := notification[0].Labels["alertname"], 1
+		if name == "BlindspotCertificateUntrusted" {
+			copies = len(c.Nodes)
+		}
+		if alerts[name] == nil || len(notification) > copies || notification[0].Labels["cluster"] != "lab" {
+			t.Errorf("want one alert from two replicas, with its cluster, and no symptom beside its cause: %v", notification)
+		}
+	}
+
+	t.Run("every dashboard query answers", func(t *testing.T) { queryDashboards(c.With(t), monitoring) })
+	t.Run("every right is used", func(t *testing.T) { checkRights(c.With(t)) })
+	t.Run("the page is not on the node's address", func(t *testing.T) {
+		for _, path := range []string{"/", "/api/v1/findings"} {
+			status, body := c.Laptop.Get("http://" + c.Nodes[0].IP + ":10075" + path)
+			lab.Check(t, lab.Expect(status == http.StatusForbidden, "%d %s", status, body))
+		}
+	})
+
+	confined.Fix(crash.Fix)
+	denial.Fix(loop.Fix)
+	metadata.Fix()
+	firewall.Fix()
+	for name := range alerts {
+		if !strings.Contains(name, "Certificate") {
+			monitoring.Await("resolved " + name)
+		}
+	}
+
+	// A new pod knows of the replaced signer only from the state.
+	c.Helm("upgrade --reuse-values", "replicas=1", "podAnnotations.restarted=now")
+	c.Kubectl("rollout", "status", "-n", lab.ChartNamespace, "deployment/"+lab.Release)
+	lab.Check(t, c.Exporters("cluster", 1)[0].Summary().Has("CertificateIssuerChanged"))
+	signer.Fix()
+	c.Eventually("every alert to end", func() error {
+		firing, err := monitoring.Query(`ALERTS{alertstate="firing"}`)
+		return cmp.Or(err, lab.Expect(len(firing) == 0, "%v", firing))
+	})
+	monitoring.Await("resolved BlindspotCertificateIssuerChanged")
+	monitoring.Await("resolved BlindspotCertificateUntrusted")
+
+	c.Helm("uninstall")
+	c.Kubectl("get", "configmap", "-n", lab.ChartNamespace, lab.Release+"-state")
+	lab.Check(t, lab.Expect(len(grantedTo(c, lab.Release)) == 0, "rights outlive the release"))
+}
+
+// TestHealthyClusterHasNoFinding rolls out and drains, and wants nothing at all, not even info.
+func TestHealthyClusterHasNoFinding(t *testing.T) {
+	c := newCluster(t, incident.Images()...)
+	hook := c.Deploy(&lab.Webhook{Name: "policy", Replicas: 2, Match: lab.Rule("pods", "CREATE") + ", namespaceSelector: {matchLabels: {team: shop}}"})
+	c.Apply("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: policy, name: hook}, spec: {minAvailable: 1, selector: {matchLabels: {app: hook}}}}")
+	c.Namespace("shop", enforce+"restricted", "team: shop")
+	c.Apply(lab.Deployment("shop", "web", 3, busybox("exec httpd -f -p 8080", lab.Restricted, "")))
+	c.Apply(`{apiVersion: batch/v1, kind: Job, metadata: {namespace: shop, name: migrate}, spec: {template: {spec: {restartPolicy: Never,
+		containers: [{name: main, image: lab.invalid/busybox:1, args: ["true"], securityContext: {` + lab.Restricted + "}}]}}}}")
+	incident.Install(c, "dryRun.enabled=true", "dryRun.rules[0].apiGroups={}", "dryRun.rules[0].resources={pods}", "dryRun.rules[0].verbs={create}")
+	monitoring := c.MonitorBySample(1 + incident.ChartPods)
+	c.Exporters("cluster", 1)[0].AwaitMetric(1, "blindspot_webhook_probe_success", hook.HookName(), "dry_run")
+	outside := c.Serve(c.Laptop, "--webhook.dry-run", "--podsecurity.logs", "--audit.file="+c.AuditLog, "--probe.timeout=4s")
+
+	for _, command := range []string{
+		"kubectl rollout restart -n policy deployment; kubectl rollout restart -n shop deployment; kubectl rollout status -n policy deployment/hook",
+		"kubectl drain node-2 --ignore-daemonsets",
+		"kubectl uncordon node-2; kubectl rollout status -n policy deployment/hook; kubectl rollout status -n shop deployment/web",
+	} {
+		process := c.Start(c.Laptop, "KUBECONFIG="+c.Kubeconfig, "sh", "-ec", command)
+		c.Eventually(command, func() error {
+			summary := outside.Summary()
+			lab.Check(t, lab.Expect(len(summary.Findings) == 0, "during %s:%s", command, summary))
+			return lab.Expect(process.Exited(), "%s", process.Log())
+		})
+		lab.Check(t, lab.Expect(process.ProcessState.Success(), "%s", process.Log()))
+	}
+
+	c.Exporters("cluster", 1)[0].StaysQuiet()
+	summary, code := c.RunCheck(c.Laptop, "--audit.file="+c.AuditLog, "--probe.timeout=4s")
+	lab.Check(t, lab.Expect(code == 0 && len(summary.Findings) == 0, "exit code %d:%s", code, summary))
+	ever, err := monitoring.Query("max_over_time(blindspot_finding[1h])")
+	lab.Check(t, cmp.Or(err, lab.Expect(len(ever) == 0, "the chart's pods found %v", ever)))
+	monitoring.Only()
+}

@@ -1,0 +1,66 @@
+package lab
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Release is the name of the chart's release, and ChartNamespace its namespace.
+const (
+	Release        = "blindspot-exporter"
+	ChartNamespace = "blindspot"
+)
+
+// Kubectl runs kubectl as the administrator, and returns what it printed. It must succeed.
+func (l *Lab) Kubectl(args ...string) string {
+	l.T.Helper()
+	return l.succeed(l.Exec(l.Node, append([]string{"kubectl", "--kubeconfig=" + l.Kubeconfig}, args...)...))
+}
+
+// TryHelm runs a Helm command on the chart's release, with values as --set takes them.
+func (l *Lab) TryHelm(command string, values ...string) Result {
+	words := slices.Concat([]string{"helm", "--kubeconfig=" + l.Kubeconfig, "--namespace=" + ChartNamespace}, strings.Fields(command), []string{Release})
+	if command != "uninstall" {
+		words = append(words, filepath.Join(Root(), "deploy/chart"), "--set=image.repository="+ExporterImage, "--set-string=image.tag=1")
+	}
+	for _, value := range values {
+		words = append(words, "--set="+value)
+	}
+	return l.Exec(l.Node, words...)
+}
+
+// Helm is TryHelm for a command that must succeed, and returns what it printed.
+func (l *Lab) Helm(command string, values ...string) string {
+	l.T.Helper()
+	return l.succeed(l.TryHelm(command, values...))
+}
+
+// Commands returns the blocks of a fix that start with kubectl.
+func Commands(fix string) (commands []string) {
+	for _, paragraph := range text.Paragraphs(fix) {
+		if paragraph.Code && strings.HasPrefix(paragraph.Text, "kubectl ") {
+			commands = append(commands, paragraph.Text)
+		}
+	}
+	return commands
+}
+
+// Paste runs commands in the administrator's shell, and returns what they printed. They must succeed.
+func (l *Lab) Paste(commands ...string) string {
+	l.T.Helper()
+	Check(l.T, Expect(len(commands) > 0, "there is nothing to paste"))
+	// A here-document that does not end would swallow the last line.
+	const end = "# pasted"
+	output := l.succeed(l.Exec(l.Node, "KUBECONFIG="+l.Kubeconfig, "sh", "-ec", strings.Join(commands, "\n")+"\necho '"+end+"'"))
+	Check(l.T, Expect(strings.HasSuffix(output, end+"\n"), "the command does not end: %q", commands))
+	return output
+}
+
+func (l *Lab) succeed(result Result) string {
+	l.T.Helper()
+	Check(l.T, Expect(result.Code == 0 && !strings.Contains(result.Stderr, "unknown field"), "exit code %d: %s%s", result.Code, result.Stdout, result.Stderr))
+	return result.Stdout
+}
