@@ -4,17 +4,17 @@ package collectors
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
 )
 
-// Collector looks at one area of a cluster. Its rounds never overlap.
+// Collector looks at one area of a cluster. Its rounds never overlap. New makes one.
 type Collector interface {
 	// Name is the NAME of --collector.NAME, and the value of the collector label.
 	Name() string
@@ -24,74 +24,63 @@ type Collector interface {
 	Collect(ctx context.Context, round *Round)
 }
 
-// Round receives the outcome of one Collect call. It is not safe for concurrent use.
-type Round struct {
-	// Now is the clock to judge by.
-	Now     time.Time
+// Observation is all that a collector knows in one round, as plain data.
+type Observation interface {
+	// Readings says how each source was read. The subjects are what the collector is
+	// there to examine: if none is known, the round has failed and nothing is judged.
+	// The supporting ones only help to judge them. The gaps of both are reported.
+	Readings() (subjects, supporting facts.Readings)
+}
+
+// Definition is a collector's steps. Only Observe and Close may do I/O or remember anything.
+type Definition[O Observation] struct {
+	Name    string
+	Metrics []metric.Family
+	Observe func(ctx context.Context, now time.Time) O
+	Judge   func(O) []finding.Finding
+	// Measure gets the findings so that it can put their objects' series first, where the series limit keeps them.
+	Measure func(O, []finding.Finding) Measurements
+	// Gone, if set, ends a finding whose source is lost: its object is seen to be gone, or its cause to be cured.
+	Gone func(O, finding.Finding) bool
+	// Close, if set, saves what Observe remembers.
+	Close func(context.Context) error
+}
+
+// Measurements are a round's series, and its tables for the status page.
+type Measurements struct {
 	Samples metric.Samples
-
-	findings []finding.Finding
-	gaps     []finding.Gap
-	checked  bool
+	Tables  overview.Tables
 }
 
-// Checked records that something was really examined. A round without it has failed.
-func (r *Round) Checked() { r.checked = true }
+// New returns the collector that takes a definition's steps.
+func New[O Observation](definition Definition[O]) Collector { return defined[O]{definition} }
 
-// Report adds findings, making their text safe to show.
-func (r *Round) Report(findings ...finding.Finding) {
-	r.findings = slices.Grow(r.findings, len(findings))
-	for _, f := range findings {
-		f.Object = finding.Object{Kind: text.Line(f.Kind), Namespace: text.Line(f.Namespace), Name: text.Line(f.Name), Item: text.Line(f.Item)}
-		f.Evidence, f.Fix = text.Line(f.Evidence), text.Lines(f.Fix)
-		r.findings = append(r.findings, f)
-	}
-}
+type defined[O Observation] struct{ steps Definition[O] }
 
-// Usable records err, if there is one, as unchecked. It reports whether the data
-// that came with it may still be judged: it is complete, though perhaps stale.
-func (r *Round) Usable(err error) bool {
-	if err == nil {
-		return true
-	}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		usable := true
-		for _, each := range joined.Unwrap() {
-			usable = r.Usable(each) && usable
-		}
-		return usable
-	}
-	gap, ok := errors.AsType[*finding.Gap](err)
-	if !ok {
-		gap = &finding.Gap{Source: "collector", Cause: finding.Failed, Fix: err.Error()}
-	}
-	r.Skip(*gap)
-	return gap.Stale
-}
+func (d defined[O]) Name() string             { return d.steps.Name }
+func (d defined[O]) Metrics() []metric.Family { return d.steps.Metrics }
 
-// Fresh is Usable for data that is worthless once it is stale.
-func (r *Round) Fresh(err error) bool {
-	r.Usable(err)
-	return err == nil
-}
-
-// Skip records something as unchecked. Gaps with one source and cause become one.
-func (r *Round) Skip(gap finding.Gap) {
-	const longestFix = 2000
-	gap.Fix = text.Line(gap.Fix)
-	i := slices.IndexFunc(r.gaps, func(g finding.Gap) bool { return g.Source == gap.Source && g.Cause == gap.Cause })
-	if i < 0 {
-		r.gaps = append(r.gaps, gap)
+func (d defined[O]) Collect(ctx context.Context, round *Round) {
+	o := d.steps.Observe(ctx, round.Now)
+	subjects, supporting := o.Readings()
+	round.record(slices.Concat(subjects, supporting)...)
+	if !subjects.PartlyKnown() {
 		return
 	}
-	known := &r.gaps[i]
-	known.Stale = known.Stale || gap.Stale
-	const more = "\nThere are more like this."
-	switch {
-	case strings.Contains(known.Fix, gap.Fix) || strings.HasSuffix(known.Fix, more):
-	case len(known.Fix) < longestFix:
-		known.Fix += "\n" + gap.Fix
-	default:
-		known.Fix += more
+	round.Checked()
+	findings := d.steps.Judge(o)
+	measured := d.steps.Measure(o, findings)
+	maps.Copy(round.Samples, measured.Samples)
+	round.tables = measured.Tables
+	round.Report(findings...)
+	if d.steps.Gone != nil {
+		round.gone = func(f finding.Finding) bool { return d.steps.Gone(o, f) }
 	}
+}
+
+func (d defined[O]) Close(ctx context.Context) error {
+	if d.steps.Close == nil {
+		return nil
+	}
+	return d.steps.Close(ctx)
 }

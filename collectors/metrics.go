@@ -49,7 +49,7 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 		counts[f.Reason]++
 		copied := make([]string, len(options.CopyLabels))
 		copy(copied, f.Labels)
-		samples.Add(findingMetric, 1, append([]string{f.Collector, string(f.Reason), f.Cause, string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item}, copied...)...)
+		samples.Add(findingMetric, 1, append([]string{f.Collector, string(f.Reason), string(f.Cause), string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item}, copied...)...)
 		for _, a := range f.Affects[:min(len(f.Affects), affectedPerFinding)] {
 			samples.Add(affectsMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, a.Kind, a.Namespace, a.Name)
 		}
@@ -58,7 +58,7 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 	dropped[findingMetric] += 0 // so that the family exists before anything is dropped
 
 	for _, u := range s.Unchecked {
-		samples.Add(uncheckedMetric, 1, u.Collector, u.Source, u.Cause)
+		samples.Add(uncheckedMetric, 1, u.Collector, u.Source, string(u.Cause))
 	}
 	catalogue := finding.Catalogue()
 	for _, c := range s.Collectors {

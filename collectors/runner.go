@@ -1,6 +1,7 @@
 package collectors
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -19,6 +20,8 @@ type Options struct {
 	Interval time.Duration
 	// Timeout ends a round that takes too long.
 	Timeout time.Duration
+	// StaleFor is how long a finding outlasts the loss of its source. The default is a day.
+	StaleFor time.Duration
 	// SeriesLimit caps each metric family.
 	SeriesLimit int
 	// CopyLabels are the keys of finding.Finding.Labels.
@@ -26,6 +29,8 @@ type Options struct {
 	Ignores    finding.Ignores
 	Logger     *slog.Logger
 }
+
+func (o Options) staleFor() time.Duration { return cmp.Or(o.StaleFor, 24*time.Hour) }
 
 // Runner schedules and times collectors, contains their failures, and publishes snapshots.
 type Runner struct {
@@ -145,7 +150,7 @@ func (r *Runner) collect(ctx context.Context, c Collector, now time.Time) (round
 	return round
 }
 
-func failedRound(cause, fix string) *Round {
+func failedRound(cause finding.GapCause, fix string) *Round {
 	return &Round{gaps: []finding.Gap{{Source: "collector", Cause: cause, Fix: fix}}}
 }
 
@@ -153,7 +158,7 @@ func (r *Runner) publish(i int, round *Round, started time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	previous := r.outcomes[i]
-	r.outcomes[i] = previous.next(round, started, time.Now(), r.options.SeriesLimit)
+	r.outcomes[i] = previous.next(round, started, time.Now(), r.options)
 	r.snapshot.Store(newSnapshot(r.outcomes, r.options))
 
 	// A gap is logged when it opens, not on every round.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
 )
 
 // Snapshot is everything known at one moment, after ignoring and folding.
@@ -29,6 +30,7 @@ type Status struct {
 	Duration    time.Duration
 	LastSuccess time.Time
 	Samples     metric.Samples
+	Tables      overview.Tables
 	// Dropped counts, by family, the series cut by the series limit.
 	Dropped map[string]int
 }
@@ -38,66 +40,14 @@ func (s *Snapshot) Ready() bool {
 	return !slices.ContainsFunc(s.Collectors, func(c Status) bool { return !c.Finished })
 }
 
-// outcome is a collector's latest word, before ignoring and folding.
-type outcome struct {
-	Status
-	findings []finding.Finding
-	gaps     []finding.Gap
-	// reachedCluster is true once a round has done without any gap of the API server.
-	reachedCluster bool
-}
-
-// next applies a round. One that failed, or that an outage cut short, keeps the old
-// findings, marked stale: dropping them would resolve alerts for faults that nobody has fixed.
-func (o outcome) next(round *Round, started, ended time.Time, seriesLimit int) outcome {
-	o.Finished, o.Duration, o.gaps = true, ended.Sub(started), round.gaps
-	if !round.checked {
-		o.Success, o.Stale = false, o.Samples != nil
-		return o
-	}
-	cutOff := slices.ContainsFunc(round.gaps, func(g finding.Gap) bool { return g.Source == finding.APIServer })
-	outage := cutOff && o.reachedCluster
-	if outage {
-		o.findings = union(round.findings, o.findings)
-	} else {
-		o.findings = round.findings
-	}
-	o.reachedCluster = o.reachedCluster || !cutOff
-	o.Samples, o.Dropped = round.Samples, round.Samples.Limit(seriesLimit)
-	o.Stale = outage || slices.ContainsFunc(round.gaps, func(g finding.Gap) bool { return g.Stale })
-	o.Success = !o.Stale
-	if o.Success {
-		o.LastSuccess = ended
-	}
-	return o
-}
-
-// union adds the old findings whose reason and object the current ones lack.
-func union(current, old []finding.Finding) []finding.Finding {
-	type alert struct {
-		reason finding.Reason
-		object finding.Object
-	}
-	present := make(map[alert]bool, len(current))
-	for _, f := range current {
-		present[alert{f.Reason, f.Object}] = true
-	}
-	for _, f := range old {
-		if !present[alert{f.Reason, f.Object}] {
-			current = append(current, f)
-		}
-	}
-	return current
-}
-
 func newSnapshot(outcomes []outcome, options Options) *Snapshot {
 	ignores := options.Ignores
 	s := &Snapshot{Summary: finding.Summary{Unchecked: []finding.Unchecked{}}}
 	for _, o := range outcomes {
 		s.Collectors, s.Findings = append(s.Collectors, o.Status), slices.Grow(s.Findings, len(o.findings))
-		for _, f := range o.findings {
-			if !ignores.Finding(f) {
-				f.Collector, f.Stale = o.Name, o.Stale
+		for _, h := range o.findings {
+			if f := h.Finding; !ignores.Finding(f) {
+				f.Collector = o.Name
 				s.Findings = append(s.Findings, f)
 			}
 		}
@@ -108,6 +58,7 @@ func newSnapshot(outcomes []outcome, options Options) *Snapshot {
 		}
 	}
 	s.Findings = finding.Fold(s.Findings)
+	finding.Complete(s.Findings)
 	s.own = sync.OnceValue(func() metric.Samples { return s.samples(options) })
 	return s
 }

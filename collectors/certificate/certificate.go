@@ -15,7 +15,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 )
@@ -59,7 +59,7 @@ func (c Config) validate() error {
 
 type collector struct {
 	config    Config
-	cluster   *kube.Cluster
+	cluster   *source.Cluster
 	tls       *served.Prober
 	parser    *pki.Parser
 	files     fileReader
@@ -70,7 +70,7 @@ type collector struct {
 }
 
 // New returns the certificate collector, or says what is wrong with the configuration. store may be nil.
-func New(config Config, cluster *kube.Cluster, tls *served.Prober, store state.Store) (collectors.Collector, error) {
+func New(config Config, cluster *source.Cluster, tls *served.Prober, store state.Store) (collectors.Collector, error) {
 	c := &collector{config: config, cluster: cluster, tls: tls, parser: &pki.Parser{}, history: &history{store: store, lasts: config.DriftDuration}}
 	for _, spec := range config.Endpoints {
 		e, err := parseEndpoint(spec)

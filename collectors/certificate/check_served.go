@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -58,7 +58,7 @@ func checkStale(it *item, stored identities, grace time.Duration, now time.Time)
 
 // ingress is the hosts that an Ingress serves with each Secret.
 type ingress struct {
-	kube.Ref
+	facts.Ref
 	hosts map[string][]string
 }
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -102,9 +102,9 @@ func checkAnchor(it *item) []finding.Finding {
 
 // checkEvents reports the objects whose Events quote a trust error. They are listed
 // under the finding that explains them, and are only information without one.
-func checkEvents(events []kube.Event, now time.Time) (findings []finding.Finding) {
+func checkEvents(events []facts.Event, now time.Time) (findings []finding.Finding) {
 	const recent = 15 * time.Minute
-	server, seen := regexp.MustCompile(`https://([^/"\\\s]+)`), map[kube.Ref]bool{}
+	server, seen := regexp.MustCompile(`https://([^/"\\\s]+)`), map[facts.Ref]bool{}
 	for _, event := range events {
 		at := strings.LastIndex(event.Message, "x509: ")
 		if at < 0 || now.Sub(event.Last) > recent || seen[event.About] || event.About.Kind == "" || strings.Contains(event.Message, "failed calling webhook") {

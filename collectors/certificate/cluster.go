@@ -10,19 +10,22 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 // watches are those that only this collector needs.
 type watches struct {
-	secrets, configMaps, trustBundles kube.Watches[[]*item]
-	ingresses                         kube.Watches[ingress]
-	renewals                          kube.Watches[renewal]
+	events                            *objects.Watch[facts.Event]
+	secrets, configMaps, trustBundles objects.Watches[[]*item]
+	ingresses                         objects.Watches[ingress]
+	renewals                          objects.Watches[renewal]
 }
 
-func newWatches(reader objectReader, cluster *kube.Cluster) watches {
-	w := watches{trustBundles: reader.watchTrustBundles(cluster)}
+func newWatches(reader objectReader, cluster *source.Cluster) watches {
+	w := watches{events: cluster.WatchEvents("x509:"), trustBundles: reader.watchTrustBundles(cluster)}
 	if reader.config.ConfigMaps {
 		w.configMaps = reader.watchConfigMaps(cluster)
 	}
@@ -30,9 +33,9 @@ func newWatches(reader objectReader, cluster *kube.Cluster) watches {
 		return w
 	}
 	w.secrets = reader.watchSecrets(cluster)
-	for _, resource := range inScope(reader.config, kube.V1(networkingv1.GroupName, "ingresses")) {
-		w.ingresses = append(w.ingresses, kube.NewWatch(cluster, resource, func(o *networkingv1.Ingress) (ingress, bool) {
-			in := ingress{kube.Ref{Kind: "Ingress", Namespace: o.Namespace, Name: o.Name}, map[string][]string{}}
+	for _, resource := range inScope(reader.config, facts.V1(networkingv1.GroupName, "ingresses")) {
+		w.ingresses = append(w.ingresses, objects.NewWatch(cluster.Cache, resource, func(o *networkingv1.Ingress) (ingress, bool) {
+			in := ingress{facts.Ref{Kind: "Ingress", Namespace: o.Namespace, Name: o.Name}, map[string][]string{}}
 			for _, tls := range o.Spec.TLS {
 				if tls.SecretName != "" {
 					in.hosts[tls.SecretName] = append(in.hosts[tls.SecretName], tls.Hosts...)
@@ -41,10 +44,10 @@ func newWatches(reader objectReader, cluster *kube.Cluster) watches {
 			return in, len(in.hosts) > 0
 		}))
 	}
-	for _, resource := range inScope(reader.config, kube.V1(kube.CertManagerGroup, "certificates")) {
+	for _, resource := range inScope(reader.config, facts.V1(facts.CertManagerGroup, "certificates")) {
 		resource.Optional = true
-		w.renewals = append(w.renewals, kube.NewWatch(cluster, resource, func(o *kube.ManagedCertificate) (renewal, bool) {
-			return renewal{kube.Ref{Kind: secretKind, Namespace: o.Namespace, Name: o.Spec.SecretName}, o.Status.RenewalTime.Time, o.Status.NotAfter.Time}, !o.Status.RenewalTime.IsZero()
+		w.renewals = append(w.renewals, objects.NewWatch(cluster.Cache, resource, func(o *facts.ManagedCertificate) (renewal, bool) {
+			return renewal{facts.Ref{Kind: secretKind, Namespace: o.Namespace, Name: o.Spec.SecretName}, o.Status.RenewalTime.Time, o.Status.NotAfter.Time}, !o.Status.RenewalTime.IsZero()
 		}))
 	}
 	return w
@@ -52,7 +55,7 @@ func newWatches(reader objectReader, cluster *kube.Cluster) watches {
 
 // readCluster returns the cluster's items. It adds the rest to o.
 func (c *collector) readCluster(ctx context.Context, round *collectors.Round, o *observation) []*item {
-	read := func(watches kube.Watches[[]*item]) []*item {
+	read := func(watches objects.Watches[[]*item]) []*item {
 		found, err := watches.Read(ctx)
 		if !round.Usable(err) {
 			o.incomplete = true
@@ -67,7 +70,7 @@ func (c *collector) readCluster(ctx context.Context, round *collectors.Round, o 
 		o.incomplete = true
 	}
 	// A cluster may serve them in two versions.
-	items = slices.AppendSeq(items, maps.Values(kube.Index(slices.Concat(bundles...), func(it *item) string { return it.Name })))
+	items = slices.AppendSeq(items, maps.Values(facts.Index(slices.Concat(bundles...), func(it *item) string { return it.Name })))
 	if !c.config.Secrets {
 		round.Skip(finding.Gap{Source: "secrets", Cause: finding.Disabled, Fix: "Certificates in Secrets are not checked. Pass --certificate.secrets, with --certificate.namespace if access is limited to some."})
 	}
@@ -77,25 +80,25 @@ func (c *collector) readCluster(ctx context.Context, round *collectors.Round, o 
 	items = append(items, hookItems(c.parser, hooks, backends)...)
 
 	renewals, renewalsErr := c.watches.renewals.Read(ctx)
-	o.renewals = kube.Index(renewals, func(r renewal) kube.Ref { return r.secret })
+	o.renewals = facts.Index(renewals, func(r renewal) facts.Ref { return r.secret })
 	var ingressesErr, eventsErr error
 	o.ingresses, ingressesErr = c.watches.ingresses.Read(ctx)
-	o.events, eventsErr = c.cluster.Events.Read(ctx)
+	o.events, eventsErr = c.watches.events.Read(ctx)
 	round.Usable(errors.Join(hooksErr, backendsErr, renewalsErr, ingressesErr, eventsErr))
 	return items
 }
 
 // usage returns whether a Secret is used, or may be. Pods are watched only once it is first asked.
-func (c *collector) usage(ctx context.Context, round *collectors.Round, o observation) func(kube.Ref) bool {
-	known := sync.OnceValue(func() map[kube.Ref]bool {
+func (c *collector) usage(ctx context.Context, round *collectors.Round, o observation) func(facts.Ref) bool {
+	known := sync.OnceValue(func() map[facts.Ref]bool {
 		pods, podsErr := c.cluster.Pods.Read(ctx)
 		_, ingressesErr := c.watches.ingresses.Read(ctx)
 		if !round.Usable(errors.Join(podsErr, ingressesErr)) {
 			return nil
 		}
-		used := map[kube.Ref]bool{}
+		used := map[facts.Ref]bool{}
 		use := func(namespace, name string) {
-			used[kube.Ref{Kind: secretKind, Namespace: namespace, Name: name}] = true
+			used[facts.Ref{Kind: secretKind, Namespace: namespace, Name: name}] = true
 		}
 		for _, pod := range pods {
 			for _, name := range pod.Secrets {
@@ -114,5 +117,5 @@ func (c *collector) usage(ctx context.Context, round *collectors.Round, o observ
 		}
 		return used
 	})
-	return func(secret kube.Ref) bool { return known() == nil || known()[secret] }
+	return func(secret facts.Ref) bool { return known() == nil || known()[secret] }
 }

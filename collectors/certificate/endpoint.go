@@ -8,14 +8,14 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 // endpoint is a TLS server that the user named.
 type endpoint struct {
-	target served.Target
+	target facts.TLSTarget
 	caFile string
 	// stored is the Secret or file that it should be serving, if any.
 	stored finding.Object
@@ -29,7 +29,7 @@ func parseEndpoint(spec string) (endpoint, error) {
 	if err != nil || host == "" || port == "" || strings.Contains(parts[0], "/") {
 		return endpoint{}, invalid
 	}
-	e := endpoint{target: served.Target{Address: parts[0], Named: true}}
+	e := endpoint{target: facts.TLSTarget{Address: parts[0], Named: true}}
 	for _, option := range parts[1:] {
 		key, value, _ := strings.Cut(option, "=")
 		namespace, name, qualified := strings.Cut(value, "/")

@@ -29,8 +29,8 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/sourcetest"
 )
 
 func must[T any](value T, err error) T {
@@ -67,7 +67,7 @@ func (files tree) write(t *testing.T, folder string) {
 func runnerFor(t *testing.T, config Config) *collectors.Runner {
 	t.Helper()
 	logger := slog.New(slog.DiscardHandler)
-	collector := must(New(config, kube.New(t.Context(), kube.Options{Logger: logger}), served.NewProber(time.Minute, 0), nil))
+	collector := must(New(config, sourcetest.NoCluster(t), served.NewProber(time.Minute, 0), nil))
 	return collectors.NewRunner(collectors.Options{Timeout: time.Minute, SeriesLimit: 1000, Logger: logger}, collector)
 }
 

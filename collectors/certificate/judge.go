@@ -3,8 +3,8 @@ package certificate
 import (
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 func judge(o observation, config Config, now time.Time) (findings []finding.Finding) {
@@ -40,10 +40,10 @@ func judge(o observation, config Config, now time.Time) (findings []finding.Find
 
 // spareUnused makes a warning of what would page for a Secret that nothing is known to use.
 // CAs are left alone: controllers read those through the API.
-func spareUnused(findings []finding.Finding, used func(secret kube.Ref) bool) {
+func spareUnused(findings []finding.Finding, used func(secret facts.Ref) bool) {
 	for i := range findings {
 		f := &findings[i]
-		if f.Kind == secretKind && f.Severity == finding.Critical && !used(kube.Ref{Kind: f.Kind, Namespace: f.Namespace, Name: f.Name}) {
+		if f.Kind == secretKind && f.Severity == finding.Critical && !used(facts.Ref{Kind: f.Kind, Namespace: f.Namespace, Name: f.Name}) {
 			f.Severity = finding.Warning
 			f.Evidence += " No pod or Ingress refers to this Secret. If no Gateway or controller reads it either, delete it."
 		}

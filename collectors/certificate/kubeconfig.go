@@ -14,9 +14,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -135,7 +135,7 @@ func readEntry(parser *pki.Parser, kubeconfigPath, inline, reference string) (pk
 func serverOf(path string, cluster kubeconfigCluster) (s *server, gap error) {
 	address, err := url.Parse(cluster.Server)
 	if err == nil && address.Scheme == "https" && !cluster.Insecure {
-		s = &server{target: served.Target{
+		s = &server{target: facts.TLSTarget{
 			Address:    net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "443")),
 			ServerName: cmp.Or(cluster.ServerName, address.Hostname()), Named: true,
 		}}

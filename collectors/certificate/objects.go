@@ -14,9 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 const (
@@ -33,51 +35,51 @@ type objectReader struct {
 }
 
 // inScope returns the resource once for each namespace in scope, or once for all.
-func inScope(config Config, resource kube.Resource) (resources []kube.Resource) {
+func inScope(config Config, resource facts.Resource) (resources []facts.Resource) {
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(config.Namespaces))) {
 		resource.Namespace = namespace
 		resources = append(resources, resource)
 	}
 	if resources == nil {
-		return []kube.Resource{resource}
+		return []facts.Resource{resource}
 	}
 	return resources
 }
 
-func (r objectReader) watchSecrets(cluster *kube.Cluster) (watches kube.Watches[[]*item]) {
+func (r objectReader) watchSecrets(cluster *source.Cluster) (watches objects.Watches[[]*item]) {
 	// The server filters by type, so Helm's large release Secrets are never even sent.
 	selectors := []string{"type=" + string(corev1.SecretTypeTLS), "type=" + legacyTLSType}
 	if len(r.config.SecretKeys) > 0 {
 		selectors = []string{"type!=helm.sh/release.v1"}
 	}
-	for _, resource := range inScope(r.config, kube.Core("secrets")) {
+	for _, resource := range inScope(r.config, facts.Core("secrets")) {
 		for _, resource.Fields = range selectors {
 			resource.Labels = r.config.Selector
-			watches = append(watches, kube.NewWatch(cluster, resource, r.secret))
+			watches = append(watches, objects.NewWatch(cluster.Cache, resource, r.secret))
 		}
 	}
 	return watches
 }
 
-func (r objectReader) watchConfigMaps(cluster *kube.Cluster) (watches kube.Watches[[]*item]) {
-	for _, resource := range inScope(r.config, kube.Core("configmaps")) {
+func (r objectReader) watchConfigMaps(cluster *source.Cluster) (watches objects.Watches[[]*item]) {
+	for _, resource := range inScope(r.config, facts.Core("configmaps")) {
 		resource.Labels, resource.Page = r.config.Selector, 50
-		watches = append(watches, kube.NewWatch(cluster, resource, r.configMap))
+		watches = append(watches, objects.NewWatch(cluster.Cache, resource, r.configMap))
 	}
 	return watches
 }
 
-func (r objectReader) watchTrustBundles(cluster *kube.Cluster) kube.Watches[[]*item] {
+func (r objectReader) watchTrustBundles(cluster *source.Cluster) objects.Watches[[]*item] {
 	read := func(o metav1.Object, bundle string) ([]*item, bool) {
 		return r.stamp(o, newItems(finding.Object{Kind: "ClusterTrustBundle", Name: o.GetName()}, r.parser.Parse([]byte(bundle)), nil))
 	}
-	stable := kube.V1(certificatesv1.GroupName, "clustertrustbundles")
+	stable := facts.V1(certificatesv1.GroupName, "clustertrustbundles")
 	stable.Optional = true
 	beta := stable
 	beta.Version = "v1beta1"
-	return kube.Watches[[]*item]{
-		kube.NewWatch(cluster, stable, func(o *certificatesv1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
-		kube.NewWatch(cluster, beta, func(o *certificatesv1beta1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
+	return objects.Watches[[]*item]{
+		objects.NewWatch(cluster.Cache, stable, func(o *certificatesv1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
+		objects.NewWatch(cluster.Cache, beta, func(o *certificatesv1beta1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
 	}
 }
 

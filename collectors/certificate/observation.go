@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -29,18 +29,18 @@ type observation struct {
 	// incomplete says that a source failed, so that absence does not mean deletion.
 	incomplete bool
 	ingresses  []ingress
-	renewals   map[kube.Ref]renewal
-	events     []kube.Event
+	renewals   map[facts.Ref]renewal
+	events     []facts.Event
 }
 
 // renewal is cert-manager's plan for the certificate that ends at notAfter.
 type renewal struct {
-	secret       kube.Ref
+	secret       facts.Ref
 	at, notAfter time.Time
 }
 
 func (o observation) renewBy(it *item) time.Time {
-	plan, ok := o.renewals[kube.Ref{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name}]
+	plan, ok := o.renewals[facts.Ref{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name}]
 	if ok && it.path != nil && (plan.notAfter.IsZero() || plan.notAfter.Equal(it.main().NotAfter)) {
 		return plan.at
 	}

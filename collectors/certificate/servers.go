@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // server is a TLS server that an item's bundle must verify.
 type server struct {
-	target served.Target
+	target facts.TLSTarget
 	// own says that the item stands for the server, and takes its chain as its path.
 	own bool
 	// unverified servers have their dates read, and nothing else.
@@ -69,22 +69,22 @@ func withServer(items []*item) (found []*item) {
 
 // apiServerItem verifies the API server by the exporter's own kubeconfig. It needs
 // no API call, so it still speaks when a new CA has locked the exporter out.
-func apiServerItem(parser *pki.Parser, endpoint kube.ServerEndpoint) *item {
+func apiServerItem(parser *pki.Parser, endpoint facts.ServerEndpoint) *item {
 	it := &item{Object: finding.Object{Kind: "APIServer", Name: endpoint.Address}, bundle: parser.Parse(endpoint.CA).Certs}
 	it.edit().server = &server{
-		target: served.Target{Address: endpoint.Address, ServerName: endpoint.ServerName, Named: true},
+		target: facts.TLSTarget{Address: endpoint.Address, ServerName: endpoint.ServerName, Named: true},
 		own:    true, optional: true, unverified: endpoint.Insecure,
 	}
 	return it
 }
 
 // rootCAItems returns each distinct kube-root-ca.crt as a client of the API server.
-func rootCAItems(items []*item, endpoint kube.ServerEndpoint) (clients []*item) {
+func rootCAItems(items []*item, endpoint facts.ServerEndpoint) (clients []*item) {
 	roots, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != rootCAName }))
 	for _, it := range roots {
 		if it.Kind == "ConfigMap" && it.Item == caKey && it.path == nil && len(it.bundle) > 0 {
 			client := *it
-			client.details = &details{server: &server{target: served.Target{Address: endpoint.Address, ServerName: inClusterName, Named: true}, optional: true}}
+			client.details = &details{server: &server{target: facts.TLSTarget{Address: endpoint.Address, ServerName: inClusterName, Named: true}, optional: true}}
 			clients = append(clients, &client)
 		}
 	}
@@ -93,7 +93,7 @@ func rootCAItems(items []*item, endpoint kube.ServerEndpoint) (clients []*item) 
 
 // hookItems returns every caBundle, and an item for each endpoint's served chain.
 // The handshakes are shared with the webhook collector, which judges their trust.
-func hookItems(parser *pki.Parser, hooks []kube.Hook, backends map[kube.Target]*kube.Backend) (items []*item) {
+func hookItems(parser *pki.Parser, hooks []facts.Hook, backends map[facts.Target]*facts.Backend) (items []*item) {
 	for _, hook := range hooks {
 		object := hook.Object
 		object.Item = strings.TrimSpace(hook.Item + " caBundle")
@@ -108,7 +108,7 @@ func hookItems(parser *pki.Parser, hooks []kube.Hook, backends map[kube.Target]*
 		}
 		for _, endpoint := range backend.Endpoints {
 			items = append(items, &item{Object: hook.Object, bundle: bundle.bundle, details: &details{hook: hook.Mention, server: &server{
-				target: served.Target{Address: endpoint.Address(), ServerName: backend.ServerName},
+				target: facts.TLSTarget{Address: endpoint.Address(), ServerName: backend.ServerName},
 				own:    true, optional: true, unverified: true, stored: finding.Object{Kind: secretKind, Namespace: backend.Namespace},
 			}}})
 		}

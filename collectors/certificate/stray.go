@@ -3,8 +3,8 @@ package certificate
 import (
 	"slices"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // stray is a chain that the CA stored with it does not verify. A replaced CA makes
@@ -33,7 +33,7 @@ func newStray(chain []*pki.Cert, partial pki.Path, bundle []*pki.Cert) *stray {
 
 // completeStrays looks for each stray's missing link, if the known intermediates have changed.
 func completeStrays(parser *pki.Parser, items []*item, intermediates []*pki.Cert) {
-	known, names := pki.KeysID(intermediates), kube.Index(intermediates, func(c *pki.Cert) string { return c.Subject })
+	known, names := pki.KeysID(intermediates), facts.Index(intermediates, func(c *pki.Cert) string { return c.Subject })
 	for _, it := range items {
 		s := it.more().stray
 		if s == nil || s.searched == known {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 // observation is what is known of the service after a round.
@@ -89,7 +89,7 @@ const lookAtTheServer = "Look at what serves it on this node, such as gke-metada
 // checkHopLimit sees the one answer that is sent with a short TTL go missing, while others arrive.
 func checkHopLimit(o observation) verdict {
 	last, i := o.attempt.last(), slices.IndexFunc(o.attempt, func(s step) bool { return s.stage == stageToken })
-	if i < 0 || o.attempt[i].err == nil || served.Cause(o.attempt[i].err.Error()) != served.Timeout || last.err != nil {
+	if i < 0 || o.attempt[i].err == nil || facts.ConnectionCause(o.attempt[i].err.Error()) != finding.CauseTimeout || last.err != nil {
 		return verdict{}
 	}
 	v := verdict{finding.MetadataHopLimit, "hop_limit", finding.Critical, "never delivers its answer to the token request, and refuses a request without a token at once.",
@@ -108,21 +108,21 @@ func checkConnection(o observation) verdict {
 	if last.err == nil {
 		return verdict{}
 	}
-	v := verdict{finding.MetadataUnreachable, served.NoRoute, finding.Critical,
+	v := verdict{finding.MetadataUnreachable, finding.CauseNoRoute, finding.Critical,
 		fmt.Sprintf("fails at the %s stage: %v. Workloads that ask it for their identity, region or credentials hang or crash at start.", last.stage, last.err),
 		"If the node itself gets an answer, the pod network blocks it: allow the address in the CNI or NetworkPolicy, or give the workloads that need it hostNetwork: true." + onPurpose}
 	if o.vantage == hostVantage {
 		v.fix = "Check the node's routes and firewall, and that the metadata service is enabled for the instance."
 	}
-	switch cause := served.Cause(last.err.Error()); {
+	switch cause := facts.ConnectionCause(last.err.Error()); {
 	case last.stage == stageName:
-		v.cause, v.fix = served.DNS, "Make the name resolve: check that the cluster's DNS forwards to the cloud's resolver."
+		v.cause, v.fix = finding.CauseDNS, "Make the name resolve: check that the cluster's DNS forwards to the cloud's resolver."
 	case last.stage != stageConnect:
 		v.cause, v.fix = "no_answer", lookAtTheServer
-	case cause == served.Timeout:
+	case cause == finding.CauseTimeout:
 		v.cause = "dropped"
-	case cause == served.Refused, cause == served.Reset:
-		v.cause = served.Refused
+	case cause == finding.CauseRefused, cause == finding.CauseReset:
+		v.cause = finding.CauseRefused
 	}
 	return v
 }

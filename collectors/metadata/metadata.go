@@ -19,7 +19,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
 
 // Config says which service to probe, and what to expect of it.
@@ -63,7 +63,7 @@ type collector struct {
 }
 
 // New returns the metadata collector, or says what is wrong with the configuration.
-func New(config Config, cluster *kube.Cluster) (collectors.Collector, error) {
+func New(config Config, cluster *source.Cluster) (collectors.Collector, error) {
 	config.Provider = strings.ToLower(config.Provider)
 	if !slices.Contains(ProviderNames(), config.Provider) {
 		return nil, errors.New("the metadata collector needs --metadata.provider, one of " + strings.Join(ProviderNames(), ", "))
@@ -75,7 +75,7 @@ func New(config Config, cluster *kube.Cluster) (collectors.Collector, error) {
 		config.Node, _ = os.Hostname()
 	}
 	return &collector{
-		config: config, started: time.Now(), providerID: cluster.ProviderID, proxyFor: httpproxy.FromEnvironment().ProxyFunc(),
+		config: config, started: time.Now(), providerID: func(ctx context.Context, node string) (string, error) { return cluster.ProviderID(ctx, node) }, proxyFor: httpproxy.FromEnvironment().ProxyFunc(),
 		network: network{lookup: net.DefaultResolver.LookupHost, dial: new(net.Dialer).DialContext},
 	}, nil
 }

@@ -7,13 +7,13 @@ import (
 
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // checkRejected reports who is being refused pods now.
-func checkRejected(o *observation, rejected map[kube.Ref]rejection) (findings []finding.Finding) {
+func checkRejected(o *observation, rejected map[facts.Ref]rejection) (findings []finding.Finding) {
 	for ref, r := range rejected {
 		samePod := finding.About("rejected pod", r.namespace, cmp.Or(r.pod, ref.Name))
 		level, _, _ := strings.Cut(r.policy, ":")

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -22,7 +22,7 @@ func checkRootImages(o *observation) (findings []finding.Finding) {
 	return findings
 }
 
-func refusedAsRoot(t kube.Trouble) bool {
+func refusedAsRoot(t facts.Trouble) bool {
 	return strings.Contains(t.WaitingMessage, " non-root policy") || strings.Contains(t.WaitingMessage, "container has runAsNonRoot")
 }
 

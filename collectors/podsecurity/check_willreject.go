@@ -3,8 +3,8 @@ package podsecurity
 import (
 	"fmt"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // checkWillReject reports workloads whose next pod the enforced level would refuse. Running pods are never evicted for it.
@@ -57,6 +57,6 @@ func checkWillReject(o *observation) (findings []finding.Finding) {
 	return findings
 }
 
-func rejectedTopic(ref kube.Ref) finding.Topic {
+func rejectedTopic(ref facts.Ref) finding.Topic {
 	return finding.About("rejected", ref.Kind, ref.Namespace, ref.Name)
 }

@@ -14,20 +14,20 @@ import (
 	"k8s.io/pod-security-admission/api"
 	"sigs.k8s.io/yaml"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 const restricted = "runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}"
 
-func template(spec string) kube.Template {
+func template(spec string) facts.Template {
 	var parsed corev1.PodSpec
 	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &parsed); err != nil {
 		panic(err)
 	}
-	return kube.NewTemplate(nil, &parsed)
+	return facts.NewTemplate(nil, &parsed)
 }
 
 func container(securityContext string) string {
@@ -37,46 +37,46 @@ func container(securityContext string) string {
 func labelledAt() time.Time { return time.Unix(1_700_000_000, 0) }
 
 // cluster is one StatefulSet in a restricted namespace.
-func cluster(t *testing.T, config Config, workload kube.Workload, pods ...*kube.Pod) *observation {
+func cluster(t *testing.T, config Config, workload facts.Workload, pods ...*facts.Pod) *observation {
 	t.Helper()
 	e := &evaluator{}
 	if err := e.begin(34); err != nil {
 		t.Fatal(err)
 	}
-	workload.Ref = kube.Ref{Kind: "StatefulSet", Namespace: "n", Name: "db"}
+	workload.Ref = facts.Ref{Kind: "StatefulSet", Namespace: "n", Name: "db"}
 	workload.Owner = workload.Ref
 	for _, pod := range pods {
 		pod.Namespace, pod.Name, pod.Owner = "n", "db-0", workload.Ref
 	}
-	namespaces := []kube.Namespace{{Name: "n", Labels: map[string]string{api.EnforceLevelLabel: "restricted"}, Labelled: labelledAt()}}
-	return observe(config, api.LevelVersion{Version: api.LatestVersion()}, namespaces, []*kube.Workload{&workload}, pods, e.evaluate)
+	namespaces := []facts.Namespace{{Name: "n", Labels: map[string]string{api.EnforceLevelLabel: "restricted"}, Labelled: labelledAt()}}
+	return observe(config, api.LevelVersion{Version: api.LatestVersion()}, namespaces, []*facts.Workload{&workload}, pods, e.evaluate)
 }
 
 func TestWillReject(t *testing.T) {
 	good, bad := template(container(restricted)), template(container(""))
 	meshed := template(container(restricted) + ", initContainers: [{name: mesh}]")
-	pod := func(template kube.Template, age time.Duration) []*kube.Pod {
-		return []*kube.Pod{{Template: template, Created: labelledAt().Add(-age)}}
+	pod := func(template facts.Template, age time.Duration) []*facts.Pod {
+		return []*facts.Pod{{Template: template, Created: labelledAt().Add(-age)}}
 	}
 	const warns = "warning PodSecurityWillReject/would_be_rejected"
 	for name, test := range map[string]struct {
 		config   Config
-		workload kube.Workload
-		pods     []*kube.Pod
+		workload facts.Workload
+		pods     []*facts.Pod
 		want     string
 	}{
-		"compliant":                    {Config{}, kube.Workload{Template: good}, pod(good, time.Hour), ""},
-		"P04 label tightened":          {Config{}, kube.Workload{Template: bad}, pod(bad, time.Hour), warns},
-		"the label's own second":       {Config{}, kube.Workload{Template: bad}, pod(bad, 0), warns},
-		"newer than the label":         {Config{}, kube.Workload{Template: bad}, pod(bad, -time.Second), ""},
-		"a template without pods":      {Config{}, kube.Workload{Template: bad}, nil, warns},
-		"scaled to zero":               {Config{}, kube.Workload{Template: bad, Idle: true}, nil, ""},
-		"template already mended":      {Config{}, kube.Workload{Template: good}, pod(bad, time.Hour), ""},
-		"a webhook mends its pods":     {Config{}, kube.Workload{Template: bad, Wanted: 1, Existing: 1}, pod(good, time.Hour), ""},
-		"a bad rollout is yet to come": {Config{}, kube.Workload{Template: bad, Wanted: 1}, pod(good, time.Hour), warns},
-		"an injected container":        {Config{}, kube.Workload{Template: good}, pod(meshed, time.Hour), warns + "_injected"},
-		"exempt namespace":             {Config{ExemptNamespaces: []string{"n"}}, kube.Workload{Template: bad}, nil, ""},
-		"exempt runtime class":         {Config{ExemptRuntimeClasses: []string{"kata"}}, kube.Workload{Template: template(container("") + ", runtimeClassName: kata")}, nil, ""},
+		"compliant":                    {Config{}, facts.Workload{Template: good}, pod(good, time.Hour), ""},
+		"P04 label tightened":          {Config{}, facts.Workload{Template: bad}, pod(bad, time.Hour), warns},
+		"the label's own second":       {Config{}, facts.Workload{Template: bad}, pod(bad, 0), warns},
+		"newer than the label":         {Config{}, facts.Workload{Template: bad}, pod(bad, -time.Second), ""},
+		"a template without pods":      {Config{}, facts.Workload{Template: bad}, nil, warns},
+		"scaled to zero":               {Config{}, facts.Workload{Template: bad, Idle: true}, nil, ""},
+		"template already mended":      {Config{}, facts.Workload{Template: good}, pod(bad, time.Hour), ""},
+		"a webhook mends its pods":     {Config{}, facts.Workload{Template: bad, Wanted: 1, Existing: 1}, pod(good, time.Hour), ""},
+		"a bad rollout is yet to come": {Config{}, facts.Workload{Template: bad, Wanted: 1}, pod(good, time.Hour), warns},
+		"an injected container":        {Config{}, facts.Workload{Template: good}, pod(meshed, time.Hour), warns + "_injected"},
+		"exempt namespace":             {Config{ExemptNamespaces: []string{"n"}}, facts.Workload{Template: bad}, nil, ""},
+		"exempt runtime class":         {Config{ExemptRuntimeClasses: []string{"kata"}}, facts.Workload{Template: template(container("") + ", runtimeClassName: kata")}, nil, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			findingtest.Expect(t, checkWillReject(cluster(t, test.config, test.workload, test.pods...)), test.want)
@@ -91,14 +91,14 @@ func TestRejectionOutlastsItsEvent(t *testing.T) {
 		`F19: would violate PodSecurity "restricted:v1.24": seccompProfile`:                                                                                     "",
 	} {
 		memory, now := newRejections(), labelledAt()
-		judge := func(o *observation, events ...kube.Event) []finding.Finding {
+		judge := func(o *observation, events ...facts.Event) []finding.Finding {
 			return checkRejected(o, memory.current(o, events, now))
 		}
-		lacking := cluster(t, Config{}, kube.Workload{Template: template(container(restricted)), Wanted: 1})
-		findingtest.Expect(t, judge(lacking, kube.Event{About: lacking.units[0].Ref, Message: message, Last: now}), want)
+		lacking := cluster(t, Config{}, facts.Workload{Template: template(container(restricted)), Wanted: 1})
+		findingtest.Expect(t, judge(lacking, facts.Event{About: lacking.units[0].Ref, Message: message, Last: now}), want)
 		now = now.Add(24 * time.Hour)
 		findingtest.Expect(t, judge(lacking), want)
-		findingtest.Expect(t, judge(cluster(t, Config{}, kube.Workload{Wanted: 1, Existing: 1})), "")
+		findingtest.Expect(t, judge(cluster(t, Config{}, facts.Workload{Wanted: 1, Existing: 1})), "")
 	}
 }
 
@@ -142,11 +142,11 @@ func TestContainersThatDoNotRun(t *testing.T) {
 		"a missing Secret":                 {container(restricted), "", `secret "a" not found`, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			trouble := kube.Trouble{Container: "app", Crashed: test.waiting == "", TerminationMessage: test.words, WaitingMessage: test.waiting}
+			trouble := facts.Trouble{Container: "app", Crashed: test.waiting == "", TerminationMessage: test.words, WaitingMessage: test.waiting}
 			if strings.HasPrefix(test.waiting, "container create failed") {
 				trouble.Waiting = "CreateContainerError"
 			}
-			o := cluster(t, Config{}, kube.Workload{}, &kube.Pod{Template: template(test.spec), Troubled: []kube.Trouble{trouble}})
+			o := cluster(t, Config{}, facts.Workload{}, &facts.Pod{Template: template(test.spec), Troubled: []facts.Trouble{trouble}})
 			findingtest.Expect(t, append(checkCrashes(confinedCrashes(o, time.Now())), checkRootImages(o)...), test.want, test.mention)
 		})
 	}
@@ -154,14 +154,14 @@ func TestContainersThatDoNotRun(t *testing.T) {
 
 func TestLogIsReadOnceARunAndAFailureKeepsItsClues(t *testing.T) {
 	var reads []int32
-	logs := &logReader{enabled: true, readLog: func(_ context.Context, _ *kube.Pod, trouble kube.Trouble) (string, error) {
+	logs := &logReader{enabled: true, readLog: func(_ context.Context, _ *facts.Pod, trouble facts.Trouble) (string, error) {
 		if reads = append(reads, trouble.Restarts); len(reads) == 2 {
 			return "", errors.New("the kubelet has removed that run")
 		}
 		return "open /a: permission denied", nil
 	}}
 	for _, restarts := range []int32{3, 3, 4, 4, 4} {
-		c := &crash{unit: &unit{}, pod: &kube.Pod{}, trouble: kube.Trouble{Restarts: restarts, Crashed: true}}
+		c := &crash{unit: &unit{}, pod: &facts.Pod{}, trouble: facts.Trouble{Restarts: restarts, Crashed: true}}
 		if _ = logs.fill(t.Context(), []*crash{c}); len(c.clues) != 1 {
 			t.Errorf("after reads of runs %v, the clues are %v", reads, c.clues)
 		}
@@ -172,9 +172,9 @@ func TestLogIsReadOnceARunAndAFailureKeepsItsClues(t *testing.T) {
 }
 
 func TestFixGoesToTheControllerThatOwnsTheWorkload(t *testing.T) {
-	o := cluster(t, Config{}, kube.Workload{Template: template(container(""))})
+	o := cluster(t, Config{}, facts.Workload{Template: template(container(""))})
 	findingtest.Expect(t, checkWillReject(o), "warning PodSecurityWillReject/would_be_rejected", "kubectl patch statefulset db -n n", "must run as a non-root user")
-	o.units[0].workload.Owner = kube.Ref{Kind: "Prometheus", Namespace: "n", Name: "main"}
+	o.units[0].workload.Owner = facts.Ref{Kind: "Prometheus", Namespace: "n", Name: "main"}
 	findingtest.Expect(t, checkWillReject(o), "warning PodSecurityWillReject/would_be_rejected", "Prometheus main owns this StatefulSet")
 }
 
@@ -183,25 +183,25 @@ func TestFailedJobsCountUntilPutRight(t *testing.T) {
 	const fails = "critical PodSecurityCrashLoop/readonly_rootfs"
 	for name, test := range map[string]struct {
 		age  time.Duration
-		cron *kube.Workload
+		cron *facts.Workload
 		want string
 	}{
 		"a Job":                         {time.Hour, nil, fails},
 		"a forgotten Job":               {48 * time.Hour, nil, ""},
-		"a weekly CronJob":              {48 * time.Hour, &kube.Workload{Template: spec}, fails},
-		"a CronJob that has since run":  {time.Hour, &kube.Workload{Template: spec, LastSuccess: now}, ""},
-		"a CronJob that has been fixed": {time.Hour, &kube.Workload{Template: template(container(""))}, ""},
+		"a weekly CronJob":              {48 * time.Hour, &facts.Workload{Template: spec}, fails},
+		"a CronJob that has since run":  {time.Hour, &facts.Workload{Template: spec, LastSuccess: now}, ""},
+		"a CronJob that has been fixed": {time.Hour, &facts.Workload{Template: template(container(""))}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ref := kube.Ref{Kind: "Job", Namespace: "n", Name: "backup-1"}
-			workloads := []*kube.Workload{{Ref: ref, Owner: ref, Template: spec, Idle: true}}
+			ref := facts.Ref{Kind: "Job", Namespace: "n", Name: "backup-1"}
+			workloads := []*facts.Workload{{Ref: ref, Owner: ref, Template: spec, Idle: true}}
 			if cron := test.cron; cron != nil {
-				cron.Ref = kube.Ref{Kind: "CronJob", Namespace: "n", Name: "backup"}
+				cron.Ref = facts.Ref{Kind: "CronJob", Namespace: "n", Name: "backup"}
 				cron.Owner, workloads[0].Owner, workloads = cron.Ref, cron.Ref, append(workloads, cron)
 			}
 			o := observe(Config{}, api.LevelVersion{}, nil, workloads, nil, nil)
-			trouble := kube.Trouble{Container: "app", Crashed: true, Final: true, TerminationMessage: "touch: /tmp/x: Read-only file system"}
-			o.addFailed([]*kube.Pod{{Owner: ref, Template: spec, Created: now.Add(-test.age), Troubled: []kube.Trouble{trouble}}}, now)
+			trouble := facts.Trouble{Container: "app", Crashed: true, Final: true, TerminationMessage: "touch: /tmp/x: Read-only file system"}
+			o.addFailed([]*facts.Pod{{Owner: ref, Template: spec, Created: now.Add(-test.age), Troubled: []facts.Trouble{trouble}}}, now)
 			findingtest.Expect(t, checkCrashes(confinedCrashes(o, now)), test.want)
 		})
 	}
@@ -210,8 +210,8 @@ func TestFailedJobsCountUntilPutRight(t *testing.T) {
 func FuzzRefusals(f *testing.F) {
 	f.Add(`unrestricted capabilities (containers "a", "b" must not include "CHOWN" in securityContext.capabilities.add), runAsUser=0 (pod must not set runAsUser=0)`)
 	f.Fuzz(func(t *testing.T, detail string) {
-		ref := kube.Ref{Kind: "Deployment", Namespace: "n", Name: "a"}
-		u := &unit{Ref: ref, workload: &kube.Workload{Owner: ref, Template: template("containers: [{name: a}]")}}
+		ref := facts.Ref{Kind: "Deployment", Namespace: "n", Name: "a"}
+		u := &unit{Ref: ref, workload: &facts.Workload{Owner: ref, Template: template("containers: [{name: a}]")}}
 		fix := complianceFix(u, "n", api.LevelRestricted, violation{detail: text.Line(detail), admittedBy: admittingLevel(api.LevelRestricted, detail)})
 		if _, document, found := strings.Cut(fix, "<<'EOF'\n"); found {
 			document, _, _ = strings.Cut(document, "\nEOF\n")

@@ -7,16 +7,16 @@ import (
 
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // crash is a container of a workload that does not run. One pod stands for all.
 type crash struct {
 	unit        *unit
-	pod         *kube.Pod
+	pod         *facts.Pod
 	pods        int
-	trouble     kube.Trouble
+	trouble     facts.Trouble
 	confinement confinement
 	enforced    api.LevelVersion
 
@@ -26,7 +26,7 @@ type crash struct {
 }
 
 // troubled takes each container's newest pod, which is the one that shows the latest attempt at a fix.
-func troubled(o *observation, keep func(kube.Trouble) bool) (crashes []*crash) {
+func troubled(o *observation, keep func(facts.Trouble) bool) (crashes []*crash) {
 	byContainer := map[finding.Object]*crash{}
 	for _, u := range o.units {
 		for _, pod := range slices.Concat(u.pods, u.failed) {
@@ -53,7 +53,7 @@ func troubled(o *observation, keep func(kube.Trouble) bool) (crashes []*crash) {
 
 // confinedCrashes returns the crashes that a pod's own settings may explain, with the clues that their status gives.
 func confinedCrashes(o *observation, now time.Time) []*crash {
-	crashes := troubled(o, func(t kube.Trouble) bool {
+	crashes := troubled(o, func(t facts.Trouble) bool {
 		return t.Crashing(now) && t.ExitReason != "OOMKilled" || t.Waiting == "CreateContainerError"
 	})
 	for _, c := range crashes {

@@ -5,8 +5,8 @@ import (
 	"k8s.io/pod-security-admission/policy"
 	"k8s.io/utils/ptr"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/memo"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -26,7 +26,7 @@ type evaluator struct {
 }
 
 type evaluation struct {
-	template kube.Template
+	template facts.Template
 	level    api.LevelVersion
 }
 
@@ -47,7 +47,7 @@ func (e *evaluator) begin(minor int) (err error) {
 	return nil
 }
 
-func (e *evaluator) evaluate(template kube.Template, level api.LevelVersion) *violation {
+func (e *evaluator) evaluate(template facts.Template, level api.LevelVersion) *violation {
 	return e.verdicts.Get(evaluation{template, level}, func() *violation {
 		pod := template.Decode()
 		result := policy.AggregateCheckResults(e.policy.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec))

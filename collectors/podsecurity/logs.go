@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -20,14 +20,14 @@ const (
 // logReader finds out what crashed containers logged, reading each run's log once.
 type logReader struct {
 	enabled bool
-	readLog func(context.Context, *kube.Pod, kube.Trouble) (string, error)
+	readLog func(context.Context, *facts.Pod, facts.Trouble) (string, error)
 	known   map[crashKey]logResult
 }
 
 // crashKey is the same for all pods of one template, so that a finding outlasts any one of them.
 type crashKey struct {
 	container finding.Object
-	template  kube.Template
+	template  facts.Template
 }
 
 // run is one start of a container.

@@ -6,42 +6,42 @@ import (
 
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // observation is the cluster as the checks see it.
 type observation struct {
 	config     Config
 	namespaces map[string]namespace
-	owners     kube.Owners
+	owners     facts.Owners
 	// units are in a stable order, and the maps index them.
 	units       []*unit
 	byNamespace map[string][]*unit
-	byRef       map[kube.Ref]*unit
-	evaluate    func(kube.Template, api.LevelVersion) *violation
+	byRef       map[facts.Ref]*unit
+	evaluate    func(facts.Template, api.LevelVersion) *violation
 }
 
 type namespace struct {
-	kube.Namespace
+	facts.Namespace
 	enforced api.LevelVersion
 	labelled bool
 }
 
 // unit is what a person would edit: a top-level workload, another kind of owner, or a bare pod.
 type unit struct {
-	kube.Ref
+	facts.Ref
 	// workload is nil for owners whose template cannot be read.
-	workload *kube.Workload
+	workload *facts.Workload
 	// makers are the workloads that create its pods: itself, or its ReplicaSets or Jobs.
-	makers []*kube.Workload
-	pods   []*kube.Pod
+	makers []*facts.Workload
+	pods   []*facts.Pod
 	// failed are its Jobs' pods that failed, with no success since.
-	failed []*kube.Pod
+	failed []*facts.Pod
 }
 
-func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespace, workloads []*kube.Workload, pods []*kube.Pod, evaluate func(kube.Template, api.LevelVersion) *violation) *observation {
-	o := &observation{config: config, namespaces: map[string]namespace{}, owners: kube.NewOwners(workloads), evaluate: evaluate}
-	o.byRef, o.byNamespace = map[kube.Ref]*unit{}, map[string][]*unit{}
+func observe(config Config, defaults api.LevelVersion, namespaces []facts.Namespace, workloads []*facts.Workload, pods []*facts.Pod, evaluate func(facts.Template, api.LevelVersion) *violation) *observation {
+	o := &observation{config: config, namespaces: map[string]namespace{}, owners: facts.NewOwners(workloads), evaluate: evaluate}
+	o.byRef, o.byNamespace = map[facts.Ref]*unit{}, map[string][]*unit{}
 	for _, n := range namespaces {
 		effective, _ := api.PolicyToEvaluate(n.Labels, api.Policy{Enforce: defaults}) // a bad label means restricted, here as there
 		if slices.Contains(config.ExemptNamespaces, n.Name) {
@@ -50,7 +50,7 @@ func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespa
 		_, labelled := n.Labels[api.EnforceLevelLabel]
 		o.namespaces[n.Name] = namespace{n, effective.Enforce, labelled}
 	}
-	unitOf := func(ref kube.Ref) *unit {
+	unitOf := func(ref facts.Ref) *unit {
 		top := o.owners.Top(ref)
 		if o.byRef[top] == nil {
 			o.byRef[top] = &unit{Ref: top, workload: o.owners[top]}
@@ -75,7 +75,7 @@ func observe(config Config, defaults api.LevelVersion, namespaces []kube.Namespa
 }
 
 // addFailed adds the failed pods of Jobs that have not been put right since.
-func (o *observation) addFailed(pods []*kube.Pod, now time.Time) {
+func (o *observation) addFailed(pods []*facts.Pod, now time.Time) {
 	// A CronJob fails again by itself. A Job that nobody has run again for so long is no longer wanted.
 	const forgotten = 24 * time.Hour
 	for _, pod := range pods {
@@ -95,7 +95,7 @@ func (o *observation) addFailed(pods []*kube.Pod, now time.Time) {
 }
 
 // violates returns why a level would refuse the template, or nil.
-func (o *observation) violates(template kube.Template, level api.LevelVersion) *violation {
+func (o *observation) violates(template facts.Template, level api.LevelVersion) *violation {
 	if level.Level == api.LevelPrivileged || level.Level == "" {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (o *observation) violates(template kube.Template, level api.LevelVersion) *
 }
 
 // violatingPod returns the unit's newest pod that a level would refuse, or nil.
-func (o *observation) violatingPod(u *unit, level api.LevelVersion) (newest *kube.Pod) {
+func (o *observation) violatingPod(u *unit, level api.LevelVersion) (newest *facts.Pod) {
 	for _, pod := range u.pods {
 		if o.violates(pod.Template, level) != nil && (newest == nil || pod.Created.After(newest.Created)) {
 			newest = pod

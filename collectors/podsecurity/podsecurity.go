@@ -12,8 +12,10 @@ import (
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 // Config tunes the collector. No API shows a cluster's defaults and exemptions, so it states them.
@@ -28,15 +30,16 @@ type Config struct {
 type collector struct {
 	config     Config
 	defaults   api.LevelVersion
-	cluster    *kube.Cluster
+	cluster    *source.Cluster
 	audit      *audit.Stream
+	events     *objects.Watch[facts.Event]
 	evaluator  *evaluator
 	rejections *rejections
 	logs       *logReader
 }
 
 // New returns the podsecurity collector, or says what is wrong with the configuration.
-func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors.Collector, error) {
+func New(config Config, cluster *source.Cluster, stream *audit.Stream) (collectors.Collector, error) {
 	level, version, _ := strings.Cut(strings.ToLower(config.DefaultEnforce), ":")
 	parsedLevel, levelErr := api.ParseLevel(level)
 	parsedVersion, versionErr := api.ParseVersion(cmp.Or(version, api.VersionLatest))
@@ -44,7 +47,7 @@ func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors
 		return nil, fmt.Errorf("--podsecurity.default-enforce: %w", err)
 	}
 	c := &collector{
-		config: config, defaults: api.LevelVersion{Level: parsedLevel, Version: parsedVersion}, cluster: cluster, audit: stream,
+		config: config, defaults: api.LevelVersion{Level: parsedLevel, Version: parsedVersion}, cluster: cluster, audit: stream, events: cluster.WatchEvents("PodSecurity", "security context constraint"),
 		evaluator: &evaluator{}, rejections: newRejections(), logs: &logReader{enabled: config.ReadLogs, readLog: cluster.CrashLog},
 	}
 	stream.Subscribe(c.rejections.audit)
@@ -59,7 +62,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 	round.Usable(c.audit.CatchUp(ctx))
 	// Events first: the pods that are read after them may already disprove them.
-	events, eventsErr := c.cluster.Events.Read(ctx)
+	events, eventsErr := c.events.Read(ctx)
 	namespaces, namespacesErr := c.cluster.Namespaces.Read(ctx)
 	workloads, workloadsErr := c.cluster.Workloads.Read(ctx)
 	pods, podsErr := c.cluster.Pods.Read(ctx)

@@ -8,8 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -33,7 +32,7 @@ const (
 // rejections remembers refusals for longer than the hour that their Events last.
 type rejections struct {
 	message *regexp.Regexp
-	known   map[kube.Ref]rejection
+	known   map[facts.Ref]rejection
 
 	mu sync.Mutex
 	// audited holds the stream's refusals until the next round, by creator and pod.
@@ -44,7 +43,7 @@ func newRejections() *rejections {
 	return &rejections{
 		// Warn and audit mode say "would violate".
 		message: regexp.MustCompile(`(?s)(?:pods "([^"]*)" is forbidden: )?(?:violates PodSecurity "([\w:.]+)": |unable to validate against any security context constraint: )(.*)`),
-		known:   map[kube.Ref]rejection{}, audited: map[[3]string]rejection{},
+		known:   map[facts.Ref]rejection{}, audited: map[[3]string]rejection{},
 	}
 }
 
@@ -64,7 +63,7 @@ func (r *rejections) parse(message, namespace string, last time.Time, count int)
 	return rejection{pod: stem, policy: m[2], detail: text.Shorten(m[3], longestDetail), namespace: namespace, last: last, count: count}, true
 }
 
-func (r *rejections) audit(e audit.Event) {
+func (r *rejections) audit(e facts.AuditEvent) {
 	if e.Verb != "create" || e.Resource != "pods" {
 		return
 	}
@@ -78,8 +77,8 @@ func (r *rejections) audit(e audit.Event) {
 }
 
 // current returns the rejections that still hold, by whom they concern.
-func (r *rejections) current(o *observation, events []kube.Event, now time.Time) map[kube.Ref]rejection {
-	note := func(ref kube.Ref, refused rejection) {
+func (r *rejections) current(o *observation, events []facts.Event, now time.Time) map[facts.Ref]rejection {
+	note := func(ref facts.Ref, refused rejection) {
 		if old, ok := r.known[ref]; ok && !refused.last.Before(old.last) || !ok && len(r.known) < mostRejections {
 			r.known[ref] = refused
 		}
@@ -107,26 +106,26 @@ func (r *rejections) current(o *observation, events []kube.Event, now time.Time)
 			}
 		}
 	}
-	maps.DeleteFunc(r.known, func(ref kube.Ref, refused rejection) bool { return !stillHolds(o, ref, refused, now) })
+	maps.DeleteFunc(r.known, func(ref facts.Ref, refused rejection) bool { return !stillHolds(o, ref, refused, now) })
 	return r.known
 }
 
 // blame returns the workload that an audited pod is named after, or else the account that tried. A person saw the error for themselves.
-func blame(o *observation, user string, refused rejection) (kube.Ref, bool) {
+func blame(o *observation, user string, refused rejection) (facts.Ref, bool) {
 	for _, u := range o.byNamespace[refused.namespace] {
-		if slices.ContainsFunc(u.makers, func(w *kube.Workload) bool { return refused.pod == w.Name+"-" }) {
+		if slices.ContainsFunc(u.makers, func(w *facts.Workload) bool { return refused.pod == w.Name+"-" }) {
 			return u.Ref, true
 		}
 	}
-	namespace, name, isAccount := kube.ServiceAccount(user)
+	namespace, name, isAccount := facts.ServiceAccount(user)
 	builtIn := namespace == "kube-system" && slices.Contains([]string{"replicaset-controller", "statefulset-controller", "daemon-set-controller", "job-controller"}, name)
-	return kube.Ref{Kind: "ServiceAccount", Namespace: namespace, Name: name}, isAccount && !builtIn
+	return facts.Ref{Kind: "ServiceAccount", Namespace: namespace, Name: name}, isAccount && !builtIn
 }
 
-func stillHolds(o *observation, ref kube.Ref, refused rejection, now time.Time) bool {
-	newer := func(pod *kube.Pod) bool { return pod.Created.After(refused.last) }
+func stillHolds(o *observation, ref facts.Ref, refused rejection, now time.Time) bool {
+	newer := func(pod *facts.Pod) bool { return pod.Created.After(refused.last) }
 	if u := o.byRef[ref]; u != nil && u.workload != nil {
-		lacksPods := slices.ContainsFunc(u.makers, func(w *kube.Workload) bool { return !w.Idle && w.Existing < w.Wanted })
+		lacksPods := slices.ContainsFunc(u.makers, func(w *facts.Workload) bool { return !w.Idle && w.Existing < w.Wanted })
 		return lacksPods && !slices.ContainsFunc(u.pods, newer)
 	}
 	if slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob"}, ref.Kind) {
@@ -136,7 +135,7 @@ func stillHolds(o *observation, ref kube.Ref, refused rejection, now time.Time) 
 		return false
 	}
 	return now.Sub(refused.last) < unownedFor && !slices.ContainsFunc(o.byNamespace[refused.namespace], func(u *unit) bool {
-		return slices.ContainsFunc(u.pods, func(pod *kube.Pod) bool {
+		return slices.ContainsFunc(u.pods, func(pod *facts.Pod) bool {
 			return refused.pod != "" && strings.HasPrefix(pod.Name, refused.pod) && !pod.Created.Before(refused.last.Truncate(time.Second))
 		})
 	})

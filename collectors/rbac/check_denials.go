@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -21,7 +21,7 @@ type refusal struct {
 	// quotedIn is the object whose Event is the only evidence.
 	quotedIn string
 	// wanted, if set, are the rights to grant in place of those that were refused.
-	wanted []kube.Access
+	wanted []facts.Access
 }
 
 // probingResources is how many kinds a client must be refused to list before it looks like one that tries them all.
@@ -91,7 +91,7 @@ func denialFinding(x explanation, refusals []refusal, names UserNames) finding.F
 	const mostNeeds = 200
 	user := names.show(refusals[0].subject)
 	f := finding.Finding{Reason: finding.RBACDenied, Cause: x.cause, Severity: finding.Info, Object: subjectObject(user)}
-	var needs []kube.Access
+	var needs []facts.Access
 	var told []string
 	for _, r := range refusals {
 		f.Count, told = f.Count+r.count, append(told, r.String())

@@ -10,15 +10,14 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 const account = "system:serviceaccount:b:ctl"
 
 // repeated returns n refusals of a request, gap apart.
-func repeated(e audit.Event, gap time.Duration, n int) (events []audit.Event) {
+func repeated(e facts.AuditEvent, gap time.Duration, n int) (events []facts.AuditEvent) {
 	for _, offset := range every(gap, n) {
 		e.Time, e.Code = time.Unix(1_700_000_000, 0).Add(offset), cmp.Or(e.Code, 403)
 		events = append(events, e)
@@ -26,32 +25,32 @@ func repeated(e audit.Event, gap time.Duration, n int) (events []audit.Event) {
 	return events
 }
 
-func forbidden(user, verb, resource string) audit.Event {
-	e := audit.Event{User: user, Decision: "forbid", Access: kube.Access{Verb: verb}}
+func forbidden(user, verb, resource string) facts.AuditEvent {
+	e := facts.AuditEvent{User: user, Decision: "forbid", Access: facts.Access{Verb: verb}}
 	e.Resource, e.Subresource, _ = strings.Cut(resource, "/")
 	return e
 }
 
 func TestCheckDenials(t *testing.T) {
-	loop := func(e audit.Event) []audit.Event { return repeated(e, 17*time.Second, 10) }
-	var probe, race []audit.Event
+	loop := func(e facts.AuditEvent) []facts.AuditEvent { return repeated(e, 17*time.Second, 10) }
+	var probe, race []facts.AuditEvent
 	for i := range 30 {
 		probe = append(probe, repeated(forbidden(account, "list", fmt.Sprint("kind", i)), 10*time.Minute, 5)...)
 		e := forbidden("system:node:a", "get", "secrets")
 		e.Name, e.Reason, e.Time, e.Code = fmt.Sprint(i), "no relationship found between node 'a' and this object", time.Unix(int64(1_700_000_000+10*i), 0), 403
 		race = append(race, e)
 	}
-	admitted := func(message string) audit.Event {
-		return audit.Event{User: account, Decision: "allow", Message: message}
+	admitted := func(message string) facts.AuditEvent {
+		return facts.AuditEvent{User: account, Decision: "allow", Message: message}
 	}
 	secret := forbidden(account, "get", "secrets")
 	secret.Name, secret.Pod = "db", "ctl-abc"
-	role := kube.Role{Ref: kube.Ref{Kind: "ClusterRole", Name: "r"}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods/exec"}, Verbs: []string{"create"}}}}
-	p := newPolicy([]kube.Role{role}, []kube.Binding{{Ref: kube.Ref{Kind: "ClusterRoleBinding", Name: "b"}, Role: role.Ref, Subjects: []rbacv1.Subject{{Kind: "User", Name: "support"}}}})
+	role := facts.Role{Ref: facts.Ref{Kind: "ClusterRole", Name: "r"}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods/exec"}, Verbs: []string{"create"}}}}
+	p := newPolicy([]facts.Role{role}, []facts.Binding{{Ref: facts.Ref{Kind: "ClusterRoleBinding", Name: "b"}, Role: role.Ref, Subjects: []rbacv1.Subject{{Kind: "User", Name: "support"}}}})
 	const looping = "warning RBACDenialLoop/rule_missing"
 
 	for name, test := range map[string]struct {
-		events   []audit.Event
+		events   []facts.AuditEvent
 		want     string
 		mentions []string
 	}{
@@ -63,18 +62,18 @@ func TestCheckDenials(t *testing.T) {
 		"a node that insists":              {loop(race[0]), "warning RBACDenialLoop/node_refused", []string{"A Role is the wrong fix"}},
 		"F15 probing":                      {probe, "info RBACDenied/probing", []string{"Do not grant"}},
 		"F15 a loop among probes":          {append(loop(forbidden(account, "list", "pods")), probe...), looping + "; info RBACDenied/probing", nil},
-		"F16 anonymous":                    {loop(audit.Event{User: anonymous, Decision: "forbid", Access: kube.Access{Verb: "get", Path: "/"}}), "info RBACDenied/anonymous", nil},
+		"F16 anonymous":                    {loop(facts.AuditEvent{User: anonymous, Decision: "forbid", Access: facts.Access{Verb: "get", Path: "/"}}), "info RBACDenied/anonymous", nil},
 		"F16 exec fallback":                {loop(forbidden("support", "get", "pods/exec")), "info RBACDenied/websocket_fallback", nil},
 		"R10 every 15 minutes":             {repeated(forbidden(account, "create", "pods/exec"), 15*time.Minute, 4), looping, []string{"every 15 minutes"}},
 		"Pod Security":                     {loop(admitted(`pods "a" is forbidden: violates PodSecurity "baseline:latest"`)), "", nil},
 		"quota":                            {loop(admitted("exceeded quota: q")), "", nil},
-		"a webhook":                        {loop(audit.Event{User: account, Message: `admission webhook "a" denied the request: User "x" cannot`}), "", nil},
-		"R07 in the newer words":           {loop(audit.Event{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}), "warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`}},
-		"an expired token":                 {loop(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Resource: "pods"}}), "warning RBACAuthenticationFailing/unauthorized", []string{"Client 203.0.113.9"}},
-		"a token that is renewed":          {repeated(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Resource: "pods"}}, time.Hour, 5), "", nil},
+		"a webhook":                        {loop(facts.AuditEvent{User: account, Message: `admission webhook "a" denied the request: User "x" cannot`}), "", nil},
+		"R07 in the newer words":           {loop(facts.AuditEvent{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}), "warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`}},
+		"an expired token":                 {loop(facts.AuditEvent{Code: 401, SourceIP: "203.0.113.9", Access: facts.Access{Verb: "get", Resource: "pods"}}), "warning RBACAuthenticationFailing/unauthorized", []string{"Client 203.0.113.9"}},
+		"a token that is renewed":          {repeated(facts.AuditEvent{Code: 401, SourceIP: "203.0.113.9", Access: facts.Access{Verb: "get", Resource: "pods"}}, time.Hour, 5), "", nil},
 		"F14 with every run of a job":      {repeated(race[0], 15*time.Minute, 5), "", nil},
-		"asking for priority and fairness": {loop(audit.Event{User: account, Decision: "forbid", Access: kube.Access{Verb: "head", Path: "/livez/ping"}}), "", nil},
-		"a health check":                   {loop(audit.Event{Code: 401, SourceIP: "203.0.113.9", Access: kube.Access{Verb: "get", Path: "/healthz"}}), "", nil},
+		"asking for priority and fairness": {loop(facts.AuditEvent{User: account, Decision: "forbid", Access: facts.Access{Verb: "head", Path: "/livez/ping"}}), "", nil},
+		"a health check":                   {loop(facts.AuditEvent{Code: 401, SourceIP: "203.0.113.9", Access: facts.Access{Verb: "get", Path: "/healthz"}}), "", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := &collector{config: Config{LoopDuration: time.Minute, WholeLog: true}, tracker: newTracker(1000, time.Minute)}
@@ -97,7 +96,7 @@ func FuzzGrantKeepsTextAsText(f *testing.F) {
 	f.Add("a\nEOF\n$(b)", `"]}, {verbs: ["*`)
 	f.Fuzz(func(t *testing.T, user, resource string) {
 		user, resource = "u"+strings.ToValidUTF8(user, ""), "r"+strings.ToValidUTF8(resource, "")
-		lines := strings.Split(grant(user, []kube.Access{{Verb: "get", Resource: resource}}), "\n")
+		lines := strings.Split(grant(user, []facts.Access{{Verb: "get", Resource: resource}}), "\n")
 		var role rbacv1.ClusterRole
 		var binding rbacv1.ClusterRoleBinding
 		if len(lines) != 14 || yaml.Unmarshal([]byte(strings.Join(lines[2:7], "\n")), &role) != nil || yaml.Unmarshal([]byte(strings.Join(lines[8:13], "\n")), &binding) != nil ||

@@ -6,14 +6,14 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // need is a right that the user declared a subject must have.
 type need struct {
 	user   string
-	access kube.Access
+	access facts.Access
 }
 
 // parseNeed parses SUBJECT=VERB:RESOURCE[.GROUP][/SUBRESOURCE][@NAMESPACE].
@@ -22,7 +22,7 @@ func parseNeed(spec string) (need, error) {
 	if m == nil {
 		return need{}, fmt.Errorf("--rbac.need=%q is not SUBJECT=VERB:RESOURCE[.GROUP][/SUBRESOURCE][@NAMESPACE], where SUBJECT is NAMESPACE/ACCOUNT or a user name", spec)
 	}
-	n := need{user: m[1], access: kube.Access{Verb: m[2], Resource: m[3], Group: m[4], Subresource: m[5], Namespace: m[6]}}
+	n := need{user: m[1], access: facts.Access{Verb: m[2], Resource: m[3], Group: m[4], Subresource: m[5], Namespace: m[6]}}
 	if regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`).MatchString(n.user) {
 		n.user = "system:serviceaccount:" + strings.Replace(n.user, "/", ":", 1)
 	}
@@ -37,6 +37,6 @@ func checkNeed(n need, p *policy, names UserNames) finding.Finding {
 	return finding.Finding{
 		Reason: finding.RBACAccessMissing, Cause: x.cause, Severity: finding.Warning, Object: object,
 		Evidence: strings.TrimSpace("It is declared to need this, and an access review refuses it. " + x.detail),
-		Fix:      cmp.Or(remedy(x, names.toBind(n.user), []kube.Access{n.access}), "A node gets its rights from the Node authorizer. A Role is the wrong fix."),
+		Fix:      cmp.Or(remedy(x, names.toBind(n.user), []facts.Access{n.access}), "A node gets its rights from the Node authorizer. A Role is the wrong fix."),
 	}
 }

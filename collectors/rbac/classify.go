@@ -5,8 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // class says who refused a request.
@@ -38,18 +37,18 @@ func newClassifier() classifier {
 }
 
 // quoted returns the refusal that a message quotes.
-func (c classifier) quoted(message string) (user string, a kube.Access, ok bool) {
+func (c classifier) quoted(message string) (user string, a facts.Access, ok bool) {
 	m := c.refusal.FindStringSubmatch(strings.ReplaceAll(message, `\"`, `"`))
 	if m == nil {
 		return "", a, false
 	}
-	a = kube.Access{Verb: m[2], Group: m[4], Namespace: m[5], Path: m[6]}
+	a = facts.Access{Verb: m[2], Group: m[4], Namespace: m[5], Path: m[6]}
 	a.Resource, a.Subresource, _ = strings.Cut(m[3], "/")
 	return m[1], a, true
 }
 
 // classify returns the request that an event refused, if it is a refusal.
-func (c classifier) classify(e audit.Event) (request, bool) {
+func (c classifier) classify(e facts.AuditEvent) (request, bool) {
 	r := request{subject: e.User, access: e.Access}
 	r.access.Name = ""
 	says := func(phrase string) bool { return strings.Contains(e.Message, phrase) }
@@ -91,6 +90,6 @@ func (c classifier) classify(e audit.Event) (request, bool) {
 }
 
 // racesAuthorizer recognises a kubelet that may have asked a moment before the authorizer knew its new pod.
-func racesAuthorizer(e audit.Event) bool {
+func racesAuthorizer(e facts.AuditEvent) bool {
 	return isNode(e.User) && strings.Contains(e.Reason+e.Message, "no relationship found")
 }

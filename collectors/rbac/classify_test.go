@@ -4,15 +4,14 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 func TestDeletedNamespacesShareOneRequest(t *testing.T) {
 	requests := map[request]bool{}
 	for _, namespace := range []string{"a", "b"} {
-		r, refused := newClassifier().classify(audit.Event{
-			User: "system:serviceaccount:kube-system:replicaset-controller", Access: kube.Access{Verb: "create", Resource: "pods", Namespace: namespace},
+		r, refused := newClassifier().classify(facts.AuditEvent{
+			User: "system:serviceaccount:kube-system:replicaset-controller", Access: facts.Access{Verb: "create", Resource: "pods", Namespace: namespace},
 			Code: http.StatusForbidden, Decision: "allow",
 			Message: `pods "app-" is forbidden: unable to create new content in namespace ` + namespace + " because it is being terminated",
 		})

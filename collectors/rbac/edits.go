@@ -10,7 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -22,15 +22,15 @@ type loss struct {
 
 // roleHistory compares the roles of one round with those of the last.
 type roleHistory struct {
-	previous map[kube.Ref]kube.Role
-	losses   map[kube.Ref]loss
+	previous map[facts.Ref]facts.Role
+	losses   map[facts.Ref]loss
 }
 
 // advance returns the losses. They are kept for as long as the role is, since a right may go unused for months.
-func (h *roleHistory) advance(roles map[kube.Ref]kube.Role, now time.Time) map[kube.Ref]loss {
+func (h *roleHistory) advance(roles map[facts.Ref]facts.Role, now time.Time) map[facts.Ref]loss {
 	const mostRules = 100
 	if h.losses == nil {
-		h.losses = map[kube.Ref]loss{}
+		h.losses = map[facts.Ref]loss{}
 	}
 	for ref, role := range roles {
 		old, known := h.previous[ref]
@@ -47,14 +47,14 @@ func (h *roleHistory) advance(roles map[kube.Ref]kube.Role, now time.Time) map[k
 		}
 		h.losses[ref] = loss{lost[:min(len(lost), mostRules)], at}
 	}
-	maps.DeleteFunc(h.losses, func(ref kube.Ref, l loss) bool { return len(l.rules) == 0 || roles[ref].Name == "" })
+	maps.DeleteFunc(h.losses, func(ref facts.Ref, l loss) bool { return len(l.rules) == 0 || roles[ref].Name == "" })
 	h.previous = roles
 	return h.losses
 }
 
 // edited explains a refusal by a change to one of the subject's roles, where one is known.
-func (p *policy) edited(user string, groups []string, a kube.Access, firstRefused time.Time) (explanation, bool) {
-	var lead kube.Binding
+func (p *policy) edited(user string, groups []string, a facts.Access, firstRefused time.Time) (explanation, bool) {
+	var lead facts.Binding
 	for _, b := range p.boundTo(user, groups) {
 		if !reaches(b, a) {
 			continue
@@ -79,20 +79,20 @@ func (p *policy) edited(user string, groups []string, a kube.Access, firstRefuse
 	}
 	if p.watches(user, groups, a) {
 		a.Namespace, a.Name = lead.Namespace, ""
-		x.needs = []kube.Access{a}
+		x.needs = []facts.Access{a}
 		x.detail += " The subject watches all of these objects, so the grant reaches as far as that role does, and names none."
 	}
 	return x, true
 }
 
 // precedes reports whether an edit could have caused refusals. Only one by hand is a lead for longer than a day.
-func precedes(edit kube.Write, refused time.Time) bool {
+func precedes(edit facts.Write, refused time.Time) bool {
 	age := refused.Sub(edit.At)
 	return !edit.At.IsZero() && age >= 0 && (age < 24*time.Hour || strings.HasPrefix(edit.Manager, "kubectl"))
 }
 
 // lostRule grants every verb that the rule had on the resource, since a controller needs the others next.
-func (p *policy) lostRule(b kube.Binding, rule rbacv1.PolicyRule, a kube.Access, at time.Time) explanation {
+func (p *policy) lostRule(b facts.Binding, rule rbacv1.PolicyRule, a facts.Access, at time.Time) explanation {
 	x := explanation{cause: p.missingFrom(b, a), advice: restore(b.Role)}
 	verbs, names := rule.Verbs, rule.ResourceNames
 	if slices.Contains(verbs, rbacv1.VerbAll) {
@@ -112,19 +112,19 @@ func (p *policy) lostRule(b kube.Binding, rule rbacv1.PolicyRule, a kube.Access,
 	return x
 }
 
-func (p *policy) missingFrom(b kube.Binding, a kube.Access) string {
+func (p *policy) missingFrom(b facts.Binding, a facts.Access) string {
 	if p.covers(b, a, anyVerb) {
 		return verbMissing
 	}
 	return ruleMissing
 }
 
-func restore(role kube.Ref) string {
+func restore(role facts.Ref) string {
 	return fmt.Sprintf("Restore %s from the chart or operator that owns it.", role.Object(""))
 }
 
 // watches reports whether the subject may watch every object of the request's kind, as a controller of them does.
-func (p *policy) watches(user string, groups []string, a kube.Access) bool {
+func (p *policy) watches(user string, groups []string, a facts.Access) bool {
 	a.Verb, a.Subresource, a.Name = "watch", "", ""
 	return p != nil && a.Resource != "" && p.allows(user, groups, a)
 }

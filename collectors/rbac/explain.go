@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -29,7 +29,7 @@ func harmless(cause string) bool {
 }
 
 // needs returns the rights whose lack caused the refusal. They are not always those of the request itself.
-func (d *denial) needs() []kube.Access {
+func (d *denial) needs() []facts.Access {
 	switch e := d.latest; d.class {
 	case escalation:
 		return rulesIn(e.Message, e.Namespace)
@@ -38,18 +38,18 @@ func (d *denial) needs() []kube.Access {
 			return nil
 		}
 		owner, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(e.OwnerAPIVersion, e.OwnerKind))
-		return []kube.Access{{Verb: "update", Group: owner.Group, Resource: owner.Resource, Subresource: "finalizers", Namespace: e.Namespace}}
+		return []facts.Access{{Verb: "update", Group: owner.Group, Resource: owner.Resource, Subresource: "finalizers", Namespace: e.Namespace}}
 	case authorization:
 		a := d.access
 		a.Name = e.Name
-		return []kube.Access{a}
+		return []facts.Access{a}
 	default:
-		return []kube.Access{d.access}
+		return []facts.Access{d.access}
 	}
 }
 
 // rulesIn reads the lines {APIGroups:[""], Resources:["pods"], Verbs:["get" "list"]} of an escalation's refusal.
-func rulesIn(message, namespace string) (needs []kube.Access) {
+func rulesIn(message, namespace string) (needs []facts.Access) {
 	const most = 200
 	field, word := regexp.MustCompile(`(\w+):\[([^\]]*)\]`), regexp.MustCompile(`"([^"]*)"`)
 	for line := range strings.Lines(message) {
@@ -60,7 +60,7 @@ func rulesIn(message, namespace string) (needs []kube.Access) {
 			}
 		}
 		for _, r := range validation.BreakdownRule(boundedRule(rule)) {
-			a := kube.Access{Verb: r.Verbs[0], Name: strings.Join(r.ResourceNames, ""), Path: strings.Join(r.NonResourceURLs, "")}
+			a := facts.Access{Verb: r.Verbs[0], Name: strings.Join(r.ResourceNames, ""), Path: strings.Join(r.NonResourceURLs, "")}
 			if len(r.Resources) > 0 {
 				a.Group, a.Namespace = r.APIGroups[0], namespace
 				a.Resource, a.Subresource, _ = strings.Cut(r.Resources[0], "/")
@@ -105,7 +105,7 @@ func (r *refusal) explain(p *policy) explanation {
 		}
 		return x
 	case a.Verb == "get" && slices.Contains([]string{"exec", "attach", "portforward"}, a.Subresource) && p != nil &&
-		p.allows(r.subject, e.Groups, kube.Access{Verb: "create", Resource: a.Resource, Subresource: a.Subresource, Namespace: a.Namespace, Name: e.Name}):
+		p.allows(r.subject, e.Groups, facts.Access{Verb: "create", Resource: a.Resource, Subresource: a.Subresource, Namespace: a.Namespace, Name: e.Name}):
 		return explanation{cause: fallback, advice: "Nothing: refused on WebSocket, the client goes on over SPDY, which it may use."}
 	}
 	need := r.needs()[0]
@@ -119,13 +119,13 @@ func (r *refusal) explain(p *policy) explanation {
 	}
 	if need.Name != "" && x.cause == verbMissing && p.watches(r.subject, e.Groups, need) {
 		need.Name = ""
-		x.needs = []kube.Access{need}
+		x.needs = []facts.Access{need}
 		x.detail += " The subject watches all of these objects, so the grant names none."
 	}
 	return x
 }
 
-func describeAll(needs []kube.Access) []string {
+func describeAll(needs []facts.Access) []string {
 	words := make([]string, len(needs))
 	for i, a := range needs {
 		words[i] = describe(a)
@@ -134,7 +134,7 @@ func describeAll(needs []kube.Access) []string {
 }
 
 // danger says what a right would let its holder do, if that is more than it seems.
-func danger(a kube.Access) string {
+func danger(a facts.Access) string {
 	writes := slices.Contains([]string{"create", "update", "patch"}, a.Verb)
 	switch {
 	case a.Verb == "*" || a.Resource == "*":
@@ -156,7 +156,7 @@ func danger(a kube.Access) string {
 }
 
 // remedy returns the advice, a warning if one is due, and the smallest grant.
-func remedy(x explanation, user string, needs []kube.Access) string {
+func remedy(x explanation, user string, needs []facts.Access) string {
 	if harmless(x.cause) || isNode(user) || len(needs) == 0 {
 		return x.advice
 	}
@@ -164,7 +164,7 @@ func remedy(x explanation, user string, needs []kube.Access) string {
 	if x.advice != "" {
 		fix = x.advice + " Or, if it should have just this access, apply the smallest rule that allows it:"
 	}
-	if i := slices.IndexFunc(needs, func(a kube.Access) bool { return danger(a) != "" }); i >= 0 {
+	if i := slices.IndexFunc(needs, func(a facts.Access) bool { return danger(a) != "" }); i >= 0 {
 		fix = "Careful: this right is dangerous, since it lets the holder " + danger(needs[i]) + ", and the refusal may be correct. " + fix
 	}
 	return fix + grant(user, needs)

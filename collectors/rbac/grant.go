@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
-func resourceOf(a kube.Access) string {
+func resourceOf(a facts.Access) string {
 	if a.Subresource != "" {
 		return a.Resource + "/" + a.Subresource
 	}
@@ -20,7 +20,7 @@ func resourceOf(a kube.Access) string {
 }
 
 // describe words a request: "list endpointslices.discovery.k8s.io in namespace shop".
-func describe(a kube.Access) string {
+func describe(a facts.Access) string {
 	if a.Resource == "" {
 		return a.Verb + " " + a.Path
 	}
@@ -35,8 +35,8 @@ func describe(a kube.Access) string {
 }
 
 // grant returns a command that applies the smallest roles and bindings that allow the requests.
-func grant(user string, requests []kube.Access) string {
-	byNamespace := map[string][]kube.Access{}
+func grant(user string, requests []facts.Access) string {
+	byNamespace := map[string][]facts.Access{}
 	for _, a := range requests {
 		byNamespace[a.Namespace] = append(byNamespace[a.Namespace], a)
 	}
@@ -50,9 +50,9 @@ func grant(user string, requests []kube.Access) string {
 // quote writes a YAML string that stays a string, on one line, whatever it holds.
 func quote(s string) string { return strconv.QuoteToASCII(s) }
 
-func roleAndBinding(user, namespace string, requests []kube.Access) string {
+func roleAndBinding(user, namespace string, requests []facts.Access) string {
 	kind, subject, stem := "ClusterRole", fmt.Sprintf("{kind: User, apiGroup: rbac.authorization.k8s.io, name: %s}", quote(user)), user
-	if accountNamespace, account, ok := kube.ServiceAccount(user); ok {
+	if accountNamespace, account, ok := facts.ServiceAccount(user); ok {
 		subject, stem = fmt.Sprintf("{kind: ServiceAccount, namespace: %s, name: %s}", quote(accountNamespace), quote(account)), account
 	}
 	rules := rulesFor(requests)
@@ -82,7 +82,7 @@ func roleName(stem, content string) string {
 	return strings.TrimLeft(fmt.Sprintf("%s-grant-%x", strings.Trim(stem[:min(len(stem), longestStem)], "-"), sum[:3]), "-")
 }
 
-func rulesFor(requests []kube.Access) string {
+func rulesFor(requests []facts.Access) string {
 	verbs := map[string][]string{}
 	for _, a := range requests {
 		target := fmt.Sprintf("apiGroups: [%s], resources: [%s]", quote(a.Group), quote(resourceOf(a)))

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 const (
@@ -33,7 +32,7 @@ func (*collector) Metrics() []metric.Family {
 	}
 }
 
-func (c *collector) measure(samples metric.Samples, denials []denial, overflow int, counts audit.Counts, now time.Time) {
+func (c *collector) measure(samples metric.Samples, denials []denial, overflow int, counts facts.AuditCounts, now time.Time) {
 	// The series limit keeps the first: loops, however slow, then the most refused.
 	loops := func(d denial) float64 { return metric.Bool(d.period(now, c.config.LoopDuration) > 0) }
 	denials = slices.Clone(denials)
@@ -71,7 +70,7 @@ func (c *collector) measureAPIServer(ctx context.Context, round *collectors.Roun
 		return
 	}
 	if increase, ok := c.increases.Add(sample); ok {
-		c.refusals += increase.Counters[kube.Counter{Measure: kube.Refusals}]
+		c.refusals += increase.Counters[facts.Counter{Measure: facts.Refusals}]
 	}
 	round.Samples.Add(apiServerMetric, c.refusals)
 }

@@ -9,21 +9,21 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // policy is the cluster's roles and bindings.
 type policy struct {
-	roles    map[kube.Ref]kube.Role
-	bindings []kube.Binding
+	roles    map[facts.Ref]facts.Role
+	bindings []facts.Binding
 	// bySubjectName finds the bindings that name a subject, in whatever namespace.
-	bySubjectName map[string][]kube.Binding
-	losses        map[kube.Ref]loss
+	bySubjectName map[string][]facts.Binding
+	losses        map[facts.Ref]loss
 }
 
-func newPolicy(roles []kube.Role, bindings []kube.Binding) *policy {
-	p := &policy{roles: kube.Index(roles, func(r kube.Role) kube.Ref { return r.Ref }), bindings: bindings, bySubjectName: map[string][]kube.Binding{}}
+func newPolicy(roles []facts.Role, bindings []facts.Binding) *policy {
+	p := &policy{roles: facts.Index(roles, func(r facts.Role) facts.Ref { return r.Ref }), bindings: bindings, bySubjectName: map[string][]facts.Binding{}}
 	for _, binding := range bindings {
 		for _, s := range binding.Subjects {
 			p.bySubjectName[s.Name] = append(p.bySubjectName[s.Name], binding)
@@ -35,7 +35,7 @@ func newPolicy(roles []kube.Role, bindings []kube.Binding) *policy {
 // groupsOf adds the groups that the API server would, which some logs and all access reviews leave out.
 func groupsOf(user string, known []string) []string {
 	groups := slices.Clone(known)
-	if namespace, _, ok := kube.ServiceAccount(user); ok {
+	if namespace, _, ok := facts.ServiceAccount(user); ok {
 		groups = append(groups, "system:serviceaccounts", "system:serviceaccounts:"+namespace)
 	}
 	if user != anonymous {
@@ -46,9 +46,9 @@ func groupsOf(user string, known []string) []string {
 }
 
 // boundTo returns the bindings that were made for this user. Those for everyone are no near miss.
-func (p *policy) boundTo(user string, groups []string) (bound []kube.Binding) {
+func (p *policy) boundTo(user string, groups []string) (bound []facts.Binding) {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}}
-	if namespace, name, ok := kube.ServiceAccount(user); ok {
+	if namespace, name, ok := facts.ServiceAccount(user); ok {
 		subjects = append(subjects, rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name})
 	}
 	for _, group := range groupsOf(user, groups) {
@@ -68,12 +68,12 @@ func (p *policy) boundTo(user string, groups []string) (bound []kube.Binding) {
 	return bound
 }
 
-func reaches(binding kube.Binding, a kube.Access) bool {
+func reaches(binding facts.Binding, a facts.Access) bool {
 	return binding.Namespace == "" || binding.Namespace == a.Namespace
 }
 
 // covers reports whether the binding's role would allow the request, once each of its rules is loosened.
-func (p *policy) covers(binding kube.Binding, a kube.Access, loosen func(*rbacv1.PolicyRule)) bool {
+func (p *policy) covers(binding facts.Binding, a facts.Access, loosen func(*rbacv1.PolicyRule)) bool {
 	return slices.ContainsFunc(p.roles[binding.Role].Rules, func(rule rbacv1.PolicyRule) bool {
 		if loosen != nil {
 			loosen(&rule)
@@ -84,7 +84,7 @@ func (p *policy) covers(binding kube.Binding, a kube.Access, loosen func(*rbacv1
 
 func anyVerb(rule *rbacv1.PolicyRule) { rule.Verbs = []string{rbacv1.VerbAll} }
 
-func ruleAllows(rule rbacv1.PolicyRule, a kube.Access) bool {
+func ruleAllows(rule rbacv1.PolicyRule, a facts.Access) bool {
 	wanted := rbacv1.PolicyRule{Verbs: []string{a.Verb}, APIGroups: []string{a.Group}, Resources: []string{resourceOf(a)}}
 	if a.Resource == "" {
 		wanted = rbacv1.PolicyRule{Verbs: []string{a.Verb}, NonResourceURLs: []string{a.Path}}
@@ -95,30 +95,30 @@ func ruleAllows(rule rbacv1.PolicyRule, a kube.Access) bool {
 	return covered
 }
 
-func (p *policy) allows(user string, groups []string, a kube.Access) bool {
-	return slices.ContainsFunc(p.boundTo(user, groups), func(b kube.Binding) bool { return reaches(b, a) && p.covers(b, a, nil) })
+func (p *policy) allows(user string, groups []string, a facts.Access) bool {
+	return slices.ContainsFunc(p.boundTo(user, groups), func(b facts.Binding) bool { return reaches(b, a) && p.covers(b, a, nil) })
 }
 
 // explanation is why a request is refused.
 type explanation struct {
 	cause, detail, advice string
 	// needs, if set, are the rights to grant in place of those that were refused.
-	needs []kube.Access
+	needs []facts.Access
 }
 
 // nearMiss names the one thing that keeps an existing role or binding from allowing the request.
-func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanation {
+func (p *policy) nearMiss(user string, groups []string, a facts.Access) explanation {
 	if p == nil {
 		return explanation{cause: ruleMissing}
 	}
 	bound := p.boundTo(user, groups)
-	via := func(b kube.Binding) string { return fmt.Sprintf("%s, through %s,", b.Role.Object(""), b.Object("")) }
+	via := func(b facts.Binding) string { return fmt.Sprintf("%s, through %s,", b.Role.Object(""), b.Object("")) }
 	for _, b := range bound {
 		if _, exists := p.roles[b.Role]; !exists && reaches(b, a) {
 			return explanation{cause: roleMissing, detail: fmt.Sprintf("%s binds it to %s, which does not exist.", b.Object(""), b.Role.Object("")), advice: "Restore that role."}
 		}
 	}
-	if namespace, name, ok := kube.ServiceAccount(user); ok {
+	if namespace, name, ok := facts.ServiceAccount(user); ok {
 		for _, b := range p.bySubjectName[name] {
 			i := slices.IndexFunc(b.Subjects, func(s rbacv1.Subject) bool {
 				return s.Kind == rbacv1.ServiceAccountKind && s.Name == name && s.Namespace != namespace
@@ -141,7 +141,7 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 	parent.Subresource = ""
 	for _, miss := range []struct {
 		cause, only string
-		request     kube.Access
+		request     facts.Access
 		loosen      func(*rbacv1.PolicyRule)
 	}{
 		{"resource_name_mismatch", "for other resourceNames", a, func(r *rbacv1.PolicyRule) { r.ResourceNames = nil }},
@@ -153,7 +153,7 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 		{verbMissing, "with other verbs", a, anyVerb},
 		{"subresource_missing", "without the subresource " + a.Subresource, parent, nil},
 	} {
-		near := slices.DeleteFunc(slices.Clone(bound), func(b kube.Binding) bool {
+		near := slices.DeleteFunc(slices.Clone(bound), func(b facts.Binding) bool {
 			return !reaches(b, a) || !p.covers(b, miss.request, miss.loosen) || p.covers(b, a, nil)
 		})
 		switch what := cmp.Or(a.Resource, a.Path); {
@@ -166,7 +166,7 @@ func (p *policy) nearMiss(user string, groups []string, a kube.Access) explanati
 	return explanation{cause: ruleMissing, detail: "Its roles: " + cmp.Or(roleNames(bound), "none") + "."}
 }
 
-func roleNames(bindings []kube.Binding) string {
+func roleNames(bindings []facts.Binding) string {
 	var roles []string
 	for _, b := range bindings {
 		roles = append(roles, b.Role.Object("").String())

@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apimetrics"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -43,22 +46,23 @@ const (
 
 type collector struct {
 	config     Config
-	cluster    *kube.Cluster
+	cluster    *source.Cluster
 	audit      *audit.Stream
+	events     *objects.Watch[facts.Event]
 	classifier classifier
 	tracker    *tracker
 	needs      []need
-	increases  kube.Increases
+	increases  apimetrics.Increases
 	roles      roleHistory
 	// refusals sums what the API servers' own counters have grown by.
 	refusals float64
 }
 
 // New returns the rbac collector, or says what is wrong with the configuration.
-func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors.Collector, error) {
+func New(config Config, cluster *source.Cluster, stream *audit.Stream) (collectors.Collector, error) {
 	c := &collector{
-		config: config, cluster: cluster, audit: stream, classifier: newClassifier(),
-		tracker: newTracker(config.MaxRequests, config.LoopDuration), increases: kube.Increases{MaxAge: 20 * config.Interval},
+		config: config, cluster: cluster, audit: stream, events: cluster.WatchEvents("forbidden"), classifier: newClassifier(),
+		tracker: newTracker(config.MaxRequests, config.LoopDuration), increases: apimetrics.Increases{MaxAge: 20 * config.Interval},
 	}
 	for _, spec := range config.Needs {
 		n, err := parseNeed(spec)
@@ -67,7 +71,7 @@ func New(config Config, cluster *kube.Cluster, stream *audit.Stream) (collectors
 		}
 		c.needs = append(c.needs, n)
 	}
-	stream.Subscribe(func(e audit.Event) {
+	stream.Subscribe(func(e facts.AuditEvent) {
 		if r, refused := c.classifier.classify(e); refused {
 			c.tracker.add(r, e)
 		}
@@ -102,7 +106,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 	if ping == nil {
 		if !c.audit.Configured() {
-			events, err := c.cluster.Events.Read(ctx)
+			events, err := c.events.Read(ctx)
 			round.Usable(err)
 			refusals = c.quotedRefusals(events, round.Now)
 		}
@@ -122,7 +126,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 }
 
 // reportLosses says in a one-off report what `serve` says in its metrics.
-func (c *collector) reportLosses(round *collectors.Round, counts audit.Counts, overflow int) {
+func (c *collector) reportLosses(round *collectors.Round, counts facts.AuditCounts, overflow int) {
 	if counts.Bad > 0 && counts.Events > 0 {
 		round.Skip(finding.Gap{Source: "audit", Cause: finding.BadRecords, Fix: fmt.Sprintf("Skipped %s, cut off or not JSON, beside %s.", text.Count(counts.Bad, "bad record"), text.Count(counts.Events, "event"))})
 	}

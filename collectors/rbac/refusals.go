@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // current returns the denials that loop or are recent, loops first.
@@ -35,7 +35,7 @@ func (c *collector) current(denials []denial, now time.Time) []refusal {
 }
 
 // quotedRefusals stands in for an audit log, with the refusals that Events happen to quote.
-func (c *collector) quotedRefusals(events []kube.Event, now time.Time) (refusals []refusal) {
+func (c *collector) quotedRefusals(events []facts.Event, now time.Time) (refusals []refusal) {
 	// A client that repeats an Event is throttled to one in five minutes.
 	const ongoing = 11 * time.Minute
 	for _, event := range events {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // UserNames says how people's names are shown: "keep", "hash" or "drop".
@@ -34,7 +34,7 @@ func (n UserNames) toBind(user string) string {
 }
 
 func subjectObject(user string) finding.Object {
-	if namespace, name, ok := kube.ServiceAccount(user); ok {
+	if namespace, name, ok := facts.ServiceAccount(user); ok {
 		return finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name}
 	}
 	return finding.Object{Kind: "User", Name: cmp.Or(user, "unknown")}

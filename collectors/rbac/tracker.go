@@ -7,22 +7,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // request is what refusals are counted by. Object names are left out: there is no end of them.
 type request struct {
 	subject string
 	class   class
-	access  kube.Access
+	access  facts.Access
 }
 
 // denial is the history of one request.
 type denial struct {
 	request
 	recurrence
-	latest audit.Event
+	latest facts.AuditEvent
 	// manyNames says that the refusals were for more than one object.
 	manyNames bool
 	// counted leaves out replayed events, so that a restart does not count them twice.
@@ -53,7 +52,7 @@ func denialOf(element *list.Element) *denial {
 	return element.Value.(*denial) //nolint:forcetypeassert // the lists hold nothing else
 }
 
-func (t *tracker) add(r request, e audit.Event) {
+func (t *tracker) add(r request, e facts.AuditEvent) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d, segment := &denial{request: r}, &t.probation

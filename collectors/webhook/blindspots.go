@@ -3,8 +3,8 @@ package webhook
 import (
 	"fmt"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // blindSpots returns what the probes could not see of a hook.
@@ -38,7 +38,7 @@ func (o *observation) routingGap(dryRuns bool) (finding.Gap, bool) {
 	gap := finding.Gap{Source: "service-routing", Cause: finding.NotProbeable}
 	called := o.dryRun.conclusive() || len(o.history.recent) > 0
 	switch {
-	case o.backend.ClusterIP == "" || o.hook.Kind == kube.APIService || o.hook.Idle || called || probeVerdict(o).reason != "":
+	case o.backend.ClusterIP == "" || o.hook.Kind == facts.APIService || o.hook.Idle || called || probeVerdict(o).reason != "":
 		return gap, false
 	case o.hook.Admission != nil && !dryRuns:
 		gap.Cause = finding.Disabled

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 const speedUp = "See what its handler waits for, and whether its pods are short of CPU. Narrow its rules and selectors so that it is called less."
@@ -17,10 +16,10 @@ func checkAnswer(o *observation) verdict {
 	hung := o.probes.where(func(p probe) bool { return p.hangs })
 	switch r := o.review; {
 	case len(hung) > 0:
-		return verdict{finding.WebhookSlow, served.Timeout, fmt.Sprintf("%s accepts connections, and answers no request: %s.", o.backend, hung), speedUp + logsCommand(o, hung[0])}
+		return verdict{finding.WebhookSlow, finding.CauseTimeout, fmt.Sprintf("%s accepts connections, and answers no request: %s.", o.backend, hung), speedUp + logsCommand(o, hung[0])}
 	case r == nil || r.fault == "":
 		return verdict{}
-	case r.fault == served.Timeout:
+	case r.fault == finding.CauseTimeout:
 		return verdict{finding.WebhookSlow, r.fault, fmt.Sprintf("It did not finish answering a dry-run review within its timeout of %s.", o.hook.Timeout), speedUp}
 	case r.fault == "path_not_found", r.fault == "redirect":
 		return verdict{finding.WebhookBadResponse, r.fault, fmt.Sprintf("It answers a dry-run review at %s with %s.", cmp.Or(o.backend.URL, o.hook.Path, "/"), r.detail),
@@ -31,7 +30,7 @@ func checkAnswer(o *observation) verdict {
 }
 
 // slow is relative to the hook's own timeout.
-func slow(latency time.Duration, hook kube.Hook) bool { return latency >= hook.Timeout/2 }
+func slow(latency time.Duration, hook facts.Hook) bool { return latency >= hook.Timeout/2 }
 
 // checkLatency prefers real calls, and falls back on the dry run.
 func checkLatency(o *observation) verdict {

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -42,11 +41,11 @@ func checkCalls(o *observation) verdict {
 }
 
 func (o *observation) callFailure(quote string, failing calls) verdict {
-	cause := served.Cause(quote)
+	cause := facts.ConnectionCause(quote)
 	v := verdict{reason: finding.WebhookCallsFailing, cause: "call_failed", fix: "Read the error in the API server's log, and the webhook's own log for those times."}
 	unseen := o.probes.count(probe.answersAPIServer) == 0
 	switch dialFailed := cause != "" && strings.Contains(quote, "dial tcp"); {
-	case dialFailed && unseen && o.probes.all(probe.answersDirectly) && cause != served.DNS:
+	case dialFailed && unseen && o.probes.all(probe.answersDirectly) && cause != finding.CauseDNS:
 		v.reason, v.cause = finding.WebhookBlockedFromAPIServer, cause
 		v.evidence = fmt.Sprintf("The exporter itself reaches port %d.", o.probes[0].Port)
 		v.fix = o.firewallFix(o.probes[0].Port)
@@ -58,10 +57,10 @@ func (o *observation) callFailure(quote string, failing calls) verdict {
 		v.evidence = fmt.Sprintf("It does not answer the exporter either: %s.", o.probes)
 		v.fix = "Check that the server runs, and can be reached at this address:" + logsCommand(o, o.probes[0])
 	case o.timesOut(cause, failing):
-		v.cause, v.fix = served.Timeout, speedUp+" If it logs no such calls, they never arrive: check the firewall, and Service routing on the control plane."
+		v.cause, v.fix = finding.CauseTimeout, speedUp+" If it logs no such calls, they never arrive: check the firewall, and Service routing on the control plane."
 	case strings.Contains(quote, "x509:"):
 		v.cause, v.fix = "tls", o.bundleFix()
-	case o.hook.Kind == kube.Conversion && cause == "" && !unseen:
+	case o.hook.Kind == facts.Conversion && cause == "" && !unseen:
 		v.cause, v.fix = "conversion_rejects_object", "The converter is reachable, and fails on some object. Its log names the object: correct that in its stored version."
 	case o.hook.FailOpen:
 		v.cause = "failing_open"
@@ -73,7 +72,7 @@ func (o *observation) callFailure(quote string, failing calls) verdict {
 }
 
 func (o *observation) timesOut(cause string, failing calls) bool {
-	return cause == served.Timeout || failing.timed > 0 && failing.latency() >= o.hook.Timeout*9/10
+	return cause == finding.CauseTimeout || failing.timed > 0 && failing.latency() >= o.hook.Timeout*9/10
 }
 
 // quotedPath is the fault of the control plane's path that an error quotes. Probes

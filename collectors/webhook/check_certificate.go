@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -23,9 +23,9 @@ func (o *observation) bundleFix() string {
 	}
 	fix += ". See that this controller runs, and read its log."
 	switch injector.Controller {
-	case kube.CertManagerInjector:
+	case facts.CertManagerInjector:
 		fix += text.Command("kubectl", "get", "deployments,pods", "-A", "-l", "app.kubernetes.io/component=cainjector")
-	case kube.OpenShiftInjector:
+	case facts.OpenShiftInjector:
 		fix += text.Command("kubectl", "get", "deployments,pods", "-n", "openshift-service-ca")
 	}
 	return fix

@@ -7,13 +7,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // guardsPods reports whether the hook fails closed on making or scheduling any pods at all.
-func guardsPods(hook kube.Hook) bool {
-	anywhere := kube.Namespace{Name: metav1.NamespaceDefault}
+func guardsPods(hook facts.Hook) bool {
+	anywhere := facts.Namespace{Name: metav1.NamespaceDefault}
 	return hook.Admission != nil && !hook.FailOpen && hook.Target.URL == "" &&
 		(matchesRules(hook.Admission, createPod(anywhere, nil)) || matchesRules(hook.Admission, bindPod(anywhere)))
 }

@@ -6,14 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // checkNamespaces reports each namespace with a deletion failure condition. It
 // stands alone only if no finding explains the hooks that the condition names.
-func checkNamespaces(namespaces []kube.Namespace, mentions mentioner) (findings []finding.Finding) {
+func checkNamespaces(namespaces []facts.Namespace, mentions mentioner) (findings []finding.Finding) {
 	causes := map[corev1.NamespaceConditionType]string{
 		corev1.NamespaceDeletionContentFailure:   "content_failure",
 		corev1.NamespaceDeletionDiscoveryFailure: "discovery_failure",

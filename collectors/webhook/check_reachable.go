@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -24,7 +24,7 @@ func checkReachable(o *observation) verdict {
 			return p.failsDirectly() && p.failsAPIServer()
 		}
 		// Without the API server's view, only a refusal beside pods that answer is strong enough.
-		return siblingsAnswer && served.Cause(p.direct.Err.Error()) == served.Refused
+		return siblingsAnswer && facts.ConnectionCause(p.direct.Err.Error()) == finding.CauseRefused
 	})
 	switch {
 	case len(dead) > 0 && len(dead) == len(o.probes):
@@ -37,7 +37,9 @@ func checkReachable(o *observation) verdict {
 	return verdict{}
 }
 
-func transportCause(failure string) string { return cmp.Or(served.Cause(failure), served.Reset) }
+func transportCause(failure string) string {
+	return cmp.Or(facts.ConnectionCause(failure), finding.CauseReset)
+}
 
 func blockedFromAPIServer(o *observation, blocked probes) verdict {
 	port, failure := blocked[0].Port, blocked[0].viaAPIServer.failure
@@ -55,7 +57,7 @@ func unreachable(o *observation, dead probes) verdict {
 	v := verdict{finding.WebhookUnreachable, transportCause(failure),
 		fmt.Sprintf("%s is ready, but answers neither the API server (%s) nor the exporter: %s.", o.backend, failure, dead),
 		fmt.Sprintf("Check that the process serves TLS on port %d, on all addresses, and that this is the Service's targetPort:", dead[0].Port) + logsCommand(o, dead[0])}
-	if !o.cluster.podsAnswer && v.cause == served.Timeout {
+	if !o.cluster.podsAnswer && v.cause == finding.CauseTimeout {
 		v.evidence += " No pod answers from where the exporter runs, so a firewall before the API server looks just the same."
 		v.fix = o.firewallFix(dead[0].Port) + "\nIf that port is open already: " + v.fix
 	}

@@ -6,9 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -20,11 +19,11 @@ func (o *observation) serviceRouting(quote string, failing calls) verdict {
 	if o.backend.ClusterIP == "" || !o.probes.allAnswer() {
 		return verdict{}
 	}
-	cause := served.Cause(quote)
+	cause := facts.ConnectionCause(quote)
 	podsReached := o.probes.all(probe.answersAPIServer)
 	dialFailed := strings.Contains(quote, "dial tcp")
 	// A timeout does not say how far the call got, but a handler that answers a review at once is not to blame.
-	neverArrived := cause == served.Timeout && !dialFailed && o.review.answered() && !slow(o.review.duration, o.hook)
+	neverArrived := cause == finding.CauseTimeout && !dialFailed && o.review.answered() && !slow(o.review.duration, o.hook)
 	if podsReached && (o.dialedClusterIP(quote) || neverArrived) {
 		v := o.clusterIPBlocked()
 		if o.dryRun.failure == "" && !o.cluster.oneRound && o.history.failingPeriods() < 2 {
@@ -32,8 +31,8 @@ func (o *observation) serviceRouting(quote string, failing calls) verdict {
 		}
 		return v
 	}
-	unexplained := quote == "" || cause == served.Timeout && !dialFailed
-	if !unexplained || failing.answered > 0 || o.hook.FailOpen || o.hook.Kind == kube.Conversion && !o.timesOut(cause, failing) {
+	unexplained := quote == "" || cause == finding.CauseTimeout && !dialFailed
+	if !unexplained || failing.answered > 0 || o.hook.FailOpen || o.hook.Kind == facts.Conversion && !o.timesOut(cause, failing) {
 		return verdict{}
 	}
 	return verdict{finding.WebhookCallsFailing, serviceRouting, o.routingSuspicion(),

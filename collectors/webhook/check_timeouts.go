@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -28,7 +28,7 @@ func (o *observation) endangersLeases() bool {
 
 // checkBudget reports hooks that each fail open, but together hang for longer than
 // creating a pod may take. The error that controllers then get names none of them.
-func checkBudget(hanging []kube.Hook, namespaces map[string]kube.Namespace) []finding.Finding {
+func checkBudget(hanging []facts.Hook, namespaces map[string]facts.Namespace) []finding.Finding {
 	if len(hanging) < 2 {
 		return nil
 	}
@@ -40,7 +40,7 @@ func checkBudget(hanging []kube.Hook, namespaces map[string]kube.Namespace) []fi
 				continue
 			}
 			hooks = append(hooks, fmt.Sprintf("%s (%s)", hook.Item, hook.Timeout))
-			if hook.Kind == kube.Mutating {
+			if hook.Kind == facts.Mutating {
 				inSeries += hook.Timeout
 			} else {
 				inParallel = max(inParallel, hook.Timeout)

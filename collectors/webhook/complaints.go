@@ -9,8 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -30,7 +29,7 @@ func (c complaint) merge(other complaint) complaint {
 	return complaint{message: cmp.Or(other.message, c.message), last: other.last, count: c.count + other.count, audited: c.audited || other.audited}
 }
 
-// mentioner finds the hooks that an error message blames, by their kube.Hook.Mention.
+// mentioner finds the hooks that an error message blames, by their facts.Hook.Mention.
 type mentioner struct{ admission, conversion, discovery *regexp.Regexp }
 
 func newMentioner() mentioner {
@@ -64,7 +63,7 @@ type complaints struct {
 	audited map[string]complaint
 }
 
-func (c *complaints) audit(e audit.Event) {
+func (c *complaints) audit(e facts.AuditEvent) {
 	const mostHooks = 10_000
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,7 +87,7 @@ func (c *complaints) audit(e audit.Event) {
 }
 
 // recent returns the complaints within the window, by mention.
-func (c *complaints) recent(events []kube.Event, now time.Time) map[string]complaint {
+func (c *complaints) recent(events []facts.Event, now time.Time) map[string]complaint {
 	c.mu.Lock()
 	maps.DeleteFunc(c.audited, func(_ string, known complaint) bool { return now.Sub(known.last) > c.window })
 	all := maps.Clone(c.audited)

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
 
 // apiResource is a resource or subresource that the cluster serves.
@@ -20,11 +20,11 @@ type apiResource struct {
 
 // discovery asks the API server about each group once a round. It is not safe for concurrent use.
 type discovery struct {
-	cluster *kube.Cluster
+	cluster *source.Cluster
 	known   map[schema.GroupVersion][]apiResource
 }
 
-func newDiscovery(cluster *kube.Cluster) *discovery {
+func newDiscovery(cluster *source.Cluster) *discovery {
 	return &discovery{cluster: cluster, known: map[schema.GroupVersion][]apiResource{}}
 }
 

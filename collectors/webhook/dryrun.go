@@ -9,9 +9,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
 
 // dryRun is what a server-side dry run showed of the API server's own path to a hook: through
@@ -30,17 +31,17 @@ func (d dryRun) conclusive() bool { return d.answered || d.failure != "" }
 
 // dryRunner has the API server call each hook.
 type dryRunner struct {
-	cluster     *kube.Cluster
+	cluster     *source.Cluster
 	concurrency int
 	// patience is how long to wait for a hook that the probes have already found at fault.
 	patience time.Duration
 }
 
 // run fills in the dry run of each admission hook that has endpoints, and declares no side effects.
-func (d *dryRunner) run(ctx context.Context, observations []*observation, discovery *discovery, namespaces map[string]kube.Namespace) {
+func (d *dryRunner) run(ctx context.Context, observations []*observation, discovery *discovery, namespaces map[string]facts.Namespace) {
 	planner := &planner{cluster: d.cluster, discovery: discovery, rights: newRights(d.cluster), namespaces: namespaces, aggregated: map[string]bool{}}
 	for _, o := range observations {
-		if o.hook.Kind == kube.APIService {
+		if o.hook.Kind == facts.APIService {
 			planner.aggregated[o.hook.Name] = true
 		}
 	}
@@ -69,7 +70,7 @@ func (d *dryRunner) confirm(ctx context.Context, o *observation, p *plan) dryRun
 		timeout = d.patience // all that is left to learn is whether an open connection still serves
 	}
 	send := func() dryRun {
-		refusal, err := d.cluster.DryRun(ctx, kube.DryRun(*p), timeout)
+		refusal, err := d.cluster.DryRun(ctx, facts.DryRun(*p), timeout)
 		if err != nil {
 			return dryRun{request: p.String()}
 		}
@@ -90,7 +91,7 @@ func (d *dryRunner) confirm(ctx context.Context, o *observation, p *plan) dryRun
 }
 
 // judgeDryRun says what the API server's verdict proves about one of the hooks that the request matched.
-func judgeDryRun(hook kube.Hook, serverName, request string, refusal *metav1.Status) dryRun {
+func judgeDryRun(hook facts.Hook, serverName, request string, refusal *metav1.Status) dryRun {
 	result := dryRun{request: request}
 	// A request that gets past a hook proves a call only if it could not have been skipped.
 	mustAnswer := !hook.FailOpen && !hook.Admission.Conditional
@@ -107,7 +108,7 @@ func judgeDryRun(hook kube.Hook, serverName, request string, refusal *metav1.Sta
 	case says("failed calling webhook %q") && !otherServer:
 		result.failure = refusal.Message
 	case refusal.Code == http.StatusUnprocessableEntity && refusal.Reason == metav1.StatusReasonInvalid && !strings.Contains(refusal.Message, "admission webhook"):
-		result.answered = mustAnswer && hook.Kind == kube.Mutating // validation comes after mutation
+		result.answered = mustAnswer && hook.Kind == facts.Mutating // validation comes after mutation
 	}
 	return result
 }

@@ -14,11 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
 
 // plan is a dry run that a hook matches.
-type plan kube.DryRun
+type plan facts.DryRun
 
 func (p plan) String() string {
 	if p.Name == "" {
@@ -27,7 +28,7 @@ func (p plan) String() string {
 	return fmt.Sprintf("patching %s %s", p.Resource.GroupResource(), strings.TrimPrefix(p.Resource.Namespace+"/"+p.Name, "/"))
 }
 
-func describeResource(r kube.Resource) string {
+func describeResource(r facts.Resource) string {
 	if r.Namespace == "" {
 		return r.GroupResource().String()
 	}
@@ -36,17 +37,17 @@ func describeResource(r kube.Resource) string {
 
 // planner finds, within one round, dry runs that the exporter has the right to send.
 type planner struct {
-	cluster    *kube.Cluster
+	cluster    *source.Cluster
 	discovery  *discovery
 	rights     *rights
-	namespaces map[string]kube.Namespace
+	namespaces map[string]facts.Namespace
 	// aggregated holds the "version.group" of APIs whose servers may not honour dryRun.
 	aggregated map[string]bool
 }
 
 // plan prefers an empty patch, since an object that exists is valid, and reaches validating hooks.
 // It never deletes. Without a plan, it returns the rights that might give one.
-func (p *planner) plan(ctx context.Context, hook kube.Hook) (found *plan, missing string) {
+func (p *planner) plan(ctx context.Context, hook facts.Hook) (found *plan, missing string) {
 	const mostTries = 8
 	resources := p.writable(ctx, hook)
 	tries := 0
@@ -75,7 +76,7 @@ func (p *planner) plan(ctx context.Context, hook kube.Hook) (found *plan, missin
 }
 
 // writable puts first the resources that every cluster has, and whose made-up objects are valid.
-func (p *planner) writable(ctx context.Context, hook kube.Hook) []apiResource {
+func (p *planner) writable(ctx context.Context, hook facts.Hook) []apiResource {
 	resources := slices.DeleteFunc(p.discovery.near(ctx, hook.Admission.Rules), func(r apiResource) bool {
 		stored := slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "patch") && slices.Contains(r.Verbs, "create")
 		return !stored || p.aggregated[r.in.Version+"."+r.in.Group] || r.in.Group == "admissionregistration.k8s.io" // hooks never see those
@@ -86,7 +87,7 @@ func (p *planner) writable(ctx context.Context, hook kube.Hook) []apiResource {
 }
 
 // requestFor picks labels and a namespace that the hook's selectors match.
-func (p *planner) requestFor(hook kube.Hook, operation admission.Operation, resource apiResource) (request, bool) {
+func (p *planner) requestFor(hook facts.Hook, operation admission.Operation, resource apiResource) (request, bool) {
 	r := request{operation: operation, resource: resource.in.WithResource(resource.Name), labels: satisfying(hook.Admission.ObjectSelector)}
 	if !resource.Namespaced {
 		if r.isNamespace() {
@@ -112,7 +113,7 @@ func (p *planner) lacks(ctx context.Context, r request) string {
 		verbs = []string{"list", "patch"}
 	}
 	for _, verb := range verbs {
-		right := kube.Access{Verb: verb, Group: r.resource.Group, Resource: r.resource.Resource, Namespace: r.namespace.Name}
+		right := facts.Access{Verb: verb, Group: r.resource.Group, Resource: r.resource.Resource, Namespace: r.namespace.Name}
 		if allowed, _ := p.rights.has(ctx, right); !allowed {
 			return strings.Join(verbs, " and ") + " " + r.resource.GroupResource().String()
 		}
@@ -121,13 +122,13 @@ func (p *planner) lacks(ctx context.Context, r request) string {
 }
 
 // existing looks for an object that the hook matches: in the request's namespace, and then in all.
-func (p *planner) existing(ctx context.Context, hook kube.Hook, r request) *plan {
+func (p *planner) existing(ctx context.Context, hook facts.Hook, r request) *plan {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(hook.Admission.ObjectSelector, &metav1.LabelSelector{}))
 	if err != nil {
 		return nil
 	}
 	everywhere := r
-	everywhere.namespace = kube.Namespace{}
+	everywhere.namespace = facts.Namespace{}
 	for i, scope := range []request{r, everywhere} {
 		if i > 0 && (r.namespace.Name == "" || p.lacks(ctx, scope) != "") {
 			break

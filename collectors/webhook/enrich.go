@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // addTraffic adds what real calls suffered, and reports whether the API server's metrics could be read.
@@ -18,7 +18,7 @@ func (c *collector) addTraffic(ctx context.Context, round *collectors.Round, obs
 		return false
 	}
 	round.Usable(c.audit.CatchUp(ctx))
-	events, err := c.cluster.Events.Read(ctx)
+	events, err := c.events.Read(ctx)
 	round.Usable(err)
 	complaints := c.complaints.recent(events, round.Now)
 	for _, o := range observations {
@@ -41,14 +41,14 @@ func (c *collector) addTraffic(ctx context.Context, round *collectors.Round, obs
 // of those that do not answer. Most clusters need neither, and then pods are not watched.
 func (c *collector) addPods(ctx context.Context, round *collectors.Round, observations []*observation, cluster *surroundings) {
 	guards := map[string][]*observation{}
-	cluster.owners = map[kube.Ref]kube.Ref{}
+	cluster.owners = map[facts.Ref]facts.Ref{}
 	for _, o := range observations {
 		if guardsPods(o.hook) && len(o.backend.Selector) > 0 {
 			cluster.guards, guards[o.backend.Namespace] = append(cluster.guards, o), append(guards[o.backend.Namespace], o)
 		}
 		if checkReachable(o).cause == someEndpoints {
 			for _, p := range o.probes {
-				cluster.owners[o.podRef(p)] = kube.Ref{}
+				cluster.owners[o.podRef(p)] = facts.Ref{}
 			}
 		}
 	}
@@ -59,17 +59,17 @@ func (c *collector) addPods(ctx context.Context, round *collectors.Round, observ
 	workloads, workloadsErr := c.cluster.Workloads.Read(ctx)
 	round.Usable(errors.Join(podsErr, workloadsErr))
 
-	offer := func(namespace string, podLabels kube.Labels) {
+	offer := func(namespace string, podLabels facts.Labels) {
 		for _, o := range guards[namespace] {
 			if set := podLabels.Set(); labels.SelectorFromSet(o.backend.Selector).Matches(set) {
 				o.podLabels = append(o.podLabels, set)
 			}
 		}
 	}
-	owners := kube.NewOwners(workloads)
+	owners := facts.NewOwners(workloads)
 	for _, pod := range pods {
 		offer(pod.Namespace, pod.Labels)
-		ref := kube.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+		ref := facts.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 		if _, wanted := cluster.owners[ref]; wanted && pod.Owner != ref {
 			cluster.owners[ref] = owners.Top(pod.Owner)
 		}
@@ -79,8 +79,8 @@ func (c *collector) addPods(ctx context.Context, round *collectors.Round, observ
 	}
 }
 
-func (o *observation) podRef(p probe) kube.Ref {
-	return kube.Ref{Kind: "Pod", Namespace: o.backend.Namespace, Name: p.Pod}
+func (o *observation) podRef(p probe) facts.Ref {
+	return facts.Ref{Kind: "Pod", Namespace: o.backend.Namespace, Name: p.Pod}
 }
 
 // addCloud looks at one Node, once, when a firewall may need a rule. Without it the fix is only less specific.

@@ -3,9 +3,8 @@ package webhook
 import (
 	"fmt"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -34,9 +33,9 @@ func (o *observation) impact(v verdict, latent bool) (finding.Severity, string) 
 		return finding.Warning, "It fails open, so its policy " + either("is being skipped.", "will be skipped.") + o.failedOpen(v)
 	case v.reason == finding.WebhookCallsFailing && onlyEvents && o.probes.count(probe.answersAPIServer) > 0:
 		return finding.Warning, "Only Events say so, and no later call is known."
-	case o.hook.Kind == kube.Conversion:
+	case o.hook.Kind == facts.Conversion:
 		return finding.Critical, either("Its objects cannot be read", "Its objects will not be readable") + " in other versions, which can stop garbage collection everywhere."
-	case o.hook.Kind == kube.APIService:
+	case o.hook.Kind == facts.APIService:
 		return finding.Critical, either("Its API fails", "Its API will fail") + ", and while discovery is incomplete no namespace can finish deleting."
 	}
 	return finding.Critical, "It fails closed, so the requests that it matches " + either("fail.", "will fail. None has been seen to yet.")
@@ -58,7 +57,7 @@ func (o *observation) failureSeen() bool {
 }
 
 func (o *observation) blocksLeases(v verdict) bool {
-	return o.hook.FailOpen && v.cause == served.Timeout && o.endangersLeases()
+	return o.hook.FailOpen && v.cause == finding.CauseTimeout && o.endangersLeases()
 }
 
 func (o *observation) failedOpen(v verdict) string {

@@ -6,16 +6,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 // observation is all that is known of a hook in one round.
 type observation struct {
 	now     time.Time
-	hook    kube.Hook
-	backend *kube.Backend
+	hook    facts.Hook
+	backend *facts.Backend
 	probes  probes
 	// review is nil if none was sent.
 	review    *review
@@ -36,11 +35,11 @@ type surroundings struct {
 	podsAnswer  bool
 	cutOffPorts []int32
 	providerID  string
-	namespaces  map[string]kube.Namespace
+	namespaces  map[string]facts.Namespace
 	// guards are the hooks that fail closed on pods.
 	guards []*observation
 	// owners names the workload of each pod that does not answer.
-	owners map[kube.Ref]kube.Ref
+	owners map[facts.Ref]facts.Ref
 }
 
 // verdict is what is wrong with a hook. The zero value is nothing.
@@ -70,7 +69,7 @@ func probeVerdict(o *observation) verdict {
 // judge weighs the probes against real calls, and gives at most one finding for each hook's health.
 func judge(observations []*observation, cluster *surroundings, window time.Duration) (findings []finding.Finding) {
 	// Hooks of one server share its fate, though only some of them may get calls.
-	surviving := map[kube.Target]bool{}
+	surviving := map[facts.Target]bool{}
 	for _, o := range observations {
 		v := probeVerdict(o)
 		o.history.advance(v.reason != "" || o.dryRun.failure != "", o.now, window)
@@ -81,13 +80,13 @@ func judge(observations []*observation, cluster *surroundings, window time.Durat
 			surviving[o.hook.Target] = true
 		}
 	}
-	var hanging []kube.Hook
+	var hanging []facts.Hook
 	for _, o := range observations {
 		v, latent := o.weigh(surviving[o.hook.Target])
 		if v.reason != "" {
 			findings = append(findings, o.finding(v, latent))
 		}
-		if v.cause == served.Timeout && o.hook.FailOpen && !latent {
+		if v.cause == finding.CauseTimeout && o.hook.FailOpen && !latent {
 			hanging = append(hanging, o.hook)
 		}
 		findings = append(findings, checkDeadlock(o)...)
@@ -103,7 +102,7 @@ func (o *observation) weigh(serverSurvives bool) (v verdict, latent bool) {
 	}
 	overruled := v.reason != "" && o.overruled(v)
 	// The aggregator checks over new connections, so a probe that never agreed with it takes another route.
-	otherRoute := o.hook.Kind == kube.APIService && !o.history.probedHealthy
+	otherRoute := o.hook.Kind == facts.APIService && !o.history.probedHealthy
 	if v.reason == "" || overruled && (otherRoute || !sparesOpenConnections(v)) {
 		return first(o, checkCalls, checkLatency), false
 	}
@@ -122,7 +121,7 @@ func (o *observation) overruled(v verdict) bool {
 	if configurationVerdict(o).reason != "" || v.cause == someEndpoints {
 		return false
 	}
-	if o.hook.Kind == kube.APIService { // the aggregator's check is a real call, but verifies no certificate
+	if o.hook.Kind == facts.APIService { // the aggregator's check is a real call, but verifies no certificate
 		return v.reason != finding.WebhookUntrusted && v.reason != finding.WebhookNameMismatch
 	}
 	if o.dryRun.conclusive() {

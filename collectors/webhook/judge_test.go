@@ -6,18 +6,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 func healthy(now time.Time) *observation {
-	ca, endpoint := pkitest.NewCA("ca"), kube.Endpoint{Host: "203.0.113.2", Port: 8443, Pod: "hook-0"}
+	ca, endpoint := pkitest.NewCA("ca"), facts.Endpoint{Host: "203.0.113.2", Port: 8443, Pod: "hook-0"}
 	o := &observation{
 		now: now, history: &history{}, cluster: &surroundings{podsAnswer: true},
-		hook:    kube.Hook{Object: finding.Object{Kind: kube.Validating, Name: "n", Item: "h"}, Mention: "h", CABundle: pkitest.PEM(ca), Timeout: 10 * time.Second},
-		backend: &kube.Backend{Target: kube.Target{Namespace: "a", Service: "hook", Port: 443}, ServerName: "hook.a.svc", ServiceFound: true, PortFound: true, Endpoints: []kube.Endpoint{endpoint}},
+		hook:    facts.Hook{Object: finding.Object{Kind: facts.Validating, Name: "n", Item: "h"}, Mention: "h", CABundle: pkitest.PEM(ca), Timeout: 10 * time.Second},
+		backend: &facts.Backend{Target: facts.Target{Namespace: "a", Service: "hook", Port: 443}, ServerName: "hook.a.svc", ServiceFound: true, PortFound: true, Endpoints: []facts.Endpoint{endpoint}},
 		probes:  probes{{Endpoint: endpoint, viaAPIServer: &proxied{}}},
 	}
 	o.probes[0].direct.Chain = []*x509.Certificate{ca.Issue("hook.a.svc").Certificate}
@@ -89,7 +89,7 @@ func TestJudge(t *testing.T) {
 		"Events, and answered calls since":    {[]edit{event("EOF"), traffic(30, 1, 0)}, ""},
 		"Events of a tunnel that is back":     {[]edit{event("No agent available"), func(o *observation) { o.complaint.count = 1 }}, ""},
 		"served by the API server itself": {[]edit{func(o *observation) {
-			o.hook.CABundle, o.backend.Target = nil, kube.Target{Namespace: "default", Service: "kubernetes"}
+			o.hook.CABundle, o.backend.Target = nil, facts.Target{Namespace: "default", Service: "kubernetes"}
 		}}, ""},
 		"a slow dry run":                       {[]edit{func(o *observation) { o.review = &review{duration: 6 * time.Second} }}, "warning WebhookSlow/near_timeout"},
 		"a slow dry run, and quick real calls": {[]edit{traffic(30, 9, 0), func(o *observation) { o.review = &review{duration: 6 * time.Second} }}, ""},
@@ -106,10 +106,10 @@ func TestJudge(t *testing.T) {
 
 func TestHooksOfOneServerShareItsOpenConnections(t *testing.T) {
 	called, uncalled := healthy(time.Now()), healthy(time.Now())
-	uncalled.hook.Kind = kube.Mutating
+	uncalled.hook.Kind = facts.Mutating
 	called.dryRun.answered = true
 	for _, o := range []*observation{called, uncalled} {
-		o.probes[0].viaAPIServer.failure, o.history.probedHealthy, o.hook.Admission = "i/o timeout", true, &kube.Admission{}
+		o.probes[0].viaAPIServer.failure, o.history.probedHealthy, o.hook.Admission = "i/o timeout", true, &facts.Admission{}
 	}
 	findingtest.Expect(t, judge([]*observation{called, uncalled}, called.cluster, time.Minute), "warning WebhookBlockedFromAPIServer/timeout", "will start the outage")
 }

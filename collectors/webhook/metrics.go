@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 const (
@@ -84,7 +84,7 @@ func measure(samples metric.Samples, o *observation, withTraffic bool) {
 	add(failOpenMetric, metric.Bool(o.hook.FailOpen))
 	add(lastSuccessMetric, metric.Timestamp(o.history.lastSuccess))
 
-	if !withTraffic || o.hook.Kind == kube.APIService {
+	if !withTraffic || o.hook.Kind == facts.APIService {
 		return
 	}
 	total, recent := o.history.total, sum(o.history.recent...)

@@ -13,16 +13,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // probe is one endpoint as seen from both vantages.
 type probe struct {
-	kube.Endpoint
-	direct served.Result
+	facts.Endpoint
+	direct facts.Handshake
 	// viaAPIServer is nil if that vantage could not be used.
 	viaAPIServer *proxied
 	// hangs says that it finishes a handshake, and then answers no request.
@@ -35,7 +37,7 @@ type proxied struct {
 	duration time.Duration
 }
 
-func (p probe) offLimits() bool        { return errors.Is(p.direct.Err, served.ErrOffLimits) }
+func (p probe) offLimits() bool        { return errors.Is(p.direct.Err, facts.ErrOffLimits) }
 func (p probe) answersDirectly() bool  { return p.direct.Err == nil }
 func (p probe) failsDirectly() bool    { return p.direct.Err != nil && !p.offLimits() }
 func (p probe) answersAPIServer() bool { return p.viaAPIServer != nil && p.viaAPIServer.failure == "" }
@@ -77,15 +79,15 @@ func (ps probes) String() string {
 // prober probes each endpoint once a round, however many hooks share it.
 type prober struct {
 	config  Config
-	cluster *kube.Cluster
+	cluster *source.Cluster
 	tls     *served.Prober
 	// hanging holds the endpoints that hung last round.
-	hanging map[kube.Endpoint]bool
+	hanging map[facts.Endpoint]bool
 }
 
 type job struct {
-	backend  *kube.Backend
-	endpoint kube.Endpoint
+	backend  *facts.Backend
+	endpoint facts.Endpoint
 	route    *route
 }
 
@@ -95,11 +97,11 @@ type route struct {
 	port           int32
 }
 
-func (p *prober) probe(ctx context.Context, backends map[kube.Target]*kube.Backend) (map[kube.Target]probes, error) {
+func (p *prober) probe(ctx context.Context, backends map[facts.Target]*facts.Backend) (map[facts.Target]probes, error) {
 	var jobs []job
 	var gaps []error
 	router := &router{enabled: p.config.Proxy, rights: newRights(p.cluster)}
-	for _, backend := range slices.SortedFunc(maps.Values(backends), func(a, b *kube.Backend) int { return cmp.Compare(a.String(), b.String()) }) {
+	for _, backend := range slices.SortedFunc(maps.Values(backends), func(a, b *facts.Backend) int { return cmp.Compare(a.String(), b.String()) }) {
 		for _, endpoint := range backend.Endpoints {
 			route, gap := router.route(ctx, backend, endpoint)
 			jobs, gaps = append(jobs, job{backend, endpoint, route}), append(gaps, gap)
@@ -109,7 +111,7 @@ func (p *prober) probe(ctx context.Context, backends map[kube.Target]*kube.Backe
 		probe probe
 		gap   error
 	}
-	results, hanging := map[kube.Target]probes{}, map[kube.Endpoint]bool{}
+	results, hanging := map[facts.Target]probes{}, map[facts.Endpoint]bool{}
 	for i, o := range parallel.Map(p.config.Concurrency, jobs, func(j job) (o outcome) {
 		o.probe, o.gap = p.probeEndpoint(ctx, j)
 		return o
@@ -132,7 +134,7 @@ func (p *prober) probe(ctx context.Context, backends map[kube.Target]*kube.Backe
 
 func (p *prober) probeEndpoint(ctx context.Context, j job) (result probe, gap error) {
 	result.Endpoint = j.endpoint
-	target := served.Target{Address: j.endpoint.Address(), ServerName: j.backend.ServerName}
+	target := facts.TLSTarget{Address: j.endpoint.Address(), ServerName: j.backend.ServerName}
 	// The API server waits for a hung backend even after we have left, so do not send it there again.
 	result.hangs = p.hanging[j.endpoint] && p.hangs(ctx, target)
 	parallel.Do(
@@ -144,7 +146,7 @@ func (p *prober) probeEndpoint(ctx context.Context, j job) (result probe, gap er
 		},
 	)
 	// Only the probe through the API server sends a request, so a hung server would pass for a firewall.
-	if result.blocked() && served.Cause(result.viaAPIServer.failure) == served.Timeout && p.hangs(ctx, target) {
+	if result.blocked() && facts.ConnectionCause(result.viaAPIServer.failure) == finding.CauseTimeout && p.hangs(ctx, target) {
 		result.hangs, result.viaAPIServer = true, nil
 	}
 	return result, gap
@@ -156,7 +158,7 @@ func (p *prober) throughAPIServer(ctx context.Context, j job) (result *proxied, 
 		started := time.Now()
 		err := p.cluster.Proxy(ctx, j.route.resource, j.backend.Namespace, j.route.name, j.route.port, p.tls.Timeout())
 		result = &proxied{duration: time.Since(started)}
-		failure, failed := errors.AsType[*kube.ProxyError](err)
+		failure, failed := errors.AsType[*facts.ProxyError](err)
 		if !failed && err != nil {
 			return nil, err
 		} else if !failed {
@@ -168,12 +170,12 @@ func (p *prober) throughAPIServer(ctx context.Context, j job) (result *proxied, 
 }
 
 // hangs reports whether the server finishes a handshake and leaves a request unanswered.
-func (p *prober) hangs(ctx context.Context, target served.Target) bool {
+func (p *prober) hangs(ctx context.Context, target facts.TLSTarget) bool {
 	ctx, cancel := context.WithTimeout(ctx, p.tls.Timeout())
 	defer cancel()
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+target.Address+kube.ProbePath, http.NoBody)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+target.Address+facts.ProbePath, http.NoBody)
 	if err != nil {
 		return false
 	}
@@ -185,7 +187,7 @@ func (p *prober) hangs(ctx context.Context, target served.Target) bool {
 }
 
 // transport reaches one endpoint, by HTTP/1.1 like the API server, through no proxy.
-func transport(target served.Target, config *tls.Config) *http.Transport {
+func transport(target facts.TLSTarget, config *tls.Config) *http.Transport {
 	const longestHeader = 64 << 10
 	config.ServerName = target.ServerName
 	return &http.Transport{
@@ -197,7 +199,7 @@ func transport(target served.Target, config *tls.Config) *http.Transport {
 }
 
 // dropDeparted forgets the probes of addresses that are no longer ready endpoints.
-func dropDeparted(results map[kube.Target]probes, backends map[kube.Target]*kube.Backend) {
+func dropDeparted(results map[facts.Target]probes, backends map[facts.Target]*facts.Backend) {
 	for target, ps := range results {
 		results[target] = ps.where(func(p probe) bool { return slices.Contains(backends[target].Endpoints, p.Endpoint) })
 	}

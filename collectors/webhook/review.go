@@ -15,9 +15,9 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 // maxReview is far more than any answer about an empty object.
@@ -35,7 +35,7 @@ type review struct {
 func (r *review) answered() bool { return r != nil && r.fault == "" && !r.inconclusive }
 
 // sendReview calls the hook as the API server would, verifying its certificate first.
-func sendReview(ctx context.Context, hook kube.Hook, target served.Target, sent *admissionv1.AdmissionReview) review {
+func sendReview(ctx context.Context, hook facts.Hook, target facts.TLSTarget, sent *admissionv1.AdmissionReview) review {
 	ctx, cancel := context.WithTimeout(ctx, hook.Timeout)
 	defer cancel()
 	address := &url.URL{Scheme: "https", Host: fmt.Sprintf("%s:%d", target.ServerName, hook.Target.Port), Path: hook.Path}
@@ -61,14 +61,14 @@ func sendReview(ctx context.Context, hook kube.Hook, target served.Target, sent 
 	if err == nil {
 		result = judgeAnswer(hook, sent, response.StatusCode, response.Header.Get("Content-Type"), answer)
 	} else if ctx.Err() != nil {
-		result = review{fault: served.Timeout}
+		result = review{fault: finding.CauseTimeout}
 	}
 	result.duration = time.Since(started)
 	return result
 }
 
 // judgeAnswer applies the API server's demands on an answer. A denial is a good answer.
-func judgeAnswer(hook kube.Hook, sent *admissionv1.AdmissionReview, status int, contentType string, body []byte) review {
+func judgeAnswer(hook facts.Hook, sent *admissionv1.AdmissionReview, status int, contentType string, body []byte) review {
 	bad := func(detail string) review { return review{fault: "bad_response", detail: detail} }
 	switch {
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed:
@@ -101,7 +101,7 @@ func judgeAnswer(hook kube.Hook, sent *admissionv1.AdmissionReview, status int, 
 		return bad("a review without apiVersion " + sent.APIVersion + " and kind AdmissionReview")
 	case answer.UID != sent.Request.UID:
 		return bad("a response that does not repeat the request's uid")
-	case hook.Kind == kube.Validating && (len(answer.Patch) > 0 || answer.PatchType != nil):
+	case hook.Kind == facts.Validating && (len(answer.Patch) > 0 || answer.PatchType != nil):
 		return bad("a patch, which a validating webhook may not send")
 	case (len(answer.Patch) > 0) != (answer.PatchType != nil):
 		return bad("only one of patch and patchType")

@@ -8,7 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 func sentReview(version string) *admissionv1.AdmissionReview {
@@ -25,21 +25,21 @@ func TestJudgeAnswer(t *testing.T) {
 		status        int
 		body, want    string
 	}{
-		"allowed":               {kube.Validating, "v1", 200, answer(`"uid": "u", "allowed": true`), ""},
-		"F07 denied":            {kube.Validating, "v1", 200, answer(`"uid": "u"`), ""},
-		"cannot decode":         {kube.Validating, "v1", 200, answer(`"allowed": false`), inconclusive},
-		"dislikes the caller":   {kube.Validating, "v1", 403, "no", inconclusive},
-		"dislikes the object":   {kube.Validating, "v1", 500, "no", inconclusive},
-		"another uid":           {kube.Validating, "v1", 200, answer(`"uid": "x", "allowed": true`), "bad_response"},
-		"v1beta1 needs no uid":  {kube.Validating, "v1beta1", 200, `{"response": {"allowed": true}}`, ""},
-		"a web page":            {kube.Validating, "v1", 200, "<html>", "bad_response"},
-		"validating with patch": {kube.Validating, "v1", 200, answer(patch + `, "patchType": "JSONPatch"`), "bad_response"},
-		"mutating with patch":   {kube.Mutating, "v1", 200, answer(patch + `, "patchType": "JSONPatch"`), ""},
-		"patch without type":    {kube.Mutating, "v1", 200, answer(patch), "bad_response"},
-		"redirect":              {kube.Mutating, "v1", 307, "", "redirect"},
-		"too large":             {kube.Mutating, "v1", 200, strings.Repeat(" ", maxReview+1), "too_large"},
+		"allowed":               {facts.Validating, "v1", 200, answer(`"uid": "u", "allowed": true`), ""},
+		"F07 denied":            {facts.Validating, "v1", 200, answer(`"uid": "u"`), ""},
+		"cannot decode":         {facts.Validating, "v1", 200, answer(`"allowed": false`), inconclusive},
+		"dislikes the caller":   {facts.Validating, "v1", 403, "no", inconclusive},
+		"dislikes the object":   {facts.Validating, "v1", 500, "no", inconclusive},
+		"another uid":           {facts.Validating, "v1", 200, answer(`"uid": "x", "allowed": true`), "bad_response"},
+		"v1beta1 needs no uid":  {facts.Validating, "v1beta1", 200, `{"response": {"allowed": true}}`, ""},
+		"a web page":            {facts.Validating, "v1", 200, "<html>", "bad_response"},
+		"validating with patch": {facts.Validating, "v1", 200, answer(patch + `, "patchType": "JSONPatch"`), "bad_response"},
+		"mutating with patch":   {facts.Mutating, "v1", 200, answer(patch + `, "patchType": "JSONPatch"`), ""},
+		"patch without type":    {facts.Mutating, "v1", 200, answer(patch), "bad_response"},
+		"redirect":              {facts.Mutating, "v1", 307, "", "redirect"},
+		"too large":             {facts.Mutating, "v1", 200, strings.Repeat(" ", maxReview+1), "too_large"},
 	} {
-		var hook kube.Hook
+		var hook facts.Hook
 		hook.Kind = test.kind
 		result := judgeAnswer(hook, sentReview(test.version), test.status, "application/json", []byte(test.body))
 		if result.inconclusive {
@@ -54,7 +54,7 @@ func TestJudgeAnswer(t *testing.T) {
 func FuzzJudgeAnswer(f *testing.F) {
 	f.Add(`{"response": {"uid": "private"}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if result := judgeAnswer(kube.Hook{}, sentReview("v1"), http.StatusOK, "", []byte(body+"private")); strings.Contains(result.detail, "private") {
+		if result := judgeAnswer(facts.Hook{}, sentReview("v1"), http.StatusOK, "", []byte(body+"private")); strings.Contains(result.detail, "private") {
 			t.Errorf("the answer was quoted: %s", result.detail)
 		}
 	})

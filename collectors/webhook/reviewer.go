@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 // probeName names the user and the object, so that a hook's log shows where the review came from.
@@ -28,7 +28,7 @@ const probeName = "blindspot-exporter-dry-run"
 func sendReviews(ctx context.Context, observations []*observation, discovery *discovery, concurrency int) {
 	type job struct {
 		*observation
-		target  served.Target
+		target  facts.TLSTarget
 		request *admissionv1.AdmissionReview
 	}
 	var jobs []job
@@ -38,13 +38,13 @@ func sendReviews(ctx context.Context, observations []*observation, discovery *di
 			continue
 		}
 		if request := makeUpReview(o.hook, discovery.near(ctx, o.hook.Admission.Rules)); request != nil {
-			jobs = append(jobs, job{o, served.Target{Address: reachable[0].Address(), ServerName: o.backend.ServerName}, request})
+			jobs = append(jobs, job{o, facts.TLSTarget{Address: reachable[0].Address(), ServerName: o.backend.ServerName}, request})
 		}
 	}
 	for i, result := range parallel.Map(concurrency, jobs, func(j job) review {
 		result := sendReview(ctx, j.hook, j.target, j.request)
 		// Confirm a fault, unless that would cost a second timeout.
-		if result.fault != served.Timeout && result.fault != "too_large" && (result.fault != "" || slow(result.duration, j.hook)) {
+		if result.fault != finding.CauseTimeout && result.fault != "too_large" && (result.fault != "" || slow(result.duration, j.hook)) {
 			result = sendReview(ctx, j.hook, j.target, j.request)
 		}
 		return result
@@ -54,7 +54,7 @@ func sendReviews(ctx context.Context, observations []*observation, discovery *di
 }
 
 // makeUpReview returns nil if the hook's rules name nothing that the cluster serves.
-func makeUpReview(hook kube.Hook, resources []apiResource) *admissionv1.AdmissionReview {
+func makeUpReview(hook facts.Hook, resources []apiResource) *admissionv1.AdmissionReview {
 	versions := hook.Admission.ReviewVersions
 	known := slices.IndexFunc(versions, func(v string) bool { return v == "v1" || v == "v1beta1" })
 	if known < 0 {
@@ -68,14 +68,14 @@ func makeUpReview(hook kube.Hook, resources []apiResource) *admissionv1.Admissio
 	return nil
 }
 
-func requestFor(hook kube.Hook, gv schema.GroupVersion, resource metav1.APIResource) *admissionv1.AdmissionRequest {
+func requestFor(hook facts.Hook, gv schema.GroupVersion, resource metav1.APIResource) *admissionv1.AdmissionRequest {
 	name, subresource, _ := strings.Cut(resource.Name, "/")
 	namespace := ""
 	if resource.Namespaced {
 		namespace = cmp.Or(hook.Target.Namespace, metav1.NamespaceDefault)
 	}
 	for _, operation := range []admission.Operation{admission.Create, admission.Update, admission.Delete} {
-		if !matchesRules(hook.Admission, request{operation: operation, resource: gv.WithResource(name), subresource: subresource, namespace: kube.Namespace{Name: namespace}}) {
+		if !matchesRules(hook.Admission, request{operation: operation, resource: gv.WithResource(name), subresource: subresource, namespace: facts.Namespace{Name: namespace}}) {
 			continue
 		}
 		kind := metav1.GroupVersionKind{Group: cmp.Or(resource.Group, gv.Group), Version: cmp.Or(resource.Version, gv.Version), Kind: resource.Kind}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // router picks the proxy that the exporter has a right to.
@@ -15,7 +15,7 @@ type router struct {
 }
 
 // route prefers the pod proxy, which reaches each endpoint, to the service proxy, which picks one.
-func (r *router) route(ctx context.Context, backend *kube.Backend, endpoint kube.Endpoint) (*route, error) {
+func (r *router) route(ctx context.Context, backend *facts.Backend, endpoint facts.Endpoint) (*route, error) {
 	const source = "pods/proxy"
 	if endpoint.Pod == "" {
 		return nil, nil //nolint:nilnil // the proxy reaches only pods; blindSpots says so
@@ -33,7 +33,7 @@ func (r *router) route(ctx context.Context, backend *kube.Backend, endpoint kube
 		{service, "", ""},
 		{service, backend.Namespace, fmt.Sprintf("https:%s:%d", backend.Service, backend.Port)},
 	} {
-		right := kube.Access{Verb: "get", Resource: option.route.resource, Subresource: "proxy", Namespace: option.namespace, Name: option.name}
+		right := facts.Access{Verb: "get", Resource: option.route.resource, Subresource: "proxy", Namespace: option.namespace, Name: option.name}
 		if allowed, err := r.rights.has(ctx, right); err != nil {
 			return nil, err
 		} else if allowed {

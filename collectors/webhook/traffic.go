@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // calls counts a hook's real calls over some time.
@@ -15,13 +15,13 @@ type calls struct {
 	timed, seconds                     float64
 }
 
-func callsOf(hook kube.Hook, increase kube.Increase) calls {
-	grown := func(measure kube.Measure) float64 {
-		return increase.Counters[kube.Counter{Measure: measure, Kind: hook.Kind, Name: cmp.Or(hook.Item, hook.Name)}]
+func callsOf(hook facts.Hook, increase facts.Increase) calls {
+	grown := func(measure facts.Measure) float64 {
+		return increase.Counters[facts.Counter{Measure: measure, Kind: hook.Kind, Name: cmp.Or(hook.Item, hook.Name)}]
 	}
 	return calls{
-		since: increase.Since, until: increase.Until, answered: grown(kube.Answered),
-		failedClosed: grown(kube.FailedClosed), failedOpen: grown(kube.FailedOpen), timed: grown(kube.Calls), seconds: grown(kube.Seconds),
+		since: increase.Since, until: increase.Until, answered: grown(facts.Answered),
+		failedClosed: grown(facts.FailedClosed), failedOpen: grown(facts.FailedOpen), timed: grown(facts.Calls), seconds: grown(facts.Seconds),
 	}
 }
 

@@ -10,10 +10,13 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apimetrics"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
@@ -33,21 +36,22 @@ type Config struct {
 
 type collector struct {
 	config     Config
-	cluster    *kube.Cluster
+	cluster    *source.Cluster
 	audit      *audit.Stream
+	events     *objects.Watch[facts.Event]
 	prober     *prober
 	dryRunner  *dryRunner
 	complaints *complaints
-	increases  kube.Increases
+	increases  apimetrics.Increases
 	histories  map[finding.Object]*history
 	// providerID is that of some Node, once a firewall's fix has needed it.
 	providerID *string
 }
 
 // New returns the webhook collector.
-func New(config Config, cluster *kube.Cluster, tls *served.Prober, stream *audit.Stream) collectors.Collector {
+func New(config Config, cluster *source.Cluster, tls *served.Prober, stream *audit.Stream) collectors.Collector {
 	c := &collector{
-		config: config, cluster: cluster, audit: stream, increases: kube.Increases{MaxAge: config.TrafficWindow},
+		config: config, cluster: cluster, audit: stream, events: cluster.WatchEvents("webhook"), increases: apimetrics.Increases{MaxAge: config.TrafficWindow},
 		prober:     &prober{config: config, cluster: cluster, tls: tls},
 		dryRunner:  &dryRunner{cluster: cluster, concurrency: config.Concurrency, patience: tls.Timeout()},
 		complaints: &complaints{mentioner: newMentioner(), window: config.TrafficWindow, audited: map[string]complaint{}},
@@ -87,7 +91,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	observations, cluster := c.observe(hooks, backends, probes, round.Now)
 	namespaces, err := c.cluster.Namespaces.Read(ctx)
 	round.Usable(err)
-	cluster.namespaces = kube.Index(namespaces, func(n kube.Namespace) string { return n.Name })
+	cluster.namespaces = facts.Index(namespaces, func(n facts.Namespace) string { return n.Name })
 	if c.config.DryRun {
 		discovery := newDiscovery(c.cluster)
 		sendReviews(ctx, observations, discovery, c.config.Concurrency)
@@ -116,7 +120,7 @@ func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
 	}
 }
 
-func (c *collector) observe(hooks []kube.Hook, backends map[kube.Target]*kube.Backend, probes map[kube.Target]probes, now time.Time) ([]*observation, *surroundings) {
+func (c *collector) observe(hooks []facts.Hook, backends map[facts.Target]*facts.Backend, probes map[facts.Target]probes, now time.Time) ([]*observation, *surroundings) {
 	var observations []*observation
 	cluster, histories, named := &surroundings{oneRound: c.config.OneRound}, map[finding.Object]*history{}, map[[2]string]int{}
 	for _, hook := range hooks {

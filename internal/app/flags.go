@@ -15,8 +15,8 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors/podsecurity"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/rbac"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/webhook"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 )
 
 // config is the command line.
@@ -38,7 +38,7 @@ type config struct {
 	enabled         map[string]*choice
 
 	runner  collectors.Options
-	cluster kube.Options
+	cluster apiserver.Options
 	audit   audit.Options
 
 	webhook          webhook.Config
@@ -84,6 +84,7 @@ func (c *config) generalFlags(app *kingpin.Application) {
 	}
 	app.Flag("collector.disable-defaults", "Enable only the collectors that are named.").BoolVar(&c.disableDefaults)
 	app.Flag("collector.timeout", "Longest round of a collector.").Default("2m").SetValue((*duration)(&c.runner.Timeout))
+	app.Flag("collector.stale-duration", "How long a finding stays, marked stale, after its source is lost.").Default("1d").SetValue((*duration)(&c.runner.StaleFor))
 	app.Flag("interval", "Time between rounds.").Default("30s").SetValue((*duration)(&c.runner.Interval))
 	app.Flag("probe.timeout", "Longest wait for a webhook or TLS server to answer a probe. A failure is tried twice.").Default("4s").SetValue((*duration)(&c.probeTimeout))
 	app.Flag("ignore", "Hide findings, or an unchecked SOURCE[/CAUSE]. Globs; repeatable.").PlaceHolder("REASON[:KIND/NAMESPACE/NAME]").SetValue(&c.runner.Ignores)

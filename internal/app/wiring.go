@@ -20,8 +20,10 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors/rbac"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/webhook"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -29,7 +31,7 @@ import (
 
 // sources are shared by the collectors. None does anything until it is read.
 type sources struct {
-	cluster *kube.Cluster
+	cluster *source.Cluster
 	audit   *audit.Stream
 	tls     *served.Prober
 	state   state.Store
@@ -81,7 +83,15 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 	interval := c.runner.Interval
 	c.cluster.Interval, c.cluster.Logger, c.cluster.UserAgent = interval, logger, program+"/"+version.Version
 	c.audit.Interval, c.audit.Logger, c.audit.Stdin, c.audit.Follow = interval, logger, stdin, !c.check
-	s := sources{cluster: kube.New(ctx, c.cluster), tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
+	// serve can do with a gap until the next round. check has no next round.
+	patience := min(10*time.Second, c.runner.Timeout/2)
+	if c.check {
+		patience = c.runner.Timeout / 2
+	}
+	c.audit.Patience = patience
+	client := apiserver.New(c.cluster)
+	cache := objects.NewCache(ctx, client, objects.Options{Patience: patience, Logger: logger})
+	s := sources{cluster: &source.Cluster{Cache: cache, API: client}, tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
 	var err error
 	s.audit, err = audit.New(ctx, c.audit)
 	switch {
@@ -93,7 +103,7 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 		s.state = state.File{Path: c.stateFile}
 	case c.stateConfigMap != "":
 		namespace, name := path.Split(c.stateConfigMap)
-		s.state = &state.ConfigMap{API: kube.ConfigMaps{Cluster: s.cluster, Namespace: strings.TrimSuffix(namespace, "/")}, Name: name, Every: c.stateInterval}
+		s.state = &state.ConfigMap{API: apiserver.ConfigMaps{Client: client, Namespace: strings.TrimSuffix(namespace, "/")}, Name: name, Every: c.stateInterval}
 	}
 	return s, nil
 }

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // Severity says how soon a person should look.
@@ -44,6 +46,11 @@ func (o Object) String() string {
 	return o.Kind + " " + s
 }
 
+// Printable returns the object with each part on one line of printable text.
+func (o Object) Printable() Object {
+	return Object{Kind: text.Line(o.Kind), Namespace: text.Line(o.Namespace), Name: text.Line(o.Name), Item: text.Line(o.Item)}
+}
+
 // Compare orders objects by kind, namespace, name and item.
 func (o Object) Compare(other Object) int {
 	return cmp.Or(strings.Compare(o.Kind, other.Kind), strings.Compare(o.Namespace, other.Namespace),
@@ -52,16 +59,23 @@ func (o Object) Compare(other Object) int {
 
 // Finding is one cause of failure, with its evidence and its fix.
 type Finding struct {
+	// ID stays the same across rounds, restarts and replicas, and when the cause or severity changes.
+	ID        string   `json:"id"`
 	Collector string   `json:"collector"`
 	Reason    Reason   `json:"reason"`
-	Cause     string   `json:"cause"`
+	Cause     Cause    `json:"cause"`
 	Severity  Severity `json:"severity"`
 	Object
 	Evidence string `json:"evidence"`
-	Fix      string `json:"fix"`
+	Grade    Grade  `json:"grade"`
+	// Sources are what the evidence was read from.
+	Sources []Source `json:"sources"`
+	// Fix is Steps as text.
+	Fix   string `json:"fix"`
+	Steps Fix    `json:"steps"`
 	// Count is the number of requests behind the finding, where they were counted.
 	Count int `json:"count,omitempty"`
-	// Stale marks a finding kept from an earlier round that could not be repeated.
+	// Stale marks a finding that cannot be confirmed, since one of its sources is lost.
 	Stale bool `json:"stale,omitempty"`
 	// Affects lists the other objects that its cause breaks, among them those whose findings Fold merged into this one.
 	Affects []Object `json:"affects,omitempty"`

@@ -89,7 +89,7 @@ func absorb(cause Finding, symptoms []*Finding) Finding {
 		cause.Affects = append(cause.Affects, s.Object)
 	}
 	for _, reason := range reasons {
-		lead := " It also causes " + string(reason) + " on "
+		lead := " This also causes " + string(reason) + " on "
 		if reason == cause.Reason {
 			lead = " The same holds for "
 		}

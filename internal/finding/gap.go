@@ -8,8 +8,8 @@ import (
 // Gap is something that could not be checked: neither healthy nor a fault.
 // Sources return it as their error.
 type Gap struct {
-	Source string `json:"source"`
-	Cause  string `json:"cause"`
+	Source string   `json:"source"`
+	Cause  GapCause `json:"cause"`
 	// Fix says what happened and which permission or setting closes the gap.
 	Fix string `json:"fix"`
 	// Stale says that the source goes on giving what it last knew.
@@ -19,40 +19,43 @@ type Gap struct {
 // APIServer is the source of the gaps that keep a collector from the cluster as a whole.
 const APIServer = "apiserver"
 
+// GapCause says why something could not be checked.
+type GapCause string
+
 // Causes of gaps.
 const (
-	NotConfigured = "not_configured"
-	Disabled      = "disabled"
-	NotProbeable  = "not_probeable"
-	Forbidden     = "forbidden"
-	Unauthorized  = "unauthorized"
-	Unreachable   = "unreachable"
-	Untrusted     = "untrusted"
-	Unreadable    = "unreadable"
-	Throttled     = "throttled"
-	NotFound      = "not_found"
-	TimedOut      = "timeout"
-	Failed        = "error"
+	NotConfigured GapCause = "not_configured"
+	Disabled      GapCause = "disabled"
+	NotProbeable  GapCause = "not_probeable"
+	Forbidden     GapCause = "forbidden"
+	Unauthorized  GapCause = "unauthorized"
+	Unreachable   GapCause = "unreachable"
+	Untrusted     GapCause = "untrusted"
+	Unreadable    GapCause = "unreadable"
+	Throttled     GapCause = "throttled"
+	NotFound      GapCause = "not_found"
+	TimedOut      GapCause = "timeout"
+	Failed        GapCause = "error"
 	// Conflict is a write that another writer got to first.
-	Conflict = "conflict"
+	Conflict GapCause = "conflict"
 	// Locked is a key store that no password opens.
-	Locked = "locked"
+	Locked GapCause = "locked"
 	// NoEvents, BadRecords and Overflow say how an audit source falls short.
-	NoEvents   = "no_events"
-	BadRecords = "bad_records"
-	Overflow   = "overflow"
+	NoEvents   GapCause = "no_events"
+	BadRecords GapCause = "bad_records"
+	Overflow   GapCause = "overflow"
 )
 
 func (g *Gap) Error() string { return g.Fix }
 
 // IsGap reports whether err is a gap with the given cause.
-func IsGap(err error, cause string) bool {
+func IsGap(err error, cause GapCause) bool {
 	gap, ok := errors.AsType[*Gap](err)
 	return ok && gap.Cause == cause
 }
 
 // ChosenCauses lists the causes that follow from how the user set things up. They never alert.
-func ChosenCauses() []string { return []string{NotConfigured, Disabled, NotProbeable} }
+func ChosenCauses() []GapCause { return []GapCause{NotConfigured, Disabled, NotProbeable} }
 
 // Chosen reports whether the gap follows from how the user set things up.
 func (g *Gap) Chosen() bool { return slices.Contains(ChosenCauses(), g.Cause) }

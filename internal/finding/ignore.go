@@ -55,7 +55,7 @@ func (l *Ignores) Finding(f Finding) bool { return l.match(string(f.Reason), f.O
 
 // Gap reports whether an unchecked source is ignored.
 func (l *Ignores) Gap(g Gap) bool {
-	return l.match(g.Source, Object{}) || l.match(g.Source+"/"+g.Cause, Object{})
+	return l.match(g.Source, Object{}) || l.match(g.Source+"/"+string(g.Cause), Object{})
 }
 
 func (l *Ignores) match(reason string, o Object) bool {

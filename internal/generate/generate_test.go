@@ -50,7 +50,7 @@ func TestRunbooksCoverEveryCause(t *testing.T) {
 	for _, entry := range finding.Catalogue() {
 		runbook, _ := os.ReadFile(root + "alerts/runbooks/" + finding.AlertPrefix + string(entry.Reason) + ".md")
 		for _, cause := range entry.Causes {
-			if !entry.InfoOnly && !strings.Contains(string(runbook), "`"+cause+"`") {
+			if !entry.InfoOnly && !strings.Contains(string(runbook), "`"+string(cause)+"`") {
 				t.Errorf("the runbook of %s does not mention `%s`", entry.Reason, cause)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 // healthRules watch the exporter itself. One working replica is enough.
 func healthRules() []rule {
 	const onNode = "{{ with $labels.node }} on node {{ . }}{{ end }}"
-	chosen := strings.Join(finding.ChosenCauses(), "|")
+	chosen := strings.Join(words(finding.ChosenCauses()), "|")
 	return []rule{
 		newRule("ExporterAbsent", "warning", "15m", `absent(up{job="blindspot-exporter"})`,
 			"Prometheus does not scrape blindspot-exporter.",

@@ -27,7 +27,7 @@ func reference() string {
 		if entry.InfoOnly {
 			name = string(entry.Reason) + " (info only)"
 		}
-		row(entry.Collector, name, entry.Summary, code(entry.Causes...))
+		row(entry.Collector, name, entry.Summary, code(words(entry.Causes)...))
 	}
 
 	table("Alerts without a reason", "alert", "severity", "meaning")
@@ -51,6 +51,13 @@ func reference() string {
 		row(code(family.Name), code(family.Labels...), family.Help)
 	}
 	return b.String()
+}
+
+func words[S ~string](names []S) (plain []string) {
+	for _, name := range names {
+		plain = append(plain, string(name))
+	}
+	return plain
 }
 
 func code(words ...string) string {

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 // ConfigMap keeps baselines in ConfigMaps that it creates itself, so that no
 // chart or GitOps tool owns and resets them. Several replicas may share them.
 type ConfigMap struct {
-	API  kube.ConfigMaps
+	API  apiserver.ConfigMaps
 	Name string
 	// Every is the least time between writes.
 	Every time.Duration

@@ -104,4 +104,6 @@ func decode(data []byte) (Baselines, error) {
 	return stored.Certificates, nil
 }
 
-func gap(cause, fix string) error { return &finding.Gap{Source: "state", Cause: cause, Fix: fix} }
+func gap(cause finding.GapCause, fix string) error {
+	return &finding.Gap{Source: "state", Cause: cause, Fix: fix}
+}

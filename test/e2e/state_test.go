@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
@@ -43,7 +43,7 @@ func TestStateInConfigMaps(t *testing.T) {
 	l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(ca)))
 
 	t.Run("holds 10,000 certificates", func(t *testing.T) {
-		api := kube.ConfigMaps{Cluster: l.Client(), Namespace: "default"}
+		api := apiserver.ConfigMaps{Client: l.Client(), Namespace: "default"}
 		all := bulkyBaselines(10_000)
 		for _, baselines := range []state.Baselines{bulkyBaselines(100), all} { // it grows into shards
 			lab.Check(t, (&state.ConfigMap{API: api, Name: "big"}).Save(t.Context(), baselines, true))
@@ -82,7 +82,7 @@ func TestStateInConfigMaps(t *testing.T) {
 		b.Await("warning CertificateIssuerChanged")
 		lab.Check(t, configMaps.Delete(t.Context(), "state", metav1.DeleteOptions{}))
 		l.Eventually("the state to come back with the drift", func() error {
-			stored, err := (&state.ConfigMap{API: kube.ConfigMaps{Cluster: l.Client()}, Name: "state"}).Load(t.Context())
+			stored, err := (&state.ConfigMap{API: apiserver.ConfigMaps{Client: l.Client()}, Name: "state"}).Load(t.Context())
 			return cmp.Or(err, lab.Expect(stored["Secret/default/signer/tls.crt"].Drift != nil, "%v", stored))
 		})
 		a.Stop(syscall.SIGKILL)

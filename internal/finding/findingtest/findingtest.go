@@ -16,7 +16,9 @@ func Expect(t *testing.T, findings []finding.Finding, want string, mentions ...s
 	t.Helper()
 	var verdicts []string
 	var said strings.Builder
-	for _, f := range finding.Fold(findings) {
+	findings = finding.Fold(findings)
+	finding.Complete(findings)
+	for _, f := range findings {
 		if err := finding.Validate(f); err != nil {
 			t.Error(err)
 		}

@@ -6,43 +6,18 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// Event is one finished request.
-type Event struct {
-	ID   string
-	Time time.Time
-	// User is who was judged: the impersonated user, if there is one.
-	User         string
-	Groups       []string
-	Impersonator string
-	Pod          string
-	UserAgent    string
-	SourceIP     string
-	kube.Access
-	Code    int
-	Message string
-	// Decision is the authorizer's "allow" or "forbid", or empty; Reason is its explanation.
-	Decision, Reason string
-	// FailedOpen names the webhooks that were skipped after an error.
-	FailedOpen []string
-	// OwnerAPIVersion and OwnerKind name the owner whose deletion the object would block.
-	OwnerAPIVersion, OwnerKind string
-	// Replayed events predate this process. They rebuild its picture, and are not counted again.
-	Replayed bool
-}
-
-func (e *Event) interesting() bool {
+func interesting(e *Event) bool {
 	return e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden || e.Decision == "forbid" ||
 		len(e.FailedOpen) > 0 || e.Code == http.StatusInternalServerError && strings.Contains(e.Message, "webhook")
 }
 
 // bound shortens what a client controls, so that a kept event has a known size.
-func (e *Event) bound() {
+func bound(e *Event) {
 	const name, prose, groups = 320, 4000, 32
 	e.Groups, e.FailedOpen = slices.Clone(e.Groups[:min(len(e.Groups), groups)]), e.FailedOpen[:min(len(e.FailedOpen), groups)]
 	for i := range e.Groups {
@@ -53,3 +28,9 @@ func (e *Event) bound() {
 	}
 	e.Message, e.Reason = text.Shorten(e.Message, prose), text.Shorten(e.Reason, prose)
 }
+
+// Event and Counts are what the stream hands out.
+type (
+	Event  = facts.AuditEvent
+	Counts = facts.AuditCounts
+)

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // logEntry is an entry of Google Cloud Logging, into which GKE rewrites its audit events.
@@ -33,7 +33,7 @@ func (l *logEntry) event(timestamp string) Event {
 	e := Event{
 		ID: cmp.Or(l.Operation.ID, l.InsertID), Time: parseTime(timestamp), User: p.AuthenticationInfo.PrincipalEmail,
 		UserAgent: p.RequestMetadata.CallerSuppliedUserAgent, SourceIP: p.RequestMetadata.CallerIP,
-		Access:  kube.Access{Verb: verb, Path: "/" + p.ResourceName},
+		Access:  facts.Access{Verb: verb, Path: "/" + p.ResourceName},
 		Code:    map[code]int{permissionDenied: http.StatusForbidden, internal: http.StatusInternalServerError, unauthenticated: http.StatusUnauthorized}[p.Status.Code],
 		Message: cmp.Or(p.Response.value.Message, p.Status.Message),
 	}
@@ -44,7 +44,7 @@ func (l *logEntry) event(timestamp string) Event {
 		}
 		e.Access = resourceAccess(verb, parts[0], parts[2:])
 	}
-	e.annotate(l.Labels)
+	annotate(&e, l.Labels)
 	if e.Decision == "" && len(p.AuthorizationInfo) > 0 && e.Code == http.StatusForbidden {
 		e.Decision = "forbid"
 		if p.AuthorizationInfo[0].Granted {

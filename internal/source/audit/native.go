@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // native is an audit.k8s.io Event of any version, or a row of Azure's AKSAudit
@@ -74,7 +74,7 @@ func (n *native) event() Event {
 	e := Event{
 		ID: n.AuditID, User: user.Username, Groups: user.Groups, UserAgent: n.UserAgent,
 		Time:   parseTime(cmp.Or(n.RequestReceivedTimestamp, n.RequestReceivedTime, n.StageTimestamp, n.Timestamp)),
-		Access: kube.Access{Verb: n.Verb, Group: ref.APIGroup, Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name},
+		Access: facts.Access{Verb: n.Verb, Group: ref.APIGroup, Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name},
 		Code:   int(n.ResponseStatus.value.Code), Message: cmp.Or(n.ResponseStatus.value.Message, n.ResponseObject.value.Message),
 	}
 	if ref.Resource == "" {
@@ -94,11 +94,11 @@ func (n *native) event() Event {
 			e.OwnerAPIVersion, e.OwnerKind = owner.APIVersion, owner.Kind
 		}
 	}
-	e.annotate(n.Annotations.value)
+	annotate(&e, n.Annotations.value)
 	return e
 }
 
-func (e *Event) annotate(annotations map[string]string) {
+func annotate(e *Event, annotations map[string]string) {
 	for key, value := range annotations {
 		key = strings.ReplaceAll(key, "_", ".") // Elastic rewrites the dots
 		switch {
@@ -119,7 +119,7 @@ func parseTime(s string) time.Time {
 }
 
 // accessOf derives the request from its URI, for formats that do not spell it out.
-func accessOf(verb, uri string) kube.Access {
+func accessOf(verb, uri string) facts.Access {
 	path, _, _ := strings.Cut(uri, "?")
 	switch parts := strings.Split(strings.Trim(path, "/"), "/"); {
 	case len(parts) > 2 && parts[0] == "api":
@@ -127,12 +127,12 @@ func accessOf(verb, uri string) kube.Access {
 	case len(parts) > 3 && parts[0] == "apis":
 		return resourceAccess(verb, parts[1], parts[3:])
 	}
-	return kube.Access{Verb: verb, Path: path}
+	return facts.Access{Verb: verb, Path: path}
 }
 
 // resourceAccess reads [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
-func resourceAccess(verb, group string, parts []string) kube.Access {
-	a := kube.Access{Verb: verb, Group: group}
+func resourceAccess(verb, group string, parts []string) facts.Access {
+	a := facts.Access{Verb: verb, Group: group}
 	if len(parts) > 1 && parts[0] == "watch" {
 		parts = parts[1:]
 	}

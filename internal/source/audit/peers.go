@@ -102,7 +102,7 @@ func (s *Stream) fromPeer(body io.Reader) {
 		s.count(Counts{Bad: 1})
 	}
 	for _, e := range events {
-		e.bound()
+		bound(&e)
 		s.deliver(e, live)
 	}
 }

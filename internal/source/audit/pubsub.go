@@ -113,7 +113,7 @@ func (p *pubSub) call(ctx context.Context, method string, body []byte, timeout t
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		causes := map[int]string{http.StatusUnauthorized: finding.Unauthorized, http.StatusForbidden: finding.Forbidden, http.StatusNotFound: finding.NotFound, http.StatusTooManyRequests: finding.Throttled}
+		causes := map[int]finding.GapCause{http.StatusUnauthorized: finding.Unauthorized, http.StatusForbidden: finding.Forbidden, http.StatusNotFound: finding.NotFound, http.StatusTooManyRequests: finding.Throttled}
 		return true, nil, &finding.Gap{Source: source, Cause: cmp.Or(causes[response.StatusCode], finding.Failed), Fix: fmt.Sprintf(
 			"Pub/Sub answers status %d. Check that the subscription exists, and that the exporter has roles/pubsub.subscriber on it.", response.StatusCode)}
 	}

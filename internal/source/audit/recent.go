@@ -3,7 +3,7 @@ package audit
 import (
 	"hash/maphash"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // recentSet remembers the latest requests, so that a request's second stage, a
@@ -19,7 +19,7 @@ func (r *recentSet) add(e Event) bool {
 	key := maphash.Comparable(r.seed, struct {
 		id, user string
 		at       int64
-		access   kube.Access
+		access   facts.Access
 	}{e.ID, e.User, e.Time.UnixNano(), e.Access})
 	_, young := r.young[key]
 	_, old := r.old[key]

@@ -18,9 +18,6 @@ const (
 	readSize    = 256 << 10
 )
 
-// Counts says how many records were read, and how many batches were dropped unread.
-type Counts struct{ Events, Bad, Dropped int }
-
 // sink receives the events of one input, however deeply they are wrapped.
 type sink struct {
 	emit func(Event)
@@ -32,8 +29,8 @@ type sink struct {
 
 func (s *sink) found(e Event) {
 	s.Events++
-	if e.interesting() {
-		e.bound()
+	if interesting(&e) {
+		bound(&e)
 		s.emit(e)
 	}
 }

@@ -22,7 +22,7 @@ import (
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"pgregory.net/rapid"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 const when = "2024-05-06T07:08:09.000000Z"
@@ -104,7 +104,7 @@ func TestShapes(t *testing.T) {
 			if i == 1 && name == "A7 CRI in parts" {
 				continue // told from the first read, which a file fills
 			}
-			want := kube.Access{Verb: "list", Group: "batch", Resource: "jobs", Namespace: "shop"}
+			want := facts.Access{Verb: "list", Group: "batch", Resource: "jobs", Namespace: "shop"}
 			if err != nil || len(events) != 1 || counts.Bad != test.bad || events[0].User != "bob" || events[0].Access != want || !events[0].Time.Equal(parseTime(when)) {
 				t.Errorf("%s: got %+v, %+v, %v", name, events, counts, err)
 			}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 )
@@ -31,6 +32,8 @@ type Options struct {
 	// Follow keeps reading. Without it every input is read once, whole.
 	Follow   bool
 	Interval time.Duration
+	// Patience is how long after the start collectors that can do without audit events wait for the first read.
+	Patience time.Duration
 	Logger   *slog.Logger
 }
 
@@ -123,6 +126,23 @@ func (s *Stream) Read(ctx context.Context) (Counts, error) {
 	return s.counts, errors.Join(s.errs...)
 }
 
+// Observe implements source.Audit. Once any event has come, the totals are known, whatever has failed since.
+func (s *Stream) Observe(ctx context.Context) facts.Fact[Counts] {
+	counts, err := s.Read(ctx)
+	if counts.Events > 0 {
+		return facts.NewFact(counts, facts.ReadPart(finding.AuditLog(), time.Now(), err))
+	}
+	return facts.NewFact(counts, facts.Read(finding.AuditLog(), time.Now(), err))
+}
+
+// Supporting implements source.Audit.
+func (s *Stream) Supporting(ctx context.Context) facts.Readings {
+	if !s.Configured() {
+		return nil
+	}
+	return s.Observe(ctx).Readings
+}
+
 // CatchUp is Read for collectors that can do without audit events. To them, having no input is no gap.
 func (s *Stream) CatchUp(ctx context.Context) error {
 	if !s.Configured() {
@@ -199,7 +219,7 @@ func (s *Stream) consume(sink *sink, r io.Reader, growing bool) (int64, error) {
 func (s *Stream) count(more Counts) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.counts = Counts{s.counts.Events + more.Events, s.counts.Bad + more.Bad, s.counts.Dropped + more.Dropped}
+	s.counts = Counts{Events: s.counts.Events + more.Events, Bad: s.counts.Bad + more.Bad, Dropped: s.counts.Dropped + more.Dropped}
 }
 
 func (s *Stream) deliver(e Event, how arrival) {

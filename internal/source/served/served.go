@@ -5,57 +5,37 @@ package served
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"net"
 	"net/netip"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
-
-// ErrOffLimits is returned, without dialling, for an address that is never probed.
-var ErrOffLimits = errors.New("the address is on loopback or link-local, and is not probed")
-
-// Target is a TLS server.
-type Target struct {
-	Address    string
-	ServerName string
-	// Named is true if the user named the address, which may then be on loopback.
-	Named bool
-}
-
-// Result is the outcome of a handshake.
-type Result struct {
-	// Chain is set if the server presented one, even if it then refused us as a client.
-	Chain    []*x509.Certificate
-	Err      error
-	Duration time.Duration
-}
 
 // Prober shares each handshake among all who ask for it at about the same time.
 type Prober struct {
 	timeout, keep time.Duration
 
 	mu     sync.Mutex
-	recent map[Target]func() Result
+	recent map[facts.TLSTarget]func() facts.Handshake
 }
 
 // NewProber returns a prober that reuses a result for the duration keep.
 func NewProber(timeout, keep time.Duration) *Prober {
-	return &Prober{timeout: timeout, keep: keep, recent: map[Target]func() Result{}}
+	return &Prober{timeout: timeout, keep: keep, recent: map[facts.TLSTarget]func() facts.Handshake{}}
 }
 
 // Timeout is how long one attempt may take.
 func (p *Prober) Timeout() time.Duration { return p.timeout }
 
 // Handshake returns what the target presents. A failure is tried a second time.
-func (p *Prober) Handshake(ctx context.Context, target Target) Result {
+func (p *Prober) Handshake(ctx context.Context, target facts.TLSTarget) facts.Handshake {
 	p.mu.Lock()
 	probe, shared := p.recent[target]
 	if !shared {
-		probe = sync.OnceValue(func() Result {
+		probe = sync.OnceValue(func() facts.Handshake {
 			defer time.AfterFunc(p.keep, func() { p.forget(target) })
 			// Others wait for this result, so the first caller's deadline must not cut it short.
 			ctx := context.WithoutCancel(ctx)
@@ -70,16 +50,16 @@ func (p *Prober) Handshake(ctx context.Context, target Target) Result {
 	return probe()
 }
 
-func (p *Prober) forget(target Target) {
+func (p *Prober) forget(target facts.TLSTarget) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.recent, target)
 }
 
-func (p *Prober) handshake(ctx context.Context, target Target) Result {
+func (p *Prober) handshake(ctx context.Context, target facts.TLSTarget) facts.Handshake {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	var result Result
+	var result facts.Handshake
 	started := time.Now()
 	dialer := tls.Dialer{NetDialer: Dialer(target.Named), Config: &tls.Config{
 		ServerName:         target.ServerName,
@@ -104,7 +84,7 @@ func Dialer(allowLoopback bool) *net.Dialer {
 	return &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
 		resolved, err := netip.ParseAddrPort(address)
 		if err != nil || offLimits(resolved.Addr(), allowLoopback) {
-			return ErrOffLimits
+			return facts.ErrOffLimits
 		}
 		return nil
 	}}
@@ -118,33 +98,4 @@ func offLimits(ip netip.Addr, allowLoopback bool) bool {
 	// The last two are the metadata services that are not link-local.
 	return ip.IsLinkLocalUnicast() || ip.IsMulticast() ||
 		ip == netip.MustParseAddr("100.100.100.200") || netip.MustParsePrefix("fd00:ec2::/32").Contains(ip)
-}
-
-// Causes of a failed connection.
-const (
-	Timeout = "timeout"
-	Refused = "refused"
-	NoRoute = "no_route"
-	Reset   = "reset"
-	NotTLS  = "not_tls"
-	DNS     = "dns"
-)
-
-// Cause classifies the text of a connection error, ours or one that the API
-// server reports. It returns "" for anything else.
-func Cause(message string) string {
-	for _, known := range []struct{ phrase, cause string }{
-		{"no such host", DNS}, {"lookup ", DNS},
-		{"connection refused", Refused},
-		{"no route to host", NoRoute}, {"network is unreachable", NoRoute}, {"operation not permitted", NoRoute},
-		{"does not look like a TLS handshake", NotTLS}, {"HTTP response to HTTPS client", NotTLS},
-		{"connection reset", Reset}, {"EOF", Reset}, {"broken pipe", Reset},
-		{"i/o timeout", Timeout}, {"deadline exceeded", Timeout}, {"handshake timeout", Timeout},
-		{"timed out", Timeout}, {"request canceled while waiting", Timeout},
-	} {
-		if strings.Contains(message, known.phrase) {
-			return known.cause
-		}
-	}
-	return ""
 }

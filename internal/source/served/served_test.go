@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 func TestOffLimits(t *testing.T) {
@@ -36,9 +38,9 @@ func TestHandshakeIsSharedAndSparesLoopback(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	prober := NewProber(time.Minute, time.Hour)
-	target := Target{Address: server.Listener.Addr().String()}
+	target := facts.TLSTarget{Address: server.Listener.Addr().String()}
 
-	if result := prober.Handshake(t.Context(), target); !errors.Is(result.Err, ErrOffLimits) {
+	if result := prober.Handshake(t.Context(), target); !errors.Is(result.Err, facts.ErrOffLimits) {
 		t.Errorf("a webhook on loopback: %v", result.Err)
 	}
 	target.Named = true

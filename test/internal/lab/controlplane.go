@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 )
 
 // NodeName is the name of the lab's node.
@@ -135,6 +135,6 @@ func (l *Lab) As(namespace, account string) *kubernetes.Clientset {
 }
 
 // Client returns the exporter's own client for the lab, for tests of what it stores.
-func (l *Lab) Client() *kube.Cluster {
-	return kube.New(l.T.Context(), kube.Options{Enabled: true, Kubeconfig: l.Kubeconfig, Dial: l.Node.Dial, Interval: time.Second, Logger: slog.Default()})
+func (l *Lab) Client() *apiserver.Client {
+	return apiserver.New(apiserver.Options{Enabled: true, Kubeconfig: l.Kubeconfig, Dial: l.Node.Dial, Interval: time.Second, Logger: slog.Default()})
 }

@@ -1,0 +1,94 @@
+package collectors
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Round receives the outcome of one Collect call. It is not safe for concurrent use.
+type Round struct {
+	// Now is the clock to judge by.
+	Now     time.Time
+	Samples metric.Samples
+
+	findings []finding.Finding
+	tables   overview.Tables
+	gaps     []finding.Gap
+	// failed holds the readings with a gap that the user did not choose.
+	failed  facts.Readings
+	checked bool
+	gone    func(finding.Finding) bool
+}
+
+// Checked records that something was really examined. A round without it has failed.
+func (r *Round) Checked() { r.checked = true }
+
+// Report adds findings, making their text safe to show. One that names no source rests on the API server.
+func (r *Round) Report(findings ...finding.Finding) {
+	r.findings = slices.Grow(r.findings, len(findings))
+	for _, f := range findings {
+		f.Object, f.Evidence, f.Fix = f.Printable(), text.Line(f.Evidence), text.Lines(f.Fix)
+		if f.Sources == nil {
+			f.Sources = []finding.Source{{Name: finding.APIServer}}
+		}
+		r.findings = append(r.findings, f)
+	}
+}
+
+func (r *Round) record(readings ...facts.Reading) {
+	for _, reading := range readings {
+		if reading.Failed() {
+			r.failed = append(r.failed, reading)
+		}
+		for _, gap := range reading.Gaps {
+			r.addGap(gap)
+		}
+	}
+}
+
+// addGap makes one of the gaps that have one source and cause.
+func (r *Round) addGap(gap finding.Gap) {
+	const longestFix, more = 2000, "\nThere are more like this."
+	gap.Fix = text.Line(gap.Fix)
+	i := slices.IndexFunc(r.gaps, func(g finding.Gap) bool { return g.Source == gap.Source && g.Cause == gap.Cause })
+	if i < 0 {
+		r.gaps = append(r.gaps, gap)
+		return
+	}
+	known := &r.gaps[i]
+	known.Stale = known.Stale || gap.Stale
+	switch {
+	case strings.Contains(known.Fix, gap.Fix) || strings.HasSuffix(known.Fix, more):
+	case len(known.Fix) < longestFix:
+		known.Fix += "\n" + gap.Fix
+	default:
+		known.Fix += more
+	}
+}
+
+// Skip records something as unchecked. Like Usable and Fresh, it is for a Collector that is written
+// without New; the others return readings from their observation.
+func (r *Round) Skip(gap finding.Gap) { r.Usable(&gap) }
+
+// Usable records err, if there is one, as unchecked. It reports whether the data
+// that came with it may still be judged: it is complete, though perhaps stale.
+func (r *Round) Usable(err error) bool {
+	reading := facts.Read(finding.Source{}, time.Now(), err)
+	for _, gap := range reading.Gaps {
+		r.record(facts.Read(finding.Source{Name: gap.Source}, time.Now(), &gap))
+	}
+	return reading.Known()
+}
+
+// Fresh is Usable for data that is worthless once it is stale.
+func (r *Round) Fresh(err error) bool {
+	r.Usable(err)
+	return err == nil
+}

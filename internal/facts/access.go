@@ -1,0 +1,6 @@
+package facts
+
+// Access is a request as an authorizer sees it. Path is set instead of Resource for a URL.
+type Access struct {
+	Verb, Group, Resource, Subresource, Namespace, Name, Path string
+}

@@ -1,0 +1,32 @@
+package facts
+
+import "time"
+
+// AuditEvent is one finished request.
+type AuditEvent struct {
+	ID   string
+	Time time.Time
+	// User is who was judged: the impersonated user, if there is one.
+	User         string
+	Groups       []string
+	Impersonator string
+	Pod          string
+	UserAgent    string
+	SourceIP     string
+	Access
+	// DryRun requests were not meant to store anything.
+	DryRun  bool
+	Code    int
+	Message string
+	// Decision is the authorizer's "allow" or "forbid", or empty; Reason is its explanation.
+	Decision, Reason string
+	// FailedOpen names the webhooks that were skipped after an error.
+	FailedOpen []string
+	// OwnerAPIVersion and OwnerKind name the owner whose deletion the object would block.
+	OwnerAPIVersion, OwnerKind string
+	// Replayed events predate this process. They rebuild its picture, and are not counted again.
+	Replayed bool
+}
+
+// AuditCounts says how many records were read, and how many batches were dropped unread.
+type AuditCounts struct{ Events, Bad, Dropped int }

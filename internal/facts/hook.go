@@ -1,0 +1,154 @@
+package facts
+
+import (
+	"strings"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Kinds of objects that make the API server call out.
+const (
+	Validating = "ValidatingWebhookConfiguration"
+	Mutating   = "MutatingWebhookConfiguration"
+	Conversion = "CustomResourceDefinition"
+	APIService = "APIService"
+)
+
+// Hook is something that the API server calls.
+type Hook struct {
+	// Object's Item is the hook's name within its configuration.
+	finding.Object
+	// Mention is how error messages refer to it: its name, Kind.group, or version.group.
+	Mention  string
+	Target   Target
+	Path     string
+	CABundle []byte
+	Injector Injector
+	Timeout  time.Duration
+	FailOpen bool
+	// Idle hooks are never called as they stand.
+	Idle bool
+	// Admission is set for admission webhooks.
+	Admission *Admission
+	// SkipVerify and Unavailable, the reason why it is, are an APIService's.
+	SkipVerify  bool
+	Unavailable string
+}
+
+// Source is where its configuration is read from.
+func (h Hook) Source() finding.Source { return finding.InCluster(strings.ToLower(h.Kind)+"s", "") }
+
+// Target is where a hook is served: a URL, or a port of a Service.
+type Target struct {
+	URL                string
+	Namespace, Service string
+	Port               int32
+}
+
+// Admission says which requests an admission webhook sees, and how.
+type Admission struct {
+	Rules                             []admissionregistrationv1.RuleWithOperations
+	NamespaceSelector, ObjectSelector *metav1.LabelSelector
+	// Conditional hooks also have CEL match conditions.
+	Conditional    bool
+	DryRunSafe     bool
+	ReviewVersions []string
+}
+
+// ProjectValidating returns the hooks of a ValidatingWebhookConfiguration.
+func ProjectValidating(o *admissionregistrationv1.ValidatingWebhookConfiguration) (hooks []Hook, keep bool) {
+	for _, w := range o.Webhooks {
+		hooks = append(hooks, admissionHook(Validating, o, w))
+	}
+	return hooks, true
+}
+
+// ProjectMutating returns the hooks of a MutatingWebhookConfiguration.
+func ProjectMutating(o *admissionregistrationv1.MutatingWebhookConfiguration) (hooks []Hook, keep bool) {
+	for _, w := range o.Webhooks {
+		hooks = append(hooks, admissionHook(Mutating, o, admissionregistrationv1.ValidatingWebhook{
+			Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy,
+			NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, SideEffects: w.SideEffects,
+			TimeoutSeconds: w.TimeoutSeconds, AdmissionReviewVersions: w.AdmissionReviewVersions, MatchConditions: w.MatchConditions,
+		}))
+	}
+	return hooks, true
+}
+
+// ProjectConversion keeps the CustomResourceDefinitions that have a conversion webhook.
+func ProjectConversion(o *apiextensionsv1.CustomResourceDefinition) ([]Hook, bool) {
+	conversion := o.Spec.Conversion
+	if conversion == nil || conversion.Webhook == nil || conversion.Webhook.ClientConfig == nil {
+		return nil, false
+	}
+	config := conversion.Webhook.ClientConfig
+	inUse := sets.New(o.Status.StoredVersions...)
+	for _, version := range o.Spec.Versions {
+		if version.Served || version.Storage {
+			inUse.Insert(version.Name)
+		}
+	}
+	hook := Hook{
+		Object: finding.Object{Kind: Conversion, Name: o.Name}, Mention: o.Spec.Names.Kind + "." + o.Spec.Group,
+		Target: Target{URL: ptr.Deref(config.URL, "")}, CABundle: config.CABundle, Timeout: 30 * time.Second, Idle: inUse.Len() < 2,
+		Injector: injectorOf(o),
+	}
+	if s := config.Service; s != nil {
+		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
+	}
+	return []Hook{hook}, true
+}
+
+// ProjectAPIService keeps the APIServices that another server serves.
+func ProjectAPIService(o *apiregistrationv1.APIService) ([]Hook, bool) {
+	s := o.Spec.Service
+	if s == nil {
+		return nil, false
+	}
+	hook := Hook{
+		Object: finding.Object{Kind: APIService, Name: o.Name}, Mention: o.Name, Target: serviceTarget(s.Namespace, s.Name, s.Port),
+		CABundle: o.Spec.CABundle, SkipVerify: o.Spec.InsecureSkipTLSVerify, Timeout: 5 * time.Second, Injector: injectorOf(o),
+	}
+	for _, condition := range o.Status.Conditions {
+		if condition.Type == apiregistrationv1.Available && condition.Status == apiregistrationv1.ConditionFalse {
+			hook.Unavailable = condition.Reason + ": " + text.Shorten(condition.Message, 400)
+		}
+	}
+	return []Hook{hook}, true
+}
+
+func admissionHook(kind string, configuration metav1.Object, w admissionregistrationv1.ValidatingWebhook) Hook {
+	sideEffects := ptr.Deref(w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
+	hook := Hook{
+		Object:   finding.Object{Kind: kind, Name: configuration.GetName(), Item: w.Name},
+		Mention:  w.Name,
+		Target:   Target{URL: ptr.Deref(w.ClientConfig.URL, "")},
+		CABundle: w.ClientConfig.CABundle,
+		Injector: injectorOf(configuration),
+		Timeout:  time.Duration(ptr.Deref(w.TimeoutSeconds, 10)) * time.Second,
+		FailOpen: ptr.Deref(w.FailurePolicy, admissionregistrationv1.Fail) == admissionregistrationv1.Ignore,
+		Idle:     len(w.Rules) == 0,
+		Admission: &Admission{
+			Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
+			Conditional: len(w.MatchConditions) > 0, ReviewVersions: w.AdmissionReviewVersions,
+			DryRunSafe: sideEffects == admissionregistrationv1.SideEffectClassNone || sideEffects == admissionregistrationv1.SideEffectClassNoneOnDryRun,
+		},
+	}
+	if s := w.ClientConfig.Service; s != nil {
+		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
+	}
+	return hook
+}
+
+func serviceTarget(namespace, name string, port *int32) Target {
+	return Target{Namespace: namespace, Service: name, Port: ptr.Deref(port, 443)}
+}

@@ -1,0 +1,81 @@
+package facts
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Pod is what is kept of a pod.
+type Pod struct {
+	Namespace, Name string
+	// Owner is the pod's controller, or the pod itself.
+	Owner          Ref
+	ServiceAccount string
+	Created        time.Time
+	Labels         Labels
+	Template       Template
+	// Secrets names the Secrets that the pod mounts or takes variables from.
+	Secrets []string
+	// Troubled lists the containers that keep failing or cannot be created.
+	Troubled []Trouble
+}
+
+// ProjectPod keeps the pods that are not being deleted.
+func ProjectPod(o *corev1.Pod) (*Pod, bool) { return NewPod(o), o.DeletionTimestamp == nil }
+
+// ProjectFailedPod keeps the pods of Jobs in which a container has failed.
+func ProjectFailedPod(o *corev1.Pod) (*Pod, bool) {
+	pod, keep := ProjectPod(o)
+	return pod, keep && pod.Owner.Kind == "Job" && len(pod.Troubled) > 0
+}
+
+// NewPod keeps the facts of a pod.
+func NewPod(o *corev1.Pod) *Pod {
+	pod := &Pod{
+		Namespace: o.Namespace, Name: o.Name, Owner: ownerOf(o, "Pod"), ServiceAccount: o.Spec.ServiceAccountName, Created: o.CreationTimestamp.Time,
+		Labels: NewLabels(o.Labels), Template: NewTemplate(o.Annotations, &o.Spec), Secrets: secretsOf(&o.Spec),
+	}
+	pod.Troubled = troublesOf(o, pod.Owner)
+	return pod
+}
+
+func ownerOf(o metav1.Object, kind string) Ref {
+	if owner := metav1.GetControllerOf(o); owner != nil {
+		return Ref{Kind: owner.Kind, Namespace: o.GetNamespace(), Name: owner.Name}
+	}
+	return Ref{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+func secretsOf(spec *corev1.PodSpec) []string {
+	var names []string
+	for _, volume := range spec.Volumes {
+		if volume.Secret != nil {
+			names = append(names, volume.Secret.SecretName)
+		}
+		if volume.Projected == nil {
+			continue
+		}
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil {
+				names = append(names, source.Secret.Name)
+			}
+		}
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, from := range container.EnvFrom {
+			if from.SecretRef != nil {
+				names = append(names, from.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+				names = append(names, variable.ValueFrom.SecretKeyRef.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Clip(slices.Compact(names))
+}

@@ -1,0 +1,77 @@
+package facts
+
+import (
+	"strings"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Role is a Role or a ClusterRole.
+type Role struct {
+	Ref
+	Rules []rbacv1.PolicyRule
+	// Version changes whenever the role does.
+	Version string
+	// Edited is the last write to its rules, if that came after it was made.
+	Edited Write
+}
+
+// Binding is a RoleBinding or a ClusterRoleBinding.
+type Binding struct {
+	Ref
+	Role     Ref
+	Subjects []rbacv1.Subject
+}
+
+// ProjectClusterRole keeps every ClusterRole.
+func ProjectClusterRole(o *rbacv1.ClusterRole) (Role, bool) {
+	role := newRole("ClusterRole", o, o.Rules)
+	if o.AggregationRule != nil { // its controller writes the rules, after a change elsewhere
+		role.Edited = Write{}
+	}
+	return role, true
+}
+
+// ProjectRole keeps every Role.
+func ProjectRole(o *rbacv1.Role) (Role, bool) { return newRole("Role", o, o.Rules), true }
+
+func newRole(kind string, o metav1.Object, rules []rbacv1.PolicyRule) Role {
+	role := Role{Ref: Ref{kind, o.GetNamespace(), o.GetName()}, Rules: rules, Version: o.GetResourceVersion()}
+	// Both times are in whole seconds, and are taken a moment apart.
+	if write := lastWrite(o.GetManagedFields(), `"f:rules"`); write.At.Sub(o.GetCreationTimestamp().Time) > time.Second {
+		role.Edited = write
+	}
+	return role
+}
+
+// ProjectClusterRoleBinding keeps every ClusterRoleBinding.
+func ProjectClusterRoleBinding(o *rbacv1.ClusterRoleBinding) (Binding, bool) {
+	return newBinding(Ref{"ClusterRoleBinding", "", o.Name}, o.RoleRef, o.Subjects), true
+}
+
+// ProjectRoleBinding keeps every RoleBinding.
+func ProjectRoleBinding(o *rbacv1.RoleBinding) (Binding, bool) {
+	return newBinding(Ref{"RoleBinding", o.Namespace, o.Name}, o.RoleRef, o.Subjects), true
+}
+
+func newBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) Binding {
+	binding := Binding{Ref: ref, Role: Ref{Kind: role.Kind, Name: role.Name}, Subjects: subjects}
+	if role.Kind == "Role" {
+		binding.Role.Namespace = ref.Namespace
+	}
+	for i, subject := range subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "" {
+			subjects[i].Namespace = ref.Namespace
+		}
+	}
+	return binding
+}
+
+// ServiceAccount splits a service account's user name.
+func ServiceAccount(user string) (namespace, name string, ok bool) {
+	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")
+	namespace, name, found := strings.Cut(rest, ":")
+	return namespace, name, ok && found
+}

@@ -1,0 +1,65 @@
+package finding
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// literal is a word of our own. Other packages can pass only constants for it,
+// so text from a cluster can enter a command only through Arg and Flag.
+type literal string
+
+// Command is a command line in which no name can be read as a flag, or by the shell.
+type Command struct{ words, args, flags []string }
+
+// Program starts a command with its subcommands, and any flags that are constant.
+func Program(words ...literal) Command {
+	var c Command
+	for _, word := range words {
+		c.words = append(c.words, string(word))
+	}
+	return c
+}
+
+// Kubectl is Program for kubectl.
+func Kubectl(words ...literal) Command { return Program(append([]literal{"kubectl"}, words...)...) }
+
+// Arg adds positional arguments.
+func (c Command) Arg(values ...string) Command {
+	c.args = slices.Concat(c.args, values)
+	return c
+}
+
+// Flag adds a flag with its values.
+func (c Command) Flag(name literal, values ...string) Command {
+	words := append([]string{string(name)}, values...)
+	if slices.ContainsFunc(values, looksLikeFlag) {
+		words = []string{string(name) + "=" + strings.Join(values, ",")}
+	}
+	c.flags = slices.Concat(c.flags, words)
+	return c
+}
+
+// In adds kubectl's namespace, unless it is empty.
+func (c Command) In(namespace string) Command {
+	if namespace == "" {
+		return c
+	}
+	return c.Flag("-n", namespace)
+}
+
+func looksLikeFlag(value string) bool { return strings.HasPrefix(value, "-") }
+
+// String quotes every word for a POSIX shell.
+func (c Command) String() string {
+	words := slices.Concat(c.words, c.args, c.flags)
+	if slices.ContainsFunc(c.args, looksLikeFlag) {
+		words = slices.Concat(c.words, c.flags, []string{"--"}, c.args)
+	}
+	for i, word := range words {
+		words[i] = text.Shell(word)
+	}
+	return strings.Join(words, " ")
+}

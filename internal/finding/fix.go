@@ -1,0 +1,89 @@
+package finding
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// StepKind says how a step is shown.
+type StepKind string
+
+// Kinds of steps.
+const (
+	Prose    StepKind = "prose"
+	Shell    StepKind = "command"
+	Manifest StepKind = "manifest"
+)
+
+// Step is one part of a fix.
+type Step struct {
+	Kind StepKind `json:"kind"`
+	// Text is one line of prose, a command as it is pasted, or YAML.
+	Text string `json:"text"`
+	// Alternative starts another way to the same end. The steps before it are not needed for it.
+	Alternative bool `json:"alternative,omitempty"`
+}
+
+// Fix is the steps that cure a finding, the gentlest first. Its methods return a new Fix.
+type Fix []Step
+
+// Say starts a fix with prose.
+func Say(format string, args ...any) Fix { return Fix{}.Say(format, args...) }
+
+// Say adds a line of prose. Whatever it quotes stays on that line.
+func (f Fix) Say(format string, args ...any) Fix {
+	return f.Then(Fix{{Kind: Prose, Text: text.Line(fmt.Sprintf(format, args...))}})
+}
+
+// Otherwise starts an alternative with prose.
+func (f Fix) Otherwise(format string, args ...any) Fix {
+	f = f.Say(format, args...)
+	f[len(f)-1].Alternative = true
+	return f
+}
+
+// Run adds a command.
+func (f Fix) Run(command Command) Fix { return f.Then(Fix{{Kind: Shell, Text: command.String()}}) }
+
+// Pipe adds a command that reads lines of YAML from standard input.
+func (f Fix) Pipe(command Command, yaml []string) Fix {
+	const end = "EOF"
+	document := slices.DeleteFunc(printable(yaml), func(line string) bool { return line == end }) // the shell would run what follows
+	return f.Then(Fix{{Kind: Shell, Text: command.String() + " <<'" + end + "'\n" + strings.Join(document, "\n") + "\n" + end}})
+}
+
+// Show adds lines of YAML, for the reader to put in their place.
+func (f Fix) Show(yaml ...string) Fix {
+	return f.Then(Fix{{Kind: Manifest, Text: strings.Join(printable(yaml), "\n")}})
+}
+
+// Then adds the steps of another fix.
+func (f Fix) Then(next Fix) Fix { return slices.Concat(f, next) }
+
+func printable(lines []string) []string {
+	safe := make([]string, len(lines))
+	for i, line := range lines {
+		safe[i] = text.Line(line)
+	}
+	return safe
+}
+
+// String renders the steps as text. What is to be pasted is indented by two
+// spaces, except for the lines of a here-document, which a shell needs as they are.
+func (f Fix) String() string {
+	lines := make([]string, len(f))
+	for i, step := range f {
+		switch step.Kind {
+		case Prose:
+			lines[i] = step.Text
+		case Shell:
+			lines[i] = "  " + step.Text
+		case Manifest:
+			lines[i] = "  " + strings.ReplaceAll(step.Text, "\n", "\n  ")
+		}
+	}
+	return strings.Join(lines, "\n")
+}

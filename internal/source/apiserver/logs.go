@@ -1,0 +1,82 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+const logSource = "pods/log"
+
+var errRunRemoved = errors.New("the kubelet has removed that run")
+
+// CrashLog returns the tail of what a container logged in the run that failed.
+func (c *Client) CrashLog(ctx context.Context, pod *facts.Pod, trouble facts.Trouble) (tail string, err error) {
+	conn, err := c.connect()
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	err = c.guarded(ctx, facts.Access{Verb: "get", Resource: "pods", Subresource: "log", Namespace: pod.Namespace}, func() error {
+		var err error
+		empty := false
+		// The kubelet keeps one dead run, which is the current or the previous one by the
+		// container's state. That may have moved on since it was seen, and again between two tries.
+		for _, previous := range []bool{!trouble.Exited, trouble.Exited, !trouble.Exited} {
+			tail, err = conn.log(ctx, pod, trouble.Container, previous)
+			if err != nil && !errors.Is(err, errRunRemoved) && !apierrors.IsBadRequest(err) {
+				break
+			}
+			if tail != "" {
+				return nil
+			}
+			empty = empty || err == nil
+		}
+		if empty {
+			return nil
+		}
+		return conn.explainLog(err, pod)
+	})
+	return tail, err
+}
+
+func (conn *connection) log(ctx context.Context, pod *facts.Pod, container string, previous bool) (string, error) {
+	const tailLines, tailBytes = 50, 64 << 10
+	stream, err := conn.api.Get().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "log").SetHeader("Accept", "*/*").
+		Param("container", container).Param("previous", strconv.FormatBool(previous)).MaxRetries(0).
+		Param("tailLines", strconv.Itoa(tailLines)).Param("limitBytes", strconv.Itoa(tailBytes)).Stream(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer stream.Close()
+	content, err := io.ReadAll(io.LimitReader(stream, tailBytes))
+	if err != nil {
+		return "", err
+	}
+	// The kubelet has sent status 200 by the time that it finds out.
+	for _, failure := range []string{"unable to retrieve container logs for ", "failed to try resolving symlinks in path ", "failed to open log file "} {
+		if strings.HasPrefix(string(content), failure) {
+			return "", errRunRemoved
+		}
+	}
+	return string(content), nil
+}
+
+func (conn *connection) explainLog(err error, pod *facts.Pod) error {
+	if gap := conn.explain(err, logSource, "get pods/log in namespace "+pod.Namespace); gap.Cause == finding.Forbidden {
+		return gap
+	}
+	return &finding.Gap{Source: logSource, Cause: finding.Unreadable, Fix: fmt.Sprintf(
+		"The log of pod %s/%s cannot be read (%s). If this lasts, check the API server's path to that node's kubelet.",
+		pod.Namespace, pod.Name, text.Shorten(err.Error(), 200))}
+}

@@ -1,0 +1,47 @@
+// Package source is a cluster as collectors see it. The packages below it are the sources themselves.
+package source
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
+)
+
+// Cluster is a cluster's objects, and the questions that only its API server can answer.
+type Cluster struct {
+	*objects.Cache
+	API
+}
+
+// API is what is asked of an API server, beside its objects. Package apiserver documents each method.
+type API interface {
+	Ping(ctx context.Context) error
+	MinorVersion() int
+	Endpoint() (facts.ServerEndpoint, error)
+	Metrics(ctx context.Context, notBefore time.Time) (facts.Sample, error)
+
+	Can(ctx context.Context, access facts.Access) (bool, error)
+	Allowed(ctx context.Context, user string, groups []string, access facts.Access) (bool, error)
+
+	Discover(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error)
+	PreferredVersion(ctx context.Context, group string) string
+	FirstObjects(ctx context.Context, resource facts.Resource) ([]metav1.PartialObjectMetadata, error)
+	ProviderID(ctx context.Context, node string) (string, error)
+
+	Proxy(ctx context.Context, resource, namespace, name string, port int32, timeout time.Duration) error
+	DryRun(ctx context.Context, d facts.DryRun, timeout time.Duration) (refusal *metav1.Status, err error)
+	CrashLog(ctx context.Context, pod *facts.Pod, trouble facts.Trouble) (string, error)
+}
+
+// Reach reads whether the API server answers. If it does not, every source that is finding.InCluster
+// is lost. The reading is still Known if it has answered before: the watches then hold what they last saw.
+func (c *Cluster) Reach(ctx context.Context) facts.Reading {
+	err := c.Ping(ctx)
+	return facts.Read(finding.Source{Name: finding.APIServer}, time.Now(), err)
+}
