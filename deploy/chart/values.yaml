@@ -33,6 +33,7 @@ proxy:
 dryRun:
   enabled: false
   # RBAC rules for requests that your webhooks match. `check` and the status page name those that are missing.
+  # No wildcard or subresource, which would get past the guard.
   # For example: [{apiGroups: [cert-manager.io], resources: [issuers], verbs: [list, patch]}]
   rules: []
   # RBAC cannot limit those rights to dry runs, so a ValidatingAdmissionPolicy does. It needs Kubernetes 1.30.

@@ -19,7 +19,7 @@ func TestFiveIncidents(t *testing.T) {
 	c.Apply(lab.CertManagerCRD)
 	firewall, signer, denial := incident.NewFirewall(c), incident.NewSignerIncident(c), incident.NewDenial(c)
 	metadata, confined := incident.NewMetadata(c), incident.NewConfined(c)
-	notes := incident.Install(c, "replicas=2")
+	notes := incident.Install(c, "replicas=2", "extraArgs[3]=--rbac.need=system:kube-scheduler=list:pods")
 	lab.Check(t, lab.Expect(strings.Contains(notes, "need a privileged namespace") && strings.Contains(notes, "deploy/prometheus.yml"), "%s", notes))
 	exporter, auditor, onNode := c.Exporters("cluster", 2)[0], c.Exporters("audit-files", 1)[0], c.Exporters("node-files", 2)[0]
 	monitoring := c.MonitorBySample(2 + incident.ChartPods)

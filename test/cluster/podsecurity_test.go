@@ -39,8 +39,7 @@ func busybox(script, securityContext, more string) string {
 
 // nginx is ready only if a worker answers.
 func nginx(securityContext string) string {
-	return container("nginx", "tcpSocket: {port: 80}", securityContext, `ports: [{containerPort: 80}],
-		startupProbe: {exec: {command: [sh, -c, "wget -T1 -O- http://127.0.0.1/ 2>&1 | grep -q HTTP/1.1"]}, periodSeconds: 1, timeoutSeconds: 3, failureThreshold: 99}`)
+	return container("nginx", "httpGet: {port: 80}", securityContext, "ports: [{containerPort: 80}]")
 }
 
 // TestPodSecurityFixesLeadToAServingContainer pastes one fix after another. None may come twice.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/kube"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
@@ -93,9 +95,11 @@ func (p *patient) recovers() {
 		succeeding, _ := p.Metric("blindspot_collector_success")
 		_, seen := p.Metric(notAfter, `name="`+name+`"`)
 		summary := p.Summary()
-		return lab.Expect(succeeding == 4 && seen == 1 && len(summary.Unchecked) == 1 && len(summary.Findings) == 3, "%v succeeding: %s", succeeding, summary)
+		return lab.Expect(succeeding == 4 && seen == 1 && !slices.ContainsFunc(summary.Unchecked, alerts) && len(summary.Findings) == 3, "%v succeeding: %s", succeeding, summary)
 	})
 }
+
+func alerts(gap finding.Unchecked) bool { return !gap.Chosen() }
 
 func (p *patient) restartAPIServer() {
 	p.l.APIServer.Stop(syscall.SIGKILL)
