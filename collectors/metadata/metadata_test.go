@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -21,8 +20,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/blindspotexporter/blindspot-exporter/collectors"
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
+	"github.com/blindspotexporter/blindspot-exporter/collectors/internal/collectortest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/sourcetest"
 )
 
 // mock is a network in memory. Whatever is dialled, no packet leaves the process.
@@ -70,9 +69,9 @@ func (m *mock) dial(ctx context.Context, _, address string) (net.Conn, error) {
 }
 
 // run runs one round, as check does, under a fake clock.
-func (m *mock) run(t *testing.T, config Config, providerID, httpProxy string) (snapshot *collectors.Snapshot) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+func (m *mock) run(outer *testing.T, config Config, providerID, httpProxy string) (result collectortest.Result) {
+	outer.Helper()
+	synctest.Test(outer, func(t *testing.T) {
 		m.conns, m.closed = make(chan net.Conn), make(chan struct{})
 		server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			m.note(r.Method + " " + r.URL.Path)
@@ -81,17 +80,19 @@ func (m *mock) run(t *testing.T, config Config, providerID, httpProxy string) (s
 		go func() { _ = server.Serve(m) }()
 		defer server.Close()
 		config.Node, config.Vantage, config.Timeout, config.StartupGrace, config.OneRound = "n", "pod", 2*time.Second, 10*time.Second, true
-		c := &collector{
+		cluster := sourcetest.New(t)
+		cluster.Provider = providerID
+		o := &observer{
 			config: config, started: time.Now(), proxyFor: (&httpproxy.Config{HTTPProxy: httpProxy}).ProxyFunc(),
-			providerID: func(context.Context, string) (string, error) { return providerID, nil },
+			cluster: cluster.Source,
 			network: network{dial: m.dial, lookup: func(_ context.Context, host string) ([]string, error) {
 				m.note(host)
 				return []string{"203.0.113.1"}, m.lookupErr
 			}},
 		}
-		snapshot = collectors.NewRunner(collectors.Options{Timeout: time.Hour, SeriesLimit: 100, Logger: slog.New(slog.DiscardHandler)}, c).RunOnce(t.Context())
+		result = collectortest.New(t, o.collector()).Round().With(outer)
 	})
-	return snapshot
+	return result
 }
 
 func answer(status int, body string, header ...string) http.HandlerFunc {
@@ -149,9 +150,9 @@ func TestEachProviderIsAskedOneHarmlessThing(t *testing.T) {
 		"hetzner":               {answer(200, "42\n"), "169.254.169.254:80, GET /hetzner/v1/metadata/instance-id"},
 	} {
 		m := &mock{handler: test.handler}
-		snapshot := m.run(t, Config{Provider: name}, "", "")
-		if got := strings.Join(m.contacted, ", "); got != test.contacted || len(snapshot.Findings) > 0 || !snapshot.Collectors[0].Success {
-			t.Errorf("%s: contacted %s, and found %+v", name, got, snapshot.Summary)
+		result := m.run(t, Config{Provider: name}, "", "")
+		if got := strings.Join(m.contacted, ", "); got != test.contacted || len(result.Findings) > 0 || !result.Success {
+			t.Errorf("%s: contacted %s, and found %+v", name, got, result.Summary)
 		}
 	}
 }
@@ -166,17 +167,24 @@ func TestVerdicts(t *testing.T) {
 			return map[bool]error{true: first, false: then}[time.Since(started()) < 5*time.Second]
 		}
 	}
+	mentions := map[string][]string{
+		"critical MetadataHopLimit/hop_limit":          {"never delivers its answer to the token request", "--http-put-response-hop-limit 2"},
+		"critical MetadataUnreachable/refused":         {"fails at the connect stage", "hostNetwork: true", "metadata.expect"},
+		"critical MetadataBadResponse/forbidden":       {"answers status 403", "Enable the metadata service"},
+		"warning MetadataWrongProvider/wrong_provider": {"and not as", "metadata.provider"},
+		"warning MetadataExposed/answers":              {"meant to be blocked", "Restore what blocked it"},
+	}
 	for name, test := range map[string]struct {
 		provider, expect, proxy string
 		mock                    *mock
 		want                    string
 	}{
-		"M01 hop limit":          {"aws", "", "", &mock{handler: hopLimit}, "critical MetadataHopLimit/hop_limit"},
+		"hop limit":              {"aws", "", "", &mock{handler: hopLimit}, "critical MetadataHopLimit/hop_limit"},
 		"hop limit, v1 still on": {"aws", "", "", &mock{handler: byMethod(hang, answer(200, "i-0abc"))}, "warning MetadataHopLimit/hop_limit"},
 		"everything hangs":       {"aws", "", "", &mock{handler: hang}, "critical MetadataUnreachable/no_answer"},
 		"only v1":                {"aws", "", "", &mock{handler: byMethod(answer(405, ""), answer(200, "i-0abc"))}, ""},
 		"disabled":               {"aws", "", "", &mock{handler: answer(403, "private")}, "critical MetadataBadResponse/forbidden"},
-		"M02 refused":            {"digitalocean", "", "", &mock{dialErr: refuse}, "critical MetadataUnreachable/refused"},
+		"refused":                {"digitalocean", "", "", &mock{dialErr: refuse}, "critical MetadataUnreachable/refused"},
 		"dropped":                {"gcp", "", "", &mock{dialErr: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, "critical MetadataUnreachable/dropped"},
 		"DNS":                    {"gcp", "", "", &mock{lookupErr: errors.New("no such host")}, "critical MetadataUnreachable/dns"},
 		"throttled":              {"azure", "", "", &mock{handler: answer(429, "")}, "warning MetadataBadResponse/throttled"},
@@ -186,25 +194,25 @@ func TestVerdicts(t *testing.T) {
 				fmt.Fprint(w, "private")
 			}
 		}}, "warning MetadataWrongProvider/wrong_provider"},
-		"M04 comes and goes": {"gcp", "", "", &mock{handler: func(w http.ResponseWriter, r *http.Request) {
+		"comes and goes": {"gcp", "", "", &mock{handler: func(w http.ResponseWriter, r *http.Request) {
 			[]http.HandlerFunc{hang, gcp()}[calls.Add(1)%2](w, r)
 		}}, "warning MetadataUnreachable/metadata_server_unhealthy"},
-		"M05 proxy variables": {"gcp", "", "http://user:private@proxy.example:3128", &mock{handler: gcp()}, "warning MetadataUnreachable/proxied"},
-		"M06 OpenStack as AWS": {"aws", "", "", &mock{handler: func(w http.ResponseWriter, r *http.Request) {
+		"proxy variables": {"gcp", "", "http://user:private@proxy.example:3128", &mock{handler: gcp()}, "warning MetadataUnreachable/proxied"},
+		"OpenStack as AWS": {"aws", "", "", &mock{handler: func(w http.ResponseWriter, r *http.Request) {
 			map[bool]http.HandlerFunc{true: answer(200, "i-0000001a"), false: answer(404, "")}[strings.HasPrefix(r.URL.Path, "/latest/meta-data/")](w, r)
 		}}, "warning MetadataWrongProvider/wrong_provider"},
-		"M06 a page as Azure":        {"azure", "", "", &mock{handler: answer(200, "<html>private</html>")}, "warning MetadataWrongProvider/wrong_provider"},
-		"F17 blocked on purpose":     {"aws", "blocked", "", &mock{handler: hopLimit}, ""},
-		"F17 no longer blocked":      {"aws", "blocked", "", &mock{handler: withToken("X-aws-ec2-metadata-token")}, "warning MetadataExposed/answers"},
-		"F17 a token is enough":      {"aws", "blocked", "", &mock{handler: byMethod(answer(200, "private"), answer(429, ""))}, "warning MetadataExposed/answers"},
-		"F18 first seconds":          {"gcp", "", "", &mock{handler: gcp(), dialErr: forSeconds(syscall.ECONNREFUSED, nil)}, ""},
-		"F18 before its policy acts": {"gcp", "blocked", "", &mock{handler: gcp(), dialErr: forSeconds(nil, syscall.ECONNREFUSED)}, ""},
+		"a page as Azure":        {"azure", "", "", &mock{handler: answer(200, "<html>private</html>")}, "warning MetadataWrongProvider/wrong_provider"},
+		"blocked on purpose":     {"aws", "blocked", "", &mock{handler: hopLimit}, ""},
+		"no longer blocked":      {"aws", "blocked", "", &mock{handler: withToken("X-aws-ec2-metadata-token")}, "warning MetadataExposed/answers"},
+		"a token is enough":      {"aws", "blocked", "", &mock{handler: byMethod(answer(200, "private"), answer(429, ""))}, "warning MetadataExposed/answers"},
+		"first seconds":          {"gcp", "", "", &mock{handler: gcp(), dialErr: forSeconds(syscall.ECONNREFUSED, nil)}, ""},
+		"before its policy acts": {"gcp", "blocked", "", &mock{handler: gcp(), dialErr: forSeconds(nil, syscall.ECONNREFUSED)}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			snapshot := test.mock.run(t, Config{Provider: test.provider, Expect: test.expect, Endpoint: "http://mock.example:8080"}, "", test.proxy)
-			findingtest.Expect(t, snapshot.Findings, test.want)
-			if !snapshot.Collectors[0].Success || strings.Contains(fmt.Sprintf("%#v", snapshot), "private") {
-				t.Errorf("it failed, or quotes a token, body or password: %+v", snapshot)
+			result := test.mock.run(t, Config{Provider: test.provider, Expect: test.expect, Endpoint: "http://mock.example:8080"}, "", test.proxy)
+			result.Expect(test.want, mentions[test.want]...)
+			if !result.Success || strings.Contains(result.String()+result.Scrape, "private") {
+				t.Errorf("it failed, or quotes a token, body or password: %+v", result)
 			}
 			for _, contacted := range test.mock.contacted {
 				if contacted != "mock.example" && contacted != "203.0.113.1:8080" && !strings.Contains(contacted, " /") {
@@ -217,8 +225,8 @@ func TestVerdicts(t *testing.T) {
 
 func TestNoNameProvesNoBlock(t *testing.T) {
 	m := &mock{lookupErr: errors.New("no such host")}
-	if snapshot := m.run(t, Config{Provider: "gcp", Expect: "blocked", Endpoint: "http://mock.example"}, "", ""); len(snapshot.Unchecked) != 1 {
-		t.Errorf("got %+v", snapshot.Summary)
+	if result := m.run(t, Config{Provider: "gcp", Expect: "blocked", Endpoint: "http://mock.example"}, "", ""); len(result.Unchecked) != 1 {
+		t.Errorf("got %+v", result.Summary)
 	}
 }
 
@@ -236,9 +244,28 @@ func TestAutoTriesOneProviderOrNone(t *testing.T) {
 			t.Fatal(err)
 		}
 		m := &mock{handler: answer(200, "42")}
-		snapshot := m.run(t, Config{Provider: auto, DMIPath: folder, Endpoint: "http://203.0.113.1"}, test.providerID, "")
-		if got := strings.TrimPrefix(strings.Join(m.contacted, ""), "203.0.113.1:80"); got != test.want || (len(m.contacted) == 0) != (len(snapshot.Unchecked) == 1) {
-			t.Errorf("%+v: contacted %q, with unchecked %v", test, m.contacted, snapshot.Unchecked)
+		result := m.run(t, Config{Provider: auto, DMIPath: folder, Endpoint: "http://203.0.113.1"}, test.providerID, "")
+		if got := strings.TrimPrefix(strings.Join(m.contacted, ""), "203.0.113.1:80"); got != test.want || (len(m.contacted) == 0) != (len(result.Unchecked) == 1) {
+			t.Errorf("%+v: contacted %q, with unchecked %v", test, m.contacted, result.Unchecked)
+		}
+	}
+}
+
+func TestReportAndScrape(t *testing.T) {
+	m := &mock{handler: byMethod(hang, answer(401, ""))}
+	m.run(t, Config{Provider: "aws", Endpoint: "http://mock.example:8080"}, "", "").Golden("hop-limit")
+}
+
+// Programs outside this module can name no cluster, so they pass none.
+func TestNewNeedsNoCluster(t *testing.T) {
+	collector, err := New(Config{Provider: "AUTO", DMIPath: t.TempDir(), Endpoint: "http://127.0.0.1:1"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	collectortest.New(t, collector).Round().Expect("").ExpectGaps("metadata/not_configured")
+	for _, config := range []Config{{Provider: "mainframe"}, {Provider: "gcp", Endpoint: "127.0.0.1:80"}} {
+		if _, err := New(config, nil); err == nil {
+			t.Errorf("%+v was accepted", config)
 		}
 	}
 }

@@ -1,10 +1,7 @@
 package metadata
 
 import (
-	"bytes"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -29,6 +26,9 @@ type provider struct {
 	dmi        map[string]string
 	providerID string
 }
+
+// auto is the provider that stands for whichever cloud the machine or its Node names.
+const auto = "auto"
 
 const tokenPath = "/latest/api/token" //nolint:gosec // a path, not a credential
 
@@ -80,19 +80,7 @@ func (p provider) genuine(body string, header http.Header) bool {
 	return regexp.MustCompile(p.answer).MatchString(strings.TrimSpace(body)) && header.Get(p.replyHeader) == p.headers[p.replyHeader]
 }
 
-// byDMI and byProviderID return the name of the cloud, or "". They contact nothing.
-func byDMI(folder string) string {
-	for _, p := range providers() {
-		for file, pattern := range p.dmi {
-			content, _ := os.ReadFile(filepath.Join(folder, file))
-			if regexp.MustCompile("^(?:" + pattern + ")$").Match(bytes.TrimSpace(content)) {
-				return p.name
-			}
-		}
-	}
-	return ""
-}
-
+// byProviderID returns the name of the cloud, or "".
 func byProviderID(id string) string {
 	for _, p := range providers() {
 		if p.providerID != "" && regexp.MustCompile(p.providerID).MatchString(id) {

@@ -3,60 +3,64 @@ package podsecurity
 import (
 	"fmt"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// checkWillReject reports workloads whose next pod the enforced level would refuse. Running pods are never evicted for it.
-func checkWillReject(o *observation) (findings []finding.Finding) {
-	for _, u := range o.units {
-		n := o.namespaces[u.Namespace]
-		pod := o.violatingPod(u, n.enforced)
-		letIn := pod != nil && n.labelled && !n.Labelled.IsZero() && pod.Created.After(n.Labelled) // so it is exempt
-		if letIn || u.Kind == "Node" || u.workload != nil && u.workload.Idle || !n.Deleted.IsZero() {
-			continue
-		}
-		f := finding.Finding{
-			Reason: finding.PodSecurityWillReject, Cause: "would_be_rejected", Severity: finding.Warning, Object: u.Object(""),
-			ExplainedBy: []finding.Topic{rejectedTopic(u.Ref)},
-		}
-		var inTemplate, v *violation
-		if u.workload != nil {
-			inTemplate = o.violates(u.workload.Template, n.enforced)
-		}
-		var note string
-		switch {
-		case pod != nil && inTemplate == nil:
-			v = o.violates(pod.Template, n.enforced)
-			if u.workload == nil {
-				if u.Kind == "Pod" {
-					f.Severity, note = finding.Info, " Nothing recreates a bare pod."
-				}
-				break
-			}
-			names := injected(v.detail, u.workload.Template)
-			if len(names) == 0 {
-				continue // the template was mended, and replacements come from that
-			}
-			f.Cause = "would_be_rejected_injected"
-			note, f.Fix = injectedNote(names)
-		case inTemplate == nil:
-			continue
-		case pod == nil && len(u.pods) > 0 && u.workload.Existing >= u.workload.Wanted:
-			continue // something mends its pods on the way in
-		default:
-			v = inTemplate
-			if pod == nil && n.OpenShift {
-				f.Severity, note = finding.Info, " OpenShift may fill in what is missing."
-			}
-		}
-		f.Evidence = fmt.Sprintf("Namespace %s enforces %q, which will refuse its next pod, at a drain or rollout: %s.%s", u.Namespace, n.enforced, v.detail, note)
-		f.Fix += complianceFix(u, u.Namespace, n.enforced.Level, *v)
-		findings = append(findings, f)
+// checkWillReject reads a unit's template and pods. It is bad if the enforced
+// level would refuse its next pod. Running pods are never evicted for that.
+func checkWillReject(o observation, u *unit) finding.Verdict {
+	n := o.levels[u.Namespace]
+	pod := o.violatingPod(u, n.enforced)
+	exempt := pod != nil && n.labelled && !n.Labelled.IsZero() && pod.Created.After(n.Labelled) // it was let in
+	makesNoPod := u.Kind == "Node" || u.workload != nil && u.workload.Idle || !n.Deleted.IsZero()
+	if exempt || makesNoPod {
+		return finding.Verdict{}
 	}
-	return findings
+	if u.workload != nil {
+		if inTemplate := o.violates(u.workload.Template, n.enforced); inTemplate != nil {
+			return templateViolates(u, n, *inTemplate, pod != nil)
+		}
+	}
+	if pod == nil {
+		return finding.Verdict{}
+	}
+	return podViolates(u, n, *o.violates(pod.Template, n.enforced))
 }
 
-func rejectedTopic(ref facts.Ref) finding.Topic {
-	return finding.About("rejected", ref.Kind, ref.Namespace, ref.Name)
+func templateViolates(u *unit, n namespace, refused violation, podsViolate bool) finding.Verdict {
+	if !podsViolate && len(u.pods) > 0 && u.workload.Existing >= u.workload.Wanted {
+		return finding.Verdict{} // something corrects its pods on the way in
+	}
+	v := willReject(u, n, refused)
+	if !podsViolate && n.OpenShift {
+		v.Severity = finding.Info
+		v.Evidence += " OpenShift may fill in what is missing."
+	}
+	return v
+}
+
+// podViolates is for a unit whose template complies, or cannot be read.
+func podViolates(u *unit, n namespace, refused violation) finding.Verdict {
+	names := injected(u, refused.detail)
+	if u.workload != nil && len(names) == 0 {
+		return finding.Verdict{} // the template was corrected, and replacements come from that
+	}
+	v := willReject(u, n, refused)
+	switch {
+	case len(names) > 0:
+		return blameInjector(v, finding.CauseWouldBeRejectedInjected, names)
+	case u.Kind == "Pod":
+		v.Severity = finding.Info
+		v.Evidence += " Nothing recreates a bare pod."
+	}
+	return v
+}
+
+func willReject(u *unit, n namespace, refused violation) finding.Verdict {
+	return finding.Verdict{
+		Reason: finding.PodSecurityWillReject, Cause: finding.CauseWouldBeRejected, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("Namespace %s enforces %q, which will refuse the next pod of %s %s, at a drain or rollout: %s.",
+			u.Namespace, n.enforced, u.Kind, u.Name, refused.detail),
+		Fix: complianceFix(u, u.Namespace, n.enforced.Level, refused),
+	}
 }

@@ -58,7 +58,7 @@ func confinementOf(spec *corev1.PodSpec, name string) confinement {
 	if own.Capabilities != nil && !ptr.Deref(own.Privileged, false) {
 		c.dropped, c.added = own.Capabilities.Drop, own.Capabilities.Add
 	}
-	c.root = c.nonRoot == "" && (user != nil || slices.Contains(c.added, "SETUID"))
+	c.root = c.nonRoot == "" && user != nil
 	c.init, c.hostNetwork, c.sysctls = i < len(spec.InitContainers), spec.HostNetwork, shared.Sysctls
 	for _, port := range containers[i].Ports {
 		if port.ContainerPort < firstHighPort {

@@ -3,7 +3,6 @@ package podsecurity
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/pod-security-admission/api"
 
@@ -26,7 +25,7 @@ type crash struct {
 }
 
 // troubled takes each container's newest pod, which is the one that shows the latest attempt at a fix.
-func troubled(o *observation, keep func(facts.Trouble) bool) (crashes []*crash) {
+func troubled(o observation, keep func(facts.Trouble) bool) (crashes []*crash) {
 	byContainer := map[finding.Object]*crash{}
 	for _, u := range o.units {
 		for _, pod := range slices.Concat(u.pods, u.failed) {
@@ -36,7 +35,7 @@ func troubled(o *observation, keep func(facts.Trouble) bool) (crashes []*crash) 
 				}
 				c := byContainer[u.Object(trouble.Container)]
 				if c == nil {
-					c = &crash{unit: u, enforced: o.namespaces[pod.Namespace].enforced}
+					c = &crash{unit: u, enforced: o.levels[pod.Namespace].enforced}
 					byContainer[u.Object(trouble.Container)], crashes = c, append(crashes, c)
 				}
 				if c.pods++; c.pod == nil || pod.Created.After(c.pod.Created) {
@@ -52,9 +51,9 @@ func troubled(o *observation, keep func(facts.Trouble) bool) (crashes []*crash) 
 }
 
 // confinedCrashes returns the crashes that a pod's own settings may explain, with the clues that their status gives.
-func confinedCrashes(o *observation, now time.Time) []*crash {
+func confinedCrashes(o observation) []*crash {
 	crashes := troubled(o, func(t facts.Trouble) bool {
-		return t.Crashing(now) && t.ExitReason != "OOMKilled" || t.Waiting == "CreateContainerError"
+		return t.Crashing(o.now) && t.ExitReason != "OOMKilled" || t.Waiting == "CreateContainerError"
 	})
 	for _, c := range crashes {
 		said := c.trouble.TerminationMessage
@@ -63,8 +62,26 @@ func confinedCrashes(o *observation, now time.Time) []*crash {
 		}
 		c.clues, c.silent = readClues(said), strings.TrimSpace(said) == ""
 	}
-	return slices.DeleteFunc(crashes, func(c *crash) bool { return !c.confinement.confined() && c.mountConflict().cause == "" })
+	return slices.DeleteFunc(crashes, func(c *crash) bool { return !c.confinement.confined() && !checkMountConflict(c).Found() })
 }
+
+// logsWanted returns the crashes that only a log can explain.
+func logsWanted(o observation) []*crash {
+	return slices.DeleteFunc(confinedCrashes(o), func(c *crash) bool { return !c.needsLog() })
+}
+
+func (c *crash) needsLog() bool { return c.trouble.Crashed && len(c.clues) == 0 }
+
+// crashKey is the same for all pods of one template, so that a finding outlasts any one of them.
+type crashKey struct {
+	container finding.Object
+	template  facts.Template
+}
+
+func (c *crash) object() finding.Object { return c.unit.Object(c.trouble.Container) }
+func (c *crash) key() crashKey          { return crashKey{c.object(), c.pod.Template} }
+
+func (c *crash) logSource() finding.Source { return finding.InCluster("pods/log", c.object().String()) }
 
 // subjects returns what the clues of one failure are about, if keep is nil or accepts it.
 func (c *crash) subjects(f failure, keep func(subject string) bool) (subjects []string) {

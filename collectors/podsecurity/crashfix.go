@@ -9,24 +9,24 @@ import (
 
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // change returns the steps that apply a patch, whose container is the one that crashed.
-func (c *crash) change(p patch) string {
+func (c *crash) change(p patch) finding.Fix {
 	for i := range p.containers {
 		p.containers[i].name, p.containers[i].init = c.trouble.Container, c.confinement.init
 	}
 	steps := c.unit.apply(p)
 	if c.unit.Kind == "StatefulSet" {
-		steps += "\nThen delete the pod that does not run, since a StatefulSet waits for it to be ready before it replaces it:" +
-			text.Command("kubectl", "delete", "pod", c.pod.Name, "-n", c.pod.Namespace)
+		steps = steps.Say("Then delete the pod that does not run, since a StatefulSet waits for it to be ready before it replaces it:").
+			Run(finding.Kubectl("delete", "pod").Arg(c.pod.Name).In(c.pod.Namespace))
 	}
 	return steps
 }
 
 // secure changes the container's securityContext.
-func (c *crash) secure(settings ...string) string {
+func (c *crash) secure(settings ...string) finding.Fix {
 	return c.change(patch{containers: []containerPatch{{securityContext: settings}}})
 }
 
@@ -48,15 +48,20 @@ func (c *crash) adding(capabilities []string) (setting string, all []string) {
 
 var (
 	plainWord = regexp.MustCompile(`^[A-Z_]+$`)
+	// Images keep their programs under /home too, but not in its hidden folders.
+	dotFolder = regexp.MustCompile(`^(/root|/home/[^/]+)?/\.(cache|config|local|npm)(/|$)`)
 	notInName = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// runAsRoot ends a sentence with the steps that make the container root, with more capabilities.
+// asRoot is the alternative that makes the container root, with more capabilities.
 // It lowers the namespace's level only if it must, and only as far as it must.
-func (c *crash) runAsRoot(capabilities []string) string {
+func (c *crash) asRoot(condition string, capabilities []string) finding.Fix {
 	var settings []string
 	if c.confinement.nonRoot != "" {
-		settings = []string{"runAsNonRoot: false", "runAsUser: 0"}
+		settings = append(settings, "runAsNonRoot: false")
+	}
+	if !c.confinement.root { // the image may name another user
+		settings = append(settings, "runAsUser: 0")
 	}
 	setting, all := c.adding(capabilities)
 	if len(capabilities) > 0 {
@@ -64,14 +69,14 @@ func (c *crash) runAsRoot(capabilities []string) string {
 	}
 	enforced, needed := c.enforced.Level, levelFor(all)
 	if enforced == "" || api.CompareLevels(enforced, needed) <= 0 {
-		return ", change its securityContext." + c.secure(settings...)
+		return finding.Fix{}.Otherwise("%s, change its securityContext.", condition).Then(c.secure(settings...))
 	}
-	return fmt.Sprintf(", enforce %s and keep %s in warn/audit mode. Then change its securityContext.", needed, enforced) +
-		relax(c.pod.Namespace, needed, enforced) + c.secure(settings...)
+	return finding.Fix{}.Otherwise("%s, enforce %s and keep %s in warn/audit mode. Then change its securityContext.", condition, needed, enforced).
+		Run(relax(c.pod.Namespace, needed, enforced)).Then(c.secure(settings...))
 }
 
 // sysctl sets one on the pod, beside those that it has.
-func (c *crash) sysctl(name, value string) string {
+func (c *crash) sysctl(name, value string) finding.Fix {
 	const entry = "{name: %q, value: %q}"
 	entries := []string{fmt.Sprintf(entry, name, value)}
 	for _, old := range c.confinement.sysctls {
@@ -82,15 +87,15 @@ func (c *crash) sysctl(name, value string) string {
 	return c.change(patch{securityContext: block("sysctls", "- ", entries)})
 }
 
-// emptyDirs mounts one on the folder of each file. It returns "" if that would hide the image's program or configuration.
-func (c *crash) emptyDirs(files []string) string {
+// emptyDirs mounts one on the folder of each file. It returns nil if that would hide the image's program or configuration.
+func (c *crash) emptyDirs(files []string) finding.Fix {
 	const longestName = 63
 	p := patch{containers: []containerPatch{{}}}
 	var folders []string
 	for _, file := range files {
 		folder, ok := scratchFolder(file)
 		if !ok {
-			return ""
+			return nil
 		}
 		if slices.ContainsFunc(folders, func(known string) bool { return within(folder, known) }) {
 			continue
@@ -100,15 +105,17 @@ func (c *crash) emptyDirs(files []string) string {
 		folders, p.volumes = append(folders, folder), append(p.volumes, fmt.Sprintf("{name: %s, emptyDir: {}}", name))
 		p.containers[0].volumeMounts = append(p.containers[0].volumeMounts, fmt.Sprintf("{name: %s, mountPath: %q}", name, folder))
 	}
-	return fmt.Sprintf("Mount an emptyDir on %s. It hides what the image has there, and is emptied with the pod.", strings.Join(folders, ", ")) + c.change(p)
+	return finding.Say("Mount an emptyDir on %s. It hides what the image has there, and is emptied with the pod.", strings.Join(folders, ", ")).
+		Then(c.change(p))
 }
 
 // scratchFolder returns the folder to mount for a file, if that is where programs keep data.
 func scratchFolder(file string) (string, bool) {
 	folder := path.Dir(file)
-	if folder == "/" || folder == "/var" || folder == "/home" {
+	if folder == "/" || folder == "/var" || dotFolder.MatchString(file) && !dotFolder.MatchString(folder) {
 		folder = file
 	}
-	data := []string{"/tmp", "/run", "/var/cache", "/var/lib", "/var/log", "/var/spool", "/var/tmp", "/root", "/home", "/data", "/.cache", "/.config", "/.local", "/.npm"}
-	return folder, slices.ContainsFunc(data, func(known string) bool { return within(folder, known) })
+	data := []string{"/tmp", "/run", "/var/cache", "/var/lib", "/var/log", "/var/spool", "/var/tmp", "/data"}
+	holdsData := slices.ContainsFunc(data, func(known string) bool { return within(folder, known) })
+	return folder, holdsData || folder == "/root" || dotFolder.MatchString(folder)
 }

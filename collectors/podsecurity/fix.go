@@ -1,23 +1,26 @@
 package podsecurity
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // anyUser is the number that images without a user of their own are commonly run as.
 const anyUser = "65532"
 
+const dropAll = "capabilities: {drop: [ALL]}"
+
 // complianceFix turns the failed checks into a patch, and offers the strictest level that admits the pod as it is.
-func complianceFix(u *unit, namespace string, level api.Level, v violation) string {
+func complianceFix(u *unit, namespace string, level api.Level, v violation) finding.Fix {
 	var p patch
-	var removals, steps []string
+	var removals []string
+	var fix finding.Fix
 	for _, check := range failedChecks(v.detail) {
 		if setting := check.setting(); setting != "" {
 			p.set(u, check, setting)
@@ -28,28 +31,25 @@ func complianceFix(u *unit, namespace string, level api.Level, v violation) stri
 		}
 	}
 	if removals != nil {
-		steps = append(steps, "Remove from the pod: "+strings.Join(removals, "; ")+".")
+		fix = fix.Say("Remove from the pod: %s.", strings.Join(removals, "; "))
 	}
 	if len(p.lines()) > 0 {
 		lead := "Tighten its securityContext."
 		if strings.Contains(v.detail, "runAsNonRoot != true") {
 			lead += " The image must run as a non-root user, given by number, or the kubelet will refuse to start it."
 		}
-		steps = append(steps, lead+u.apply(p))
+		fix = fix.Say("%s", lead).Then(u.apply(p))
 	}
-	relaxed := fmt.Sprintf("If it needs what it has, enforce %s, and keep %s in warn/audit mode:", v.admittedBy, level)
-	return strings.Join(append(steps, relaxed+relax(namespace, v.admittedBy, level)), "\n")
+	return fix.Otherwise("If it needs what it has, enforce %s, and keep %s in warn/audit mode:", v.admittedBy, level).
+		Run(relax(namespace, v.admittedBy, level))
 }
 
 // setting returns what passes the check in a securityContext, or "" if something must be removed instead.
 func (c failedCheck) setting() string {
-	if c.reason == "unrestricted capabilities" && strings.Contains(c.particulars, "must not include") {
-		return "capabilities: {drop: [ALL], add: []}" // a patch keeps the list that it does not name
-	}
 	return map[string]string{
 		"privileged":                        "privileged: false",
 		"allowPrivilegeEscalation != false": "allowPrivilegeEscalation: false",
-		"unrestricted capabilities":         "capabilities: {drop: [ALL]}",
+		"unrestricted capabilities":         dropAll,
 		"runAsNonRoot != true":              "runAsNonRoot: true",
 		"runAsUser=0":                       "runAsUser: " + anyUser,
 		"seccompProfile":                    "seccompProfile: {type: RuntimeDefault}",
@@ -74,17 +74,33 @@ func (p *patch) set(u *unit, check failedCheck, setting string) {
 		if i < 0 {
 			i, p.containers = len(p.containers), append(p.containers, containerPatch{name: name, init: init})
 		}
-		p.containers[i].securityContext = append(p.containers[i].securityContext, setting)
+		own := setting
+		if setting == dropAll && strings.Contains(check.particulars, "must not include") {
+			own = dropAllButAllowed(confinementOf(&spec, name))
+		}
+		p.containers[i].securityContext = append(p.containers[i].securityContext, own)
 	}
 }
 
+// dropAllButAllowed also replaces the capabilities that are added, which a patch would otherwise keep.
+func dropAllButAllowed(c confinement) string {
+	if slices.Contains(c.added, bindCapability) {
+		return "capabilities: {drop: [ALL], add: [" + bindCapability + "]}"
+	}
+	return "capabilities: {drop: [ALL], add: []}"
+}
+
 // relax returns the command that enforces a lower level, and keeps the old one in warn and audit mode.
-func relax(namespace string, to, from api.Level) string {
-	return text.Command("kubectl", "label", "--overwrite", "namespace", namespace,
+func relax(namespace string, to, from api.Level) finding.Command {
+	return finding.Kubectl("label", "--overwrite", "namespace").Arg(namespace,
 		api.EnforceLevelLabel+"="+string(to), api.WarnLevelLabel+"="+string(from), api.AuditLevelLabel+"="+string(from))
 }
 
-func injectedNote(names []string) (evidence, fix string) {
-	return " Container " + text.List(names) + " is not in the template: a mutating webhook injects it.",
-		"Change the injector's settings, or switch injection off for this workload. For a mesh, its CNI plugin replaces the privileged init container.\n"
+// blameInjector changes a verdict whose violations are in containers that the template lacks.
+func blameInjector(v finding.Verdict, cause finding.Cause, containers []string) finding.Verdict {
+	v.Cause = cause
+	v.Evidence += " Container " + text.List(containers) + " is not in the template: a mutating webhook injects it."
+	v.Fix = finding.Say("Change the injector's settings, or switch injection off for this workload. " +
+		"For a mesh, its CNI plugin replaces the privileged init container.").Then(v.Fix)
+	return v
 }

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 )
 
@@ -16,7 +18,7 @@ const (
 	strictestMetric  = "blindspot_podsecurity_strictest_level_info"
 )
 
-func (*collector) Metrics() []metric.Family {
+func families() []metric.Family {
 	return []metric.Family{
 		{Name: enforcedMetric, Help: "The Pod Security level that a namespace enforces.", Labels: []string{"namespace", "level", "version"}},
 		{Name: violationsMetric, Help: "Workloads whose pods, or else whose template, a level would refuse.", Labels: []string{"namespace", "level"}},
@@ -24,23 +26,25 @@ func (*collector) Metrics() []metric.Family {
 	}
 }
 
-func measure(samples metric.Samples, o *observation) {
+func measure(o observation, _ []finding.Finding) collectors.Measurements {
+	samples := metric.Samples{}
 	levels := [...]api.Level{api.LevelBaseline, api.LevelRestricted}
 	counts := map[string][len(levels)]int{}
 	for _, u := range o.units {
 		count := counts[u.Namespace]
 		for i, level := range levels {
-			at := api.LevelVersion{Level: level, Version: o.namespaces[u.Namespace].enforced.Version}
-			if o.violatingPod(u, at) != nil || len(u.pods) == 0 && u.workload != nil && !u.workload.Idle && o.violates(u.workload.Template, at) != nil {
+			at := api.LevelVersion{Level: level, Version: o.levels[u.Namespace].enforced.Version}
+			awaitsPods := len(u.pods) == 0 && u.workload != nil && !u.workload.Idle
+			if o.violatingPod(u, at) != nil || awaitsPods && o.violates(u.workload.Template, at) != nil {
 				count[i]++
 			}
 		}
 		counts[u.Namespace] = count
 	}
-	names := slices.Sorted(maps.Keys(o.namespaces))
+	names := slices.Sorted(maps.Keys(o.levels))
 	// The series limit keeps the first: those that break their own level, then those furthest from any.
 	refused := func(name string) int {
-		if i := slices.Index(levels[:], o.namespaces[name].enforced.Level); i >= 0 {
+		if i := slices.Index(levels[:], o.levels[name].enforced.Level); i >= 0 {
 			return counts[name][i]
 		}
 		return 0
@@ -49,7 +53,7 @@ func measure(samples metric.Samples, o *observation) {
 		return cmp.Or(refused(b)-refused(a), counts[b][0]-counts[a][0], counts[b][1]-counts[a][1])
 	})
 	for _, name := range names {
-		enforced, strictest := o.namespaces[name].enforced, api.LevelPrivileged
+		enforced, strictest := o.levels[name].enforced, api.LevelPrivileged
 		for i, level := range levels {
 			samples.Add(violationsMetric, float64(counts[name][i]), name, string(level))
 			if counts[name][i] == 0 {
@@ -59,4 +63,5 @@ func measure(samples metric.Samples, o *observation) {
 		samples.Add(enforcedMetric, 1, name, string(enforced.Level), enforced.Version.String())
 		samples.Add(strictestMetric, 1, name, string(strictest))
 	}
+	return collectors.Measurements{Samples: samples}
 }

@@ -11,103 +11,82 @@ import (
 
 // observation is the cluster as the checks see it.
 type observation struct {
-	config     Config
-	namespaces map[string]namespace
-	owners     facts.Owners
-	// units are in a stable order, and the maps index them.
-	units       []*unit
-	byNamespace map[string][]*unit
-	byRef       map[facts.Ref]*unit
-	evaluate    func(facts.Template, api.LevelVersion) *violation
+	now                  time.Time
+	exemptRuntimeClasses []string
+
+	apiServer  facts.Reading
+	audit      facts.Readings
+	events     facts.Fact[[]facts.Event]
+	namespaces facts.Fact[[]facts.Namespace]
+	workloads  facts.Fact[[]*facts.Workload]
+	pods       facts.Fact[[]*facts.Pod]
+	failedPods facts.Fact[[]*facts.Pod]
+	// violations has the upstream library's verdict on each template, at each level of its namespace's version.
+	violations facts.Fact[map[evaluation]*violation]
+	// rejections are those that still hold, by whom they concern.
+	rejections map[facts.Ref]rejection
+	logs       facts.Fact[map[crashKey]containerLog]
+
+	// These two arrange the facts above, once for all who need them.
+	levels map[string]namespace
+	inventory
 }
 
+func (o observation) Readings() (subjects, supporting facts.Readings) {
+	return o.pods.Readings, slices.Concat(facts.Readings{o.apiServer}, o.audit, o.events.Readings, o.namespaces.Readings,
+		o.workloads.Readings, o.failedPods.Readings, o.violations.Readings, o.logs.Readings)
+}
+
+// namespace is one with the level that it enforces.
 type namespace struct {
 	facts.Namespace
 	enforced api.LevelVersion
 	labelled bool
 }
 
-// unit is what a person would edit: a top-level workload, another kind of owner, or a bare pod.
-type unit struct {
-	facts.Ref
-	// workload is nil for owners whose template cannot be read.
-	workload *facts.Workload
-	// makers are the workloads that create its pods: itself, or its ReplicaSets or Jobs.
-	makers []*facts.Workload
-	pods   []*facts.Pod
-	// failed are its Jobs' pods that failed, with no success since.
-	failed []*facts.Pod
-}
-
-func observe(config Config, defaults api.LevelVersion, namespaces []facts.Namespace, workloads []*facts.Workload, pods []*facts.Pod, evaluate func(facts.Template, api.LevelVersion) *violation) *observation {
-	o := &observation{config: config, namespaces: map[string]namespace{}, owners: facts.NewOwners(workloads), evaluate: evaluate}
-	o.byRef, o.byNamespace = map[facts.Ref]*unit{}, map[string][]*unit{}
+func enforcedLevels(namespaces []facts.Namespace, defaults api.LevelVersion, exempt []string) map[string]namespace {
+	levels := make(map[string]namespace, len(namespaces))
 	for _, n := range namespaces {
 		effective, _ := api.PolicyToEvaluate(n.Labels, api.Policy{Enforce: defaults}) // a bad label means restricted, here as there
-		if slices.Contains(config.ExemptNamespaces, n.Name) {
+		if slices.Contains(exempt, n.Name) {
 			effective.Enforce.Level = api.LevelPrivileged
 		}
 		_, labelled := n.Labels[api.EnforceLevelLabel]
-		o.namespaces[n.Name] = namespace{n, effective.Enforce, labelled}
+		levels[n.Name] = namespace{n, effective.Enforce, labelled}
 	}
-	unitOf := func(ref facts.Ref) *unit {
-		top := o.owners.Top(ref)
-		if o.byRef[top] == nil {
-			o.byRef[top] = &unit{Ref: top, workload: o.owners[top]}
-			o.units = append(o.units, o.byRef[top])
-			o.byNamespace[top.Namespace] = append(o.byNamespace[top.Namespace], o.byRef[top])
-		}
-		return o.byRef[top]
-	}
-	for _, w := range workloads {
-		u := unitOf(w.Ref)
-		// A rollout keeps the old ReplicaSet until the new pods are ready, but it is no longer what matters.
-		outgoing := w.Kind == "ReplicaSet" && u.workload != nil && u.workload.Template != w.Template
-		if w.Kind != "Deployment" && w.Kind != "CronJob" && !outgoing {
-			u.makers = append(u.makers, w)
-		}
-	}
-	for _, pod := range pods {
-		u := unitOf(pod.Owner)
-		u.pods = append(u.pods, pod)
-	}
-	return o
+	return levels
 }
 
-// addFailed adds the failed pods of Jobs that have not been put right since.
-func (o *observation) addFailed(pods []*facts.Pod, now time.Time) {
-	// A CronJob fails again by itself. A Job that nobody has run again for so long is no longer wanted.
-	const forgotten = 24 * time.Hour
-	for _, pod := range pods {
-		job := o.owners[pod.Owner]
-		if job == nil { // it has completed since
-			continue
-		}
-		u := o.byRef[o.owners.Top(pod.Owner)]
-		current := now.Sub(pod.Created) < forgotten || !job.Idle
-		if cron := u.workload; cron != nil && cron != job {
-			current = !cron.Idle && cron.Template == job.Template && pod.Created.After(cron.LastSuccess)
-		}
-		if current {
-			u.failed = append(u.failed, pod)
-		}
-	}
+type evaluation struct {
+	template facts.Template
+	level    api.LevelVersion
+}
+
+// violation is the upstream library's verdict.
+type violation struct {
+	detail       string
+	runtimeClass string
+	// admittedBy is the strictest level that admits the pod as it is.
+	admittedBy api.Level
+}
+
+// containerLog is what a crashed container's log said.
+type containerLog struct {
+	empty bool
+	clues []clue
 }
 
 // violates returns why a level would refuse the template, or nil.
-func (o *observation) violates(template facts.Template, level api.LevelVersion) *violation {
-	if level.Level == api.LevelPrivileged || level.Level == "" {
-		return nil
-	}
-	v := o.evaluate(template, level)
-	if v == nil || v.runtimeClass != "" && slices.Contains(o.config.ExemptRuntimeClasses, v.runtimeClass) {
+func (o observation) violates(template facts.Template, level api.LevelVersion) *violation {
+	v := o.violations.Value[evaluation{template, level}]
+	if v == nil || v.runtimeClass != "" && slices.Contains(o.exemptRuntimeClasses, v.runtimeClass) {
 		return nil
 	}
 	return v
 }
 
 // violatingPod returns the unit's newest pod that a level would refuse, or nil.
-func (o *observation) violatingPod(u *unit, level api.LevelVersion) (newest *facts.Pod) {
+func (o observation) violatingPod(u *unit, level api.LevelVersion) (newest *facts.Pod) {
 	for _, pod := range u.pods {
 		if o.violates(pod.Template, level) != nil && (newest == nil || pod.Created.After(newest.Created)) {
 			newest = pod

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // patch is a change to a pod's spec. Its strings are YAML: "key: value", or an item of a list.
@@ -57,24 +57,24 @@ func (p patch) lines() []string {
 
 // apply returns the command that patches the unit's template. Where that cannot be
 // edited, or its controller would undo the edit, it says where the change belongs.
-func (u *unit) apply(p patch) string {
+func (u *unit) apply(p patch) finding.Fix {
 	lines := p.lines()
-	elsewhere := func(where string) string { return "\n" + where + "\n  " + strings.Join(lines, "\n  ") }
 	path := []string{"spec", "template", "spec"}
 	switch {
 	case u.workload != nil && u.workload.Owner != u.Ref:
 		owner := u.workload.Owner
-		return elsewhere(fmt.Sprintf("%s %s owns this %s, and its controller would undo an edit. Configure it to put this in the pod's spec:", owner.Kind, owner.Name, u.Kind))
+		return finding.Say("%s %s owns this %s, and its controller would undo an edit. Configure it to put this in the pod's spec:",
+			owner.Kind, owner.Name, u.Kind).Show(lines...)
 	case u.Kind == "Job", u.Kind == "Pod":
-		return elsewhere(fmt.Sprintf("A %s cannot be edited so. Create it again with this in the pod's spec:", u.Kind))
+		return finding.Say("A %s cannot be edited so. Create it again with this in the pod's spec:", u.Kind).Show(lines...)
 	case u.workload == nil:
-		return elsewhere(fmt.Sprintf("Configure %s %s to put this in the pod's spec:", u.Kind, u.Name))
+		return finding.Say("Configure %s %s to put this in the pod's spec:", u.Kind, u.Name).Show(lines...)
 	case u.Kind == "CronJob":
 		path = append([]string{"spec", "jobTemplate"}, path...)
 	}
 	for _, key := range slices.Backward(path) {
 		lines = block(key, "  ", lines)
 	}
-	command := text.Command("kubectl", "patch", strings.ToLower(u.Kind), u.Name, "-n", u.Namespace, "--patch-file", "/dev/stdin")
-	return command + " <<'EOF'\n" + strings.Join(lines, "\n") + "\nEOF"
+	command := finding.Kubectl("patch").Arg(strings.ToLower(u.Kind), u.Name).In(u.Namespace).Flag("--patch-file", "/dev/stdin")
+	return finding.Fix{}.Pipe(command, lines)
 }

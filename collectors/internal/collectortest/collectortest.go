@@ -62,6 +62,12 @@ func (r *Runner) Round() Result {
 	return Result{snapshot.Summary, snapshot.Collectors[0], scrape.String(), r.t}
 }
 
+// With returns the result for another test to judge, such as the one around a synctest bubble.
+func (r Result) With(t *testing.T) Result {
+	r.t = t
+	return r
+}
+
 // String returns the report that check would print.
 func (r Result) String() string {
 	var b strings.Builder

@@ -7,8 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
-
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 // failedCheck is one "reason (particulars)" of the API server's refusal.
@@ -73,8 +71,11 @@ func (c failedCheck) failsBaseline() bool {
 }
 
 // injected returns the containers that a refusal names and the template lacks.
-func injected(detail string, template facts.Template) []string {
-	spec := template.Decode().Spec
+func injected(u *unit, detail string) []string {
+	if u.workload == nil {
+		return nil
+	}
+	spec := u.workload.Template.Decode().Spec
 	own := slices.Concat(spec.InitContainers, spec.Containers)
 	return slices.DeleteFunc(quotedAfter(containersPattern, detail), func(name string) bool { return hasContainer(own, name) })
 }

@@ -9,46 +9,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 )
 
-// Stages of a probe, in order.
-const (
-	stageName    = "name"
-	stageConnect = "connect"
-	stageToken   = "token"
-	stageAnswer  = "answer"
-)
-
 const maxAnswer = 4 << 10
-
-// step is the outcome of one stage.
-type step struct {
-	stage    string
-	duration time.Duration
-	err      error
-	status   int
-	// genuine says that the answer looks like this provider's. The body itself is never kept.
-	genuine bool
-}
-
-func (s step) ok() bool {
-	return s.err == nil && (s.status == 0 || s.status == http.StatusOK && s.genuine)
-}
-
-// attempt is the stages of one probe, as far as it got.
-type attempt []step
-
-func (a attempt) last() step { return a[len(a)-1] }
-
-// open reports whether a pod got what a block is meant to withhold: an answer, or a token.
-func (a attempt) open() bool {
-	return a.last().ok() || slices.ContainsFunc(a, func(s step) bool { return s.stage == stageToken && s.ok() })
-}
 
 // network is how the service is reached.
 type network struct {

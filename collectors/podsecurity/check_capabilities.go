@@ -1,0 +1,101 @@
+package podsecurity
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+func (c *crash) lacks(capability string) bool {
+	return c.confinement.lacks(corev1.Capability(capability))
+}
+
+// checkLowPort finds a refused bind to a port below 1024, by a process without NET_BIND_SERVICE.
+func checkLowPort(c *crash) finding.Verdict {
+	ports := c.subjects(bindDenied, func(port string) bool {
+		n, err := strconv.Atoi(port)
+		return err == nil && n < firstHighPort
+	})
+	if ports == nil && slices.Contains(c.clues, clue{bindDenied, ""}) { // the error names no port, but the container does
+		ports = c.confinement.lowPorts
+	}
+	user := c.confinement.nonRoot
+	if ports == nil || user == "" && !c.lacks(bindCapability) {
+		return finding.Verdict{}
+	}
+	explanation := fmt.Sprintf("It runs with %s, and may not bind port %s.", cmp.Or(user, bindCapability+" dropped"), ports[0])
+	if user != "" {
+		explanation += " Adding NET_BIND_SERVICE does nothing for a non-root process unless its binary has that file capability."
+	}
+	fix := finding.Say("Listen on a port above 1023.")
+	if c.confinement.hostNetwork { // the kubelet refuses network sysctls there
+		fix = fix.Then(c.asRoot("If it must have this one of the node's ports", []string{bindCapability}))
+	} else {
+		fix = fix.Otherwise("Or let the pod's users bind low ports, which every Pod Security level allows.").
+			Then(c.sysctl("net.ipv4.ip_unprivileged_port_start", "0"))
+	}
+	return c.because(finding.CausePrivilegedPort, explanation, fix)
+}
+
+// checkFileCapability finds a binary that the kernel will not execute.
+func checkFileCapability(c *crash) finding.Verdict {
+	if !slices.Contains(c.subjects(notPermitted, c.lacks), bindCapability) {
+		return finding.Verdict{}
+	}
+	setting, _ := c.adding([]string{bindCapability})
+	return c.because(finding.CauseCapabilityDropped,
+		"The kernel refuses to execute its binary, which it does when the binary has a file capability that the container drops: usually NET_BIND_SERVICE.",
+		finding.Say("Add it back, which every Pod Security level allows.").Then(c.secure(setting)))
+}
+
+// checkCapabilities finds a system call that takes a capability which is dropped, or which only root gets.
+func checkCapabilities(c *crash) finding.Verdict {
+	user := c.confinement.nonRoot
+	needed := c.subjects(notPermitted, func(capability string) bool {
+		return capability != bindCapability && (c.lacks(capability) || user != "")
+	})
+	if c.confinement.root && c.lacks("DAC_OVERRIDE") && c.subjects(denied, nil) != nil {
+		needed = append(needed, "DAC_OVERRIDE")
+	}
+	if needed == nil {
+		return finding.Verdict{}
+	}
+	cause := finding.CauseCapabilityDropped
+	if !c.lacks(needed[0]) {
+		cause = finding.CauseNeedsRoot
+	}
+	explanation := fmt.Sprintf("It drops %s, and is refused what takes that capability.", text.List(needed))
+	if user != "" {
+		explanation = fmt.Sprintf("It runs with %s, and gets %q for what takes %s. ", user, notPermitted, text.List(needed)) +
+			"A capability that is added does nothing for a user other than root."
+	}
+	return c.because(cause, explanation, c.withoutCapability(needed[0]).Then(c.asRoot("If it must do this, as root", c.withFollowUps(needed))))
+}
+
+// withoutCapability is the fix that loosens nothing.
+func (c *crash) withoutCapability(capability string) finding.Fix {
+	if capability == "NET_RAW" && !c.confinement.hostNetwork {
+		return finding.Say("Let it ping without raw sockets, which every Pod Security level allows.").
+			Then(c.sysctl("net.ipv4.ping_group_range", "0 2147483647"))
+	}
+	return finding.Say("Use a non-root build of the image, or take that step out of its entrypoint. fsGroup gives it its volumes without chown.")
+}
+
+// withFollowUps adds what a root process needs next. One that hands over files goes on to switch to their
+// owner, and with only some of these, a server such as nginx stays up with no worker.
+func (c *crash) withFollowUps(needed []string) []string {
+	switchingUser := []string{"CHOWN", "SETGID", "SETUID"}
+	if slices.ContainsFunc(needed, func(capability string) bool { return slices.Contains(switchingUser, capability) }) {
+		needed = slices.Concat(needed, switchingUser)
+	}
+	if c.confinement.lowPorts != nil {
+		needed = append(slices.Clip(needed), bindCapability)
+	}
+	return slices.DeleteFunc(slices.Clone(needed), func(capability string) bool { return !c.lacks(capability) })
+}

@@ -1,0 +1,71 @@
+package podsecurity
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+func judge(o observation) []finding.Finding {
+	return slices.Concat(judgeRejections(o), judgeNextPods(o), judgeRootImages(o), judgeCrashes(o))
+}
+
+func judgeRejections(o observation) (findings []finding.Finding) {
+	for ref, r := range o.rejections {
+		u := cmp.Or(o.byRef[ref], &unit{Ref: ref})
+		f := checkRejected(o, u, r).On(ref.Object(""), u.sources()...)
+		samePod := finding.About("rejected pod", r.namespace, cmp.Or(r.pod, ref.Name))
+		if ref.Kind == "ServiceAccount" { // an Event names the object that it acts for, which says more
+			f.ExplainedBy = []finding.Topic{samePod}
+		} else {
+			f.Explains = []finding.Topic{rejectedTopic(ref), samePod}
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+func rejectedTopic(ref facts.Ref) finding.Topic {
+	return finding.About("rejected", ref.Kind, ref.Namespace, ref.Name)
+}
+
+func judgeNextPods(o observation) (findings []finding.Finding) {
+	for _, u := range o.units {
+		if v := checkWillReject(o, u); v.Found() {
+			f := v.On(u.Object(""), append(u.sources(), finding.InCluster("namespaces", ""))...)
+			f.ExplainedBy = []finding.Topic{rejectedTopic(u.Ref)}
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+func judgeRootImages(o observation) (findings []finding.Finding) {
+	for _, c := range troubled(o, refusedAsRoot) {
+		findings = append(findings, checkRootImage(c).On(c.object(), c.unit.sources()...))
+	}
+	return findings
+}
+
+func judgeCrashes(o observation) (findings []finding.Finding) {
+	for _, c := range confinedCrashes(o) {
+		sources := c.unit.sources()
+		if log, read := o.logs.Value[c.key()]; read && c.needsLog() {
+			c.clues, c.silent = log.clues, c.silent && log.empty
+			sources = append(sources, c.logSource())
+		}
+		if v := checkCrash(c); v.Found() {
+			findings = append(findings, v.On(c.object(), sources...))
+		}
+	}
+	return findings
+}
+
+// gone reports whether a finding's namespace or workload is seen to be deleted.
+func gone(o observation, f finding.Finding) bool {
+	_, namespaceExists := o.levels[f.Namespace]
+	workload := o.owners[facts.Ref{Kind: f.Kind, Namespace: f.Namespace, Name: f.Name}]
+	return o.namespaces.Fresh() && !namespaceExists || o.workloads.Fresh() && isWorkloadKind(f.Kind) && workload == nil
+}

@@ -1,0 +1,48 @@
+package podsecurity
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
+)
+
+type observer struct {
+	config   Config
+	defaults api.LevelVersion
+	cluster  *source.Cluster
+	audit    source.Audit
+	events   *objects.Watch[facts.Event]
+
+	evaluator  evaluator
+	rejections rejectionMemory
+	logs       logReader
+}
+
+func (r *observer) observe(ctx context.Context, now time.Time) observation {
+	o := observation{now: now, exemptRuntimeClasses: r.config.ExemptRuntimeClasses, apiServer: r.cluster.Reach(ctx)}
+	if !o.apiServer.Fresh() {
+		return o
+	}
+	r.cluster.Workloads.Start()
+	r.cluster.Pods.Start()
+	o.audit = r.audit.Supporting(ctx)
+	// Events first: the pods that are read after them may already disprove them.
+	o.events = r.events.Observe(ctx)
+	o.namespaces, o.workloads = r.cluster.Namespaces.Observe(ctx), r.cluster.Workloads.Observe(ctx)
+	o.pods, o.failedPods = r.cluster.Pods.Observe(ctx), r.cluster.FailedJobPods.Observe(ctx)
+	if !o.pods.Known() {
+		return o
+	}
+	o.levels = enforcedLevels(o.namespaces.Value, r.defaults, r.config.ExemptNamespaces)
+	o.inventory = newInventory(o.workloads.Value, o.pods.Value)
+	o.addFailed(o.failedPods.Value, now)
+	o.violations = r.evaluator.evaluate(o, r.cluster.MinorVersion())
+	o.rejections = r.rejections.current(o)
+	o.logs = r.logs.read(ctx, logsWanted(o))
+	return o
+}
