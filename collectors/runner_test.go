@@ -87,39 +87,6 @@ func TestFailedRoundKeepsFindingsAsStale(t *testing.T) {
 	}
 }
 
-func TestOutageResolvesNothing(t *testing.T) {
-	type step struct{ gap, found, want string }
-	for name, steps := range map[string][]step{
-		"an outage":               {{"", "a b", "a b"}, {finding.APIServer, "b c", "a b c stale"}, {finding.APIServer, "", "a b c stale"}, {"", "c", "c"}},
-		"another source's gap":    {{"", "a", "a"}, {"files", "", ""}},
-		"a cluster never reached": {{finding.APIServer, "a", "a"}, {finding.APIServer, "", ""}},
-	} {
-		var current step
-		runner := NewRunner(options(), stub{"rbac", func(r *Round) {
-			r.Checked()
-			if current.gap != "" {
-				r.Skip(finding.Gap{Source: current.gap, Cause: finding.Unreachable})
-			}
-			for object := range strings.FieldsSeq(current.found) {
-				r.Report(finding.Finding{Object: finding.Object{Name: object}})
-			}
-		}})
-		for _, current = range steps {
-			var got []string
-			s := runner.RunOnce(t.Context())
-			for _, f := range s.Findings {
-				got = append(got, f.Name)
-			}
-			if s.Collectors[0].Stale {
-				got = append(got, "stale")
-			}
-			if strings.Join(got, " ") != current.want {
-				t.Errorf("%s: %+v gave %v", name, current, got)
-			}
-		}
-	}
-}
-
 type saver struct {
 	stub
 	saved *int

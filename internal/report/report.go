@@ -57,9 +57,9 @@ func Finding(f finding.Finding, style Style) string {
 	var b strings.Builder
 	colours := map[finding.Severity]string{finding.Critical: red, finding.Warning: yellow, finding.Info: cyan}
 	fmt.Fprintf(&b, "%s  %s  %s\n", style.paint(colours[f.Severity], strings.ToUpper(string(f.Severity))), style.paint(bold, string(f.Reason)), f.Object)
-	style.field(&b, "Cause", f.Cause)
-	style.field(&b, "Evidence", f.Evidence)
-	style.field(&b, "Fix", f.Fix)
+	style.field(&b, "Cause", finding.Say("%s", f.Cause))
+	style.field(&b, "Evidence", finding.Say("%s", f.Evidence))
+	style.field(&b, "Fix", f.Steps)
 	return b.String()
 }
 
@@ -96,10 +96,10 @@ func (s Style) paint(code, word string) string {
 
 // field writes prose beside its label. What is to be pasted is
 // never wrapped, and starts at the left edge, where a here-document must end.
-func (s Style) field(b *strings.Builder, label, value string) {
-	for i, paragraph := range text.Paragraphs(value) {
-		switch line := paragraph.Text; {
-		case paragraph.Code:
+func (s Style) field(b *strings.Builder, label string, steps finding.Fix) {
+	for i, step := range steps {
+		switch line := step.Text; {
+		case step.Kind != finding.Prose:
 			b.WriteString(line)
 		case i == 0:
 			padded := fmt.Sprintf("  %-*s", len(margin)-2, label)

@@ -12,7 +12,8 @@ func TestText(t *testing.T) {
 	summary := finding.Summary{
 		Findings: []finding.Finding{{
 			Reason: finding.RBACDenialLoop, Cause: "rule_missing", Severity: finding.Warning, Object: finding.Object{Kind: "User", Name: "bob"},
-			Evidence: "one two three four five six seven eight nine ten eleven twelve thirteen", Fix: "Run:\n  a command that is much too long for the line, but is kept whole",
+			Evidence: "one two three four five six seven eight nine ten eleven twelve thirteen",
+			Steps:    finding.Say("Run:").Run(finding.Kubectl("get", "pods", "--all-namespaces", "--output=wide", "--show-labels", "--watch")),
 		}},
 		Unchecked: []finding.Unchecked{{Collector: "rbac", Gap: gap}, {Collector: "webhook", Gap: gap}},
 	}
@@ -21,7 +22,7 @@ func TestText(t *testing.T) {
   Evidence  one two three four five six seven eight nine ten
             eleven twelve thirteen
   Fix       Run:
-a command that is much too long for the line, but is kept whole
+kubectl get pods --all-namespaces --output=wide --show-labels --watch
 
 Could not check
   apiserver (unreachable; rbac, webhook): Start it.

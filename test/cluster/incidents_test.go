@@ -80,8 +80,8 @@ func TestFiveIncidents(t *testing.T) {
 		}
 	})
 
-	confined.Fix(crash.Fix)
-	denial.Fix(loop.Fix)
+	confined.Fix(crash.Steps)
+	denial.Fix(loop.Steps)
 	metadata.Fix()
 	firewall.Fix()
 	for name := range alerts {

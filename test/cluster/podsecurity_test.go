@@ -80,7 +80,7 @@ func TestPodSecurityFixesLeadToAServingContainer(t *testing.T) {
 				for serving := false; !serving; {
 					t.Logf("%s/%s: %s\n%s", found.Reason, found.Cause, found.Evidence, found.Fix)
 					pasted = append(pasted, found.Fix)
-					c.Paste(firstCommands(found.Fix)...)
+					c.Paste(lab.Commands(found.Steps)...)
 					c.Eventually("the container to serve, or a new fix", func() (err error) {
 						if serving = slices.ContainsFunc(c.ListPods(namespace, ""), lab.IsReady); serving {
 							return nil
@@ -95,16 +95,6 @@ func TestPodSecurityFixesLeadToAServingContainer(t *testing.T) {
 			})
 		})
 	}
-}
-
-// firstCommands returns those of the first alternative that has any. The later ones start with "If".
-func firstCommands(fix string) []string {
-	for alternative := range strings.SplitSeq(fix, "\nIf ") {
-		if commands := lab.Commands(alternative); commands != nil {
-			return commands
-		}
-	}
-	return nil
 }
 
 func TestCrashesAreFoundInEveryState(t *testing.T) {

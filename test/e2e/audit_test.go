@@ -59,7 +59,7 @@ current-context: a`))}
 	}
 	call := loopOn403(l)
 	replicas[0].Await("RBACDenialLoop", "vault/agent-injector")
-	l.Paste(lab.Commands(replicas[1].Await("RBACDenialLoop", "vault/agent-injector").Fix)...)
+	l.Paste(lab.Commands(replicas[1].Await("RBACDenialLoop", "vault/agent-injector").Steps)...)
 	l.Eventually("the request to be let through", call)
 
 	// Each replica is sent too few refusals for a loop, and the first batch is retried at the other.

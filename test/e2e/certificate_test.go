@@ -113,7 +113,7 @@ func TestCertificatesInTheCluster(t *testing.T) {
 		exporter.AwaitQuiet()
 	})
 
-	run("C02 a webhook that does not reload", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("a webhook that does not reload", func(l *lab.Lab, exporter *lab.Exporter) {
 		w := l.Deploy(&lab.Webhook{Name: "stale"})
 		renewed := w.CA.Issue(w.ServerName(), pkitest.Valid(0, 2*year))
 		l.Stage(lab.Secret("stale", "serving", tlsType, lab.TLSData(renewed, w.CA)))
@@ -189,7 +189,7 @@ func TestKubeadmTreeIsQuiet(t *testing.T) {
 	}
 }
 
-func TestC05FrontProxyCADiffersBetweenNodes(t *testing.T) {
+func TestFrontProxyCADiffersBetweenNodes(t *testing.T) {
 	l := newLab(t, lab.Options{NoControllers: true})
 	shared := pkitest.NewCA("front-proxy-ca")
 	var exporters []*lab.Exporter

@@ -245,10 +245,12 @@ func TestFaultsOfTheExportersOwnFooting(t *testing.T) {
 		{apiGroups: [apps, batch, admissionregistration.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io, authorization.k8s.io, certificates.k8s.io, cert-manager.io,
 			discovery.k8s.io, networking.k8s.io, rbac.authorization.k8s.io], resources: ["*"], verbs: ["*"]}`, "", "namespace: default, name: exporter"))
 	p.restartAPIServer()
-	l.Eventually("the copies that can no longer be refreshed to go", func() error {
+	l.Eventually("the copies that can no longer be refreshed to go, and their finding to stay", func() error {
+		p.holds()
 		succeeding, _ := p.Metric("blindspot_collector_success")
 		_, secrets := p.Metric(notAfter, `kind="Secret"`)
-		return cmp.Or(p.Summary().Skipped("secrets/forbidden"), lab.Expect(succeeding == 4 && secrets == 0, "%v succeeding, %d Secrets", succeeding, secrets))
+		drift, _ := p.Summary().Find("CertificateIssuerChanged")
+		return cmp.Or(p.Summary().Skipped("secrets/forbidden"), lab.Expect(succeeding == 3 && secrets == 0 && drift.Stale, "%v succeeding, %d Secrets", succeeding, secrets))
 	})
 	l.Apply(p.rights)
 	p.Await("CertificateIssuerChanged")

@@ -41,7 +41,7 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 		t.Run(name, func(t *testing.T) { test(l.With(t), shared.With(l.With(t))) })
 	}
 
-	run("P01 the cluster's default", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("the cluster's default", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Namespace("agents")
 		l.Stage(strings.NewReplacer("Deployment", "DaemonSet", "replicas: 1,", "").Replace(
 			deployment("agents", "agent", "containers: [{name: a, image: a}], volumes: [{name: host, hostPath: {path: /}}]")))
@@ -53,7 +53,7 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 		exporter.AwaitQuiet()
 	})
 
-	run("P02 an injected container", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("an injected container", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Namespace("meshed", enforce+"baseline")
 		w := l.Deploy(&lab.Webhook{Name: "mesh", Mutating: true, Match: lab.Rule("pods", "CREATE") + inNamespaces("meshed"),
 			Handler: lab.Admit(func(_ *admissionv1.AdmissionRequest, r *admissionv1.AdmissionResponse) {
@@ -66,13 +66,13 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 		exporter.AwaitQuiet()
 	})
 
-	run("P04 the label is tightened", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("the label is tightened", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Namespace("shop", "pod-security.kubernetes.io/warn: restricted", "pod-security.kubernetes.io/audit: restricted")
 		l.Stage(deployment("shop", "app", ""))
 		pod := awaitPod(l, "shop")
 		exporter.AwaitMetric(1, "blindspot_podsecurity_strictest_level_info", `level="baseline"`, `namespace="shop"`)
 		exporter.AwaitMetric(1, "blindspot_podsecurity_violating_workloads", `level="restricted"`, `namespace="shop"`)
-		exporter.StaysQuiet() // F19: warn and audit refuse nothing
+		exporter.StaysQuiet() // warn and audit refuse nothing
 
 		l.Namespace("shop", enforce+"restricted")
 		exporter.Await("warning PodSecurityWillReject/would_be_rejected", "Deployment shop/app")
@@ -80,12 +80,12 @@ plugins: [{name: PodSecurity, configuration: {apiVersion: pod-security.admission
 		found := exporter.Await("critical PodSecurityRejected/psa_rejected", "Deployment shop/app")
 		lab.Check(l.T, lab.Expect(len(exporter.Summary().Findings) == 1, "%s", exporter.Summary()))
 
-		l.Paste(lab.Commands(found.Fix)[0])
+		l.Paste(lab.Commands(found.Steps)...)
 		awaitPod(l, "shop")
 		exporter.AwaitQuiet()
 	})
 
-	run("P05 an operator's own pod", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("an operator's own pod", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Namespace("tenant", enforce+"restricted")
 		l.Apply(bind("solver", rule("", "pods", "create"), "tenant", "namespace: default, name: operator"))
 		create := raw(l, l.As("default", "operator"), `POST /api/v1/namespaces/tenant/pods {"metadata":{"generateName":"solver-"},"spec":{"containers":[{"name":"a","image":"a"}]}}`)

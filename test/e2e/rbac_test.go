@@ -67,17 +67,17 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 		name, rules, boundIn, subjectIn, request string
 		headers, want                            []string
 	}{
-		{"r01", rule("", "endpoints", "list"), "", "b", "GET /apis/discovery.k8s.io/v1/endpointslices", nil, []string{"/rule_missing", "Its roles: ClusterRole r01"}},
-		{"r02", rule("", "pods", "list"), "", "a", "GET /api/v1/pods", nil, []string{"/binding_wrong_namespace", "ClusterRoleBinding r02", "in namespace a"}},
-		{"r03", rule("", "secrets", "list"), "b", "b", "GET /api/v1/secrets", nil, []string{"/scope_mismatch", "only in namespace b", "dangerous"}},
-		{"r05", rule("", "configmaps", "create"), "b", "b", `POST /api/v1/namespaces/b/configmaps {"metadata":{"name":"c","ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"d","uid":"1","blockOwnerDeletion":true}]}}`,
+		{"new-api", rule("", "endpoints", "list"), "", "b", "GET /apis/discovery.k8s.io/v1/endpointslices", nil, []string{"/rule_missing", "Its roles: ClusterRole new-api"}},
+		{"misbound", rule("", "pods", "list"), "", "a", "GET /api/v1/pods", nil, []string{"/binding_wrong_namespace", "ClusterRoleBinding misbound", "in namespace a"}},
+		{"scoped", rule("", "secrets", "list"), "b", "b", "GET /api/v1/secrets", nil, []string{"/scope_mismatch", "only in namespace b", "dangerous"}},
+		{"owner", rule("", "configmaps", "create"), "b", "b", `POST /api/v1/namespaces/b/configmaps {"metadata":{"name":"c","ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"d","uid":"1","blockOwnerDeletion":true}]}}`,
 			nil, []string{"/finalizers_permission", `["deployments/finalizers"]`}},
-		{"r06", rule("rbac.authorization.k8s.io", "clusterroles", "create"), "", "b", `POST /apis/rbac.authorization.k8s.io/v1/clusterroles {"metadata":{"name":"more"},"rules":[{"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list"]}]}`,
+		{"escalator", rule("rbac.authorization.k8s.io", "clusterroles", "create"), "", "b", `POST /apis/rbac.authorization.k8s.io/v1/clusterroles {"metadata":{"name":"more"},"rules":[{"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list"]}]}`,
 			nil, []string{"/escalation_prevented", "get deployments (apps)", "list deployments (apps)"}},
-		{"r07", rule("", "users", "impersonate"), "", "b", "GET /version", []string{"Impersonate-User", "bob", "Impersonate-Extra-example.com%2fcredential-id", "per-token"},
+		{"impersonator", rule("", "users", "impersonate"), "", "b", "GET /version", []string{"Impersonate-User", "bob", "Impersonate-Extra-example.com%2fcredential-id", "per-token"},
 			[]string{"/impersonation_denied", `["userextras/example.com/credential-id"]`}},
-		{"r09", rule("", "events", "create"), "b", "b", "POST /apis/events.k8s.io/v1/namespaces/b/events {}", nil, []string{"/api_group_mismatch", "RoleBinding b/r09"}},
-		{"r10", rule("", "pods/exec", "get"), "b", "b", "POST /api/v1/namespaces/b/pods/p/exec", nil, []string{"/verb_missing", "create pods/exec"}},
+		{"old-group", rule("", "events", "create"), "b", "b", "POST /apis/events.k8s.io/v1/namespaces/b/events {}", nil, []string{"/api_group_mismatch", "RoleBinding b/old-group"}},
+		{"exec", rule("", "pods/exec", "get"), "b", "b", "POST /api/v1/namespaces/b/pods/p/exec", nil, []string{"/verb_missing", "create pods/exec"}},
 		{"subresource", rule("", "pods", "get"), "b", "b", "GET /api/v1/namespaces/b/pods/p/log", nil, []string{"/subresource_missing"}},
 		{"names", `{apiGroups: [""], resources: [configmaps], verbs: [get], resourceNames: [one]}`, "b", "b", "GET /api/v1/namespaces/b/configmaps/two", nil, []string{"/resource_name_mismatch", `resourceNames: ["two"]`}},
 		{"dangling", "", "", "b", "GET /metrics/slis", nil, []string{"/role_missing", "ClusterRole dangling, which does not exist", "nonResourceURLs"}},
@@ -93,7 +93,7 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			l, subject := l.With(t), "ServiceAccount b/"+c.name+":"
 			found := exporter.With(l).Await(append(c.want, "warning RBACDenialLoop", subject)...)
-			l.Paste(lab.Commands(found.Fix)...)
+			l.Paste(lab.Commands(found.Steps)...)
 			l.Eventually("the request to be let through", calls[c.name])
 			l.Eventually("the finding to clear", func() error { return exporter.Summary().Quiet(subject) })
 		})
@@ -120,7 +120,7 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 		found := exporter.With(l).Await("RBACDenialLoop", "b/renewer", "ClusterRole renewer-certificates", "lost the rule to get, list, watch, update, delete secrets")
 		summary, _ := l.RunCheck(l.Pods, only("rbac", "--audit.file="+l.AuditLog, "--rbac.loop-duration=1s")...)
 		lab.Check(t, summary.Has("b/renewer", "ClusterRole renewer-certificates", "by kubectl-patch", "kind: ClusterRole\n", `resources: ["secrets"], verbs: ["update"]`))
-		l.Paste(lab.Commands(found.Fix)...)
+		l.Paste(lab.Commands(found.Steps)...)
 		l.Eventually("this renewal and the next to be let through", func() error { return errors.Join(renew(), renewNext()) })
 		stop()
 		exporter.With(l).AwaitQuiet()
@@ -133,7 +133,7 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 		exporter.With(l).AwaitMetric(1, "blindspot_rbac_denials_total", "b:watcher")
 	})
 
-	t.Run("R08 and an expired token", func(t *testing.T) {
+	t.Run("a kubelet with the wrong name, and an expired token", func(t *testing.T) {
 		l := l.With(t)
 		kubelet := l.CA.Issue("system:node:a", pkitest.Names(), func(p *pkitest.Pair) { p.Subject.Organization = []string{"system:nodes"} })
 		config := l.ConfigFor("")
@@ -168,7 +168,7 @@ func TestRBACWithoutAnAuditLog(t *testing.T) {
 
 	event := warningEvent("default", "Certificate", "c", `secrets is forbidden: User "system:serviceaccount:default:issuer" cannot create resource "secrets" in API group "" in the namespace "default"`)
 	l.Apply(strings.Replace(event, "count: 3", fmt.Sprintf("count: 30, firstTimestamp: %q", time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)), 1))
-	l.Paste(lab.Commands(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Certificate default/c").Fix)...)
-	l.Paste(lab.Commands(exporter.Await("warning RBACAccessMissing", "list jobs (batch) in namespace default").Fix)...)
+	l.Paste(lab.Commands(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Certificate default/c").Steps)...)
+	l.Paste(lab.Commands(exporter.Await("warning RBACAccessMissing", "list jobs (batch) in namespace default").Steps)...)
 	exporter.AwaitQuiet()
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/app"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
@@ -20,28 +20,35 @@ import (
 const ordersVariable = "BLINDSPOT_SABOTEUR_ORDERS"
 
 func runSabotaged(orders string) int {
-	return app.Run(context.Background(), os.Args, app.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, saboteur{orders})
+	return app.Run(context.Background(), os.Args, app.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, saboteur(orders))
 }
 
 // saboteur is a collector that panics or hangs on demand, which the real ones cannot be made to.
-type saboteur struct{ orders string }
-
-func (saboteur) Name() string             { return "saboteur" }
-func (saboteur) Metrics() []metric.Family { return nil }
-
-func (s saboteur) Collect(_ context.Context, round *collectors.Round) {
-	told := func(order string) bool { return string(lab.Must(os.ReadFile(s.orders))) == order }
-	if told("panic") {
-		panic("as ordered")
-	}
-	for told("hang") {
-		time.Sleep(100 * time.Millisecond)
-	}
-	round.Checked()
-	round.Report(finding.Finding{
-		Reason: finding.MetadataExposed, Cause: "answers", Severity: finding.Warning,
-		Object: finding.Object{Kind: "Node", Name: "sabotaged"}, Evidence: "Made up.", Fix: "None.",
+func saboteur(orders string) collectors.Collector {
+	told := func(order string) bool { return string(lab.Must(os.ReadFile(orders))) == order }
+	return collectors.New(collectors.Definition[obedience]{
+		Name: "saboteur",
+		Observe: func(_ context.Context, now time.Time) obedience {
+			if told("panic") {
+				panic("as ordered")
+			}
+			for told("hang") {
+				time.Sleep(100 * time.Millisecond)
+			}
+			return obedience{facts.Read(finding.Source{Name: "orders"}, now, nil)}
+		},
+		Judge: func(o obedience) []finding.Finding {
+			v := finding.Verdict{Reason: finding.MetadataExposed, Cause: finding.CauseAnswers, Severity: finding.Warning, Evidence: "Made up.", Fix: finding.Say("None.")}
+			return []finding.Finding{v.On(finding.Object{Kind: "Node", Name: "sabotaged"}, o.orders.Source)}
+		},
+		Measure: func(obedience, []finding.Finding) collectors.Measurements { return collectors.Measurements{} },
 	})
+}
+
+type obedience struct{ orders facts.Reading }
+
+func (o obedience) Readings() (subjects, supporting facts.Readings) {
+	return facts.Readings{o.orders}, nil
 }
 
 func TestFaultsOfACollector(t *testing.T) {

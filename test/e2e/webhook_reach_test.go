@@ -47,7 +47,7 @@ func TestWebhookReach(t *testing.T) {
 		_ = w.Servers[0].Close() // or the API server would go on using an open connection
 	}
 
-	run("W10 deadlock", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("deadlock", func(l *lab.Lab, exporter *lab.Exporter) {
 		w := l.Deploy(&lab.Webhook{Name: "own", Match: lab.Rule("pods", "CREATE") + inNamespaces("own, default")})
 		exporter.Await("warning WebhookDeadlockRisk/blocks_own_pods", `values: ["own", kube-system]`)
 		losePod(l, w)
@@ -63,7 +63,7 @@ func TestWebhookReach(t *testing.T) {
 		exporter.AwaitQuiet()
 	})
 
-	run("W10 variants", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("other deadlocks", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Deploy(&lab.Webhook{Name: "binder", Match: lab.Rule("pods/binding", "CREATE") + inNamespaces("binder")})
 		l.Deploy(&lab.Webhook{Name: "system", Match: lab.Rule("pods", "CREATE") + inNamespaces("kube-system")})
 		l.Deploy(&lab.Webhook{Name: "opt-in", Match: lab.Rule("pods", "CREATE") + ", objectSelector: {matchLabels: {inject: it}}"})
@@ -82,7 +82,7 @@ func TestWebhookReach(t *testing.T) {
 		exporter.Await("critical WebhookNoEndpoints/mutual_deadlock")
 	})
 
-	run("W12 a hanging hook on leases", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("a hanging hook on leases", func(l *lab.Lab, exporter *lab.Exporter) {
 		w := l.Deploy(&lab.Webhook{Name: "wildcard", Port: 9201, Policy: "Ignore", Timeout: 10,
 			Match: `rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [UPDATE]}]` + inNamespaces("kube-system")})
 		leader := l.Start(l.Control, "kube-controller-manager", "--kubeconfig="+l.Kubeconfig, "--secure-port=0", "--controllers=ttl")
@@ -96,7 +96,7 @@ func TestWebhookReach(t *testing.T) {
 		exporter.AwaitQuiet(w.HookName())
 	})
 
-	run("W14 conversion", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("conversion", func(l *lab.Lab, exporter *lab.Exporter) {
 		var rejects atomic.Bool
 		w := l.Backend(&lab.Webhook{Name: "converter", Replicas: -1, Handler: atAdmit(func(w http.ResponseWriter, r *http.Request) {
 			var review apiextensionsv1.ConversionReview
@@ -136,7 +136,7 @@ func TestWebhookReach(t *testing.T) {
 		exporter.AwaitQuiet("widgets")
 	})
 
-	run("W15 aggregated API", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("aggregated API", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Stage(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1beta1.metrics.example.com}, spec: {group: metrics.example.com, version: v1beta1,
 			groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: metrics, name: hook}}}`)
 		exporter.Await("critical APIServiceUnavailable/service_missing")
@@ -156,7 +156,7 @@ func TestWebhookReach(t *testing.T) {
 	})
 }
 
-func TestW13HangingHooksExhaustTheDeadline(t *testing.T) {
+func TestHangingHooksExhaustTheDeadline(t *testing.T) {
 	l := newLab(t, lab.Options{})
 	l.Deploy(&lab.Webhook{Name: "policy", Match: lab.Rule("pods", "CREATE") + inNamespaces("default")})
 	var hooks []*lab.Webhook

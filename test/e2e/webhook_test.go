@@ -104,28 +104,28 @@ func TestWebhookFaults(t *testing.T) {
 		stage           stage
 		want            []string
 	}{
-		{"W01 firewall that rejects", "connection refused", func(l *lab.Lab, w *lab.Webhook) func() {
+		{"firewall that rejects", "connection refused", func(l *lab.Lab, w *lab.Webhook) func() {
 			l.Apply(`{apiVersion: v1, kind: Node, metadata: {name: gke}, spec: {providerID: "gce://project/zone/gke"}}`)
 			defer l.Deploy(w)
 			return l.Node.Firewall("forward", fmt.Sprintf("tcp dport %d reject with tcp reset", w.Port))
 		}, []string{"critical WebhookBlockedFromAPIServer/refused", "gcloud compute firewall-rules create", "--allow tcp:9000"}},
-		{"W03 another CA of the same name", "unknown authority", reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Bundle = pkitest.PEM(pkitest.NewCA("ca")) }),
+		{"another CA of the same name", "unknown authority", reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Bundle = pkitest.PEM(pkitest.NewCA("ca")) }),
 			[]string{"critical WebhookUntrusted/ca_bundle_mismatch", `issued by "ca" (key identifier `, `holds "ca" (key `, "same name, different key"}},
-		{"W04 placeholder bundle", "unable to parse bytes as PEM", reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Bundle = []byte("\n") }),
+		{"placeholder bundle", "unable to parse bytes as PEM", reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Bundle = []byte("\n") }),
 			[]string{"critical WebhookUntrusted/ca_bundle_invalid"}},
-		{"F06 counterpart: empty bundle", "x509", reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Bundle = []byte{} }),
+		{"an empty bundle", "x509", reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Bundle = []byte{} }),
 			[]string{"critical WebhookUntrusted/ca_bundle_empty"}},
-		{"W05 wrong name", "is valid for hook.a.svc", serving(pkitest.Names("hook.a.svc")),
+		{"wrong name", "is valid for hook.a.svc", serving(pkitest.Names("hook.a.svc")),
 			[]string{"critical WebhookNameMismatch/san_mismatch", "must be valid for hook.case-4.svc, but is valid for hook.a.svc"}},
-		{"C11 Common Name only", "legacy Common Name", serving(pkitest.Names()), []string{"critical WebhookNameMismatch/no_san"}},
-		{"C11 SHA-1", "insecure algorithm", serving(func(p *pkitest.Pair) { p.SignatureAlgorithm = x509.ECDSAWithSHA1 }), []string{"critical WebhookUntrusted/weak_signature"}},
+		{"Common Name only", "legacy Common Name", serving(pkitest.Names()), []string{"critical WebhookNameMismatch/no_san"}},
+		{"SHA-1", "insecure algorithm", serving(func(p *pkitest.Pair) { p.SignatureAlgorithm = x509.ECDSAWithSHA1 }), []string{"critical WebhookUntrusted/weak_signature"}},
 		{"expired", "has expired", serving(pkitest.Valid(-pkitest.Year, -time.Hour)), []string{"critical WebhookUntrusted/expired"}},
-		{"W07 Service elsewhere", `service "hook" not found`, reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Client = "service: {namespace: default, name: hook}" }),
+		{"Service elsewhere", `service "hook" not found`, reconfigure(func(_ *lab.Lab, w *lab.Webhook) { w.Client = "service: {namespace: default, name: hook}" }),
 			[]string{"critical WebhookServiceMissing/service_missing", "one of that name in namespace case-8"}},
 		{"pod's port instead of the Service's", "no service port", reconfigure(func(_ *lab.Lab, w *lab.Webhook) {
 			w.Client = fmt.Sprintf("service: {namespace: %s, name: hook, port: %d}", w.Name, w.Port)
 		}), []string{"critical WebhookServiceMissing/port_missing", "its ports are: 443"}},
-		{"W09 foreign pods behind the Service", "connection refused", func(l *lab.Lab, w *lab.Webhook) func() {
+		{"foreign pods behind the Service", "connection refused", func(l *lab.Lab, w *lab.Webhook) func() {
 			l.Deploy(w)
 			l.Stage(fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: %s, name: other}, spec: {replicas: 2, podManagementPolicy: Parallel,
 				selector: {matchLabels: {of: other}}, template: {metadata: {labels: {app: hook, of: other}}, spec: {nodeName: node-1, containers: [{name: a, image: a}]}}}}`, w.Name))
@@ -144,8 +144,8 @@ func TestWebhookFaults(t *testing.T) {
 			_ = l.Deploy(w).Servers[0].Close()
 			return func() { l.Pods.Serve(w.Addresses[0], w.Certificate.Load, w.Handler) }
 		}, []string{"critical WebhookUnreachable/refused"}},
-		{"W18 path not served", "could not find the requested resource", answering(http.NotFoundHandler()), []string{"critical WebhookBadResponse/path_not_found", "/admit"}},
-		{"W18 no type fields", "expected webhook response of admission.k8s.io/v1", answering(atAdmit(func(w http.ResponseWriter, r *http.Request) {
+		{"path not served", "could not find the requested resource", answering(http.NotFoundHandler()), []string{"critical WebhookBadResponse/path_not_found", "/admit"}},
+		{"no type fields", "expected webhook response of admission.k8s.io/v1", answering(atAdmit(func(w http.ResponseWriter, r *http.Request) {
 			var review admissionv1.AdmissionReview
 			_ = json.NewDecoder(r.Body).Decode(&review)
 			w.Header().Set("Content-Type", "application/json")
@@ -188,21 +188,21 @@ func TestHealthyWebhooksStayQuiet(t *testing.T) {
 			next.ServeHTTP(w, r)
 		})
 	}
-	hardened := l.Deploy(&lab.Webhook{Name: "f02-hardened", Port: 9002})
+	hardened := l.Deploy(&lab.Webhook{Name: "hardened", Port: 9002})
 	l.Pods.Firewall("input", "ip saddr != "+lab.APIServerIP+" tcp dport 9002 drop")
-	strict := l.Deploy(&lab.Webhook{Name: "f03-strict", Handler: counting(lab.Admit(func(request *admissionv1.AdmissionRequest, _ *admissionv1.AdmissionResponse) {
+	strict := l.Deploy(&lab.Webhook{Name: "strict", Handler: counting(lab.Admit(func(request *admissionv1.AdmissionRequest, _ *admissionv1.AdmissionResponse) {
 		if request.UserInfo.Username == "blindspot-exporter-dry-run" && request.Name == request.UserInfo.Username && *request.DryRun && request.Kind.Kind == "ConfigMap" {
 			reviews.Add(1)
 		}
 	}))})
-	local := &lab.Webhook{Name: "f05-local", Replicas: -1, Client: `url: "https://127.0.0.1:23443/admit"`, CA: l.CA}
+	local := &lab.Webhook{Name: "local", Replicas: -1, Client: `url: "https://127.0.0.1:23443/admit"`, CA: l.CA}
 	local.Certificate.Store(l.CA.Issue("127.0.0.1").TLS())
 	l.Control.Serve("127.0.0.1:23443", local.Certificate.Load, lab.Admit(nil))
 	l.Pods.Serve("127.0.0.1:23443", func() *tls.Certificate { localDials.Add(1); return local.Certificate.Load() }, lab.Admit(nil))
-	outside := &lab.Webhook{Name: "f06-public", Replicas: -1, Client: `url: "https://` + lab.NodeIP + `:9443/admit"`, Bundle: []byte{}}
+	outside := &lab.Webhook{Name: "public", Replicas: -1, Client: `url: "https://` + lab.NodeIP + `:9443/admit"`, Bundle: []byte{}}
 	outside.Certificate.Store(public.Issue(lab.NodeIP).TLS())
 	l.Node.Serve(lab.NodeIP+":9443", outside.Certificate.Load, lab.Admit(nil))
-	denying := l.Deploy(&lab.Webhook{Name: "f07-denying", Handler: lab.Admit(func(_ *admissionv1.AdmissionRequest, r *admissionv1.AdmissionResponse) { r.Allowed = false })})
+	denying := l.Deploy(&lab.Webhook{Name: "denying", Handler: lab.Admit(func(_ *admissionv1.AdmissionRequest, r *admissionv1.AdmissionResponse) { r.Allowed = false })})
 	picky := l.Deploy(&lab.Webhook{Name: "picky", Handler: lab.Admit(func(request *admissionv1.AdmissionRequest, _ *admissionv1.AdmissionResponse) {
 		if request.UserInfo.Username != "admin" {
 			panic(http.ErrAbortHandler)
@@ -225,7 +225,7 @@ func TestHealthyWebhooksStayQuiet(t *testing.T) {
 	}
 
 	summary, code := l.RunCheck(l.Pods, only("webhook")...)
-	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("direct/not_probeable", "127.0.0.1:23443", "f02-hardened"),
+	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("direct/not_probeable", "127.0.0.1:23443", "hardened"),
 		lab.Expect(reviews.Load() == 1, "%d reviews", reviews.Load())))
 	summary, code = l.RunCheck(l.Pods, only("webhook", readerOfWebhooks(l, "reader", ""))...)
 	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("dry-run/", picky.HookName()),
@@ -239,7 +239,7 @@ func TestHealthyWebhooksStayQuiet(t *testing.T) {
 	lab.Check(t, cmp.Or(lab.Expect(code == 0, "exit code %d:%s", code, summary), summary.Skipped("direct/", "No webhook's pod answers")))
 
 	if strayRequests.Load()+localDials.Load() != 0 || strings.Contains(strict.Errors(), "TLS handshake error") {
-		t.Errorf("%d stray requests, %d dials to loopback; F04, the hook's log: %s", strayRequests.Load(), localDials.Load(), strict.Errors())
+		t.Errorf("%d stray requests, %d dials to loopback; the hook's log: %s", strayRequests.Load(), localDials.Load(), strict.Errors())
 	}
 	if strings.Contains(l.APIServer.Log(), "Proxy upgrade error") {
 		t.Error("the probes made the API server log errors")

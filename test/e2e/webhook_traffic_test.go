@@ -85,7 +85,7 @@ func TestWebhookRealTraffic(t *testing.T) {
 		exporter.AwaitQuiet()
 	})
 
-	run("W11 failing open", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("failing open", func(l *lab.Lab, exporter *lab.Exporter) {
 		w := l.Deploy(&lab.Webhook{Name: "injector", Mutating: true, Policy: "Ignore"})
 		_ = w.Servers[0].Close()
 		lab.Check(l.T, w.Call())
@@ -123,7 +123,7 @@ func TestWebhookRealTraffic(t *testing.T) {
 		exporter.AwaitQuiet()
 	})
 
-	run("W02 overlay network", func(l *lab.Lab, exporter *lab.Exporter) {
+	run("overlay network", func(l *lab.Lab, exporter *lab.Exporter) {
 		w := l.Deploy(&lab.Webhook{Name: "overlay"})
 		l.Stage(warningEvent("default", "ReplicaSet", "app", `Error creating: Internal error occurred: failed calling webhook "overlay.example.com": Post "https://hook.overlay.svc:443/admit?timeout=2s": Address is not allowed`))
 		exporter.Await("critical WebhookBlockedFromAPIServer/pod_network_not_routable", "hostNetwork: true")
@@ -217,7 +217,7 @@ func pipe(to, from net.Conn) {
 	_ = to.Close()
 }
 
-func TestW16TunnelDownIsOneFinding(t *testing.T) {
+func TestTunnelDownIsOneFinding(t *testing.T) {
 	l := newLab(t, lab.Options{APIServer: func(l *lab.Lab) []string {
 		return []string{"--egress-selector-config-file=" + l.Write("egress.yaml", fmt.Appendf(nil, `apiVersion: apiserver.k8s.io/v1beta1
 kind: EgressSelectorConfiguration
@@ -248,7 +248,7 @@ egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, tran
 	exporter.AwaitQuiet()
 }
 
-func TestW17CorporateProxy(t *testing.T) {
+func TestCorporateProxy(t *testing.T) {
 	l := newLab(t, lab.Options{APIServer: func(*lab.Lab) []string {
 		return []string{"HTTPS_PROXY=http://127.0.0.1:3128", "NO_PROXY=198.51.100.0/24,203.0.113.0/24"}
 	}})

@@ -2,8 +2,10 @@ package incident
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -30,8 +32,8 @@ func (i *Confined) Break() {
 }
 
 // Fix pastes the part of a finding's fix that is for a workload that must be root.
-func (i *Confined) Fix(fix string) {
-	_, asRoot, _ := strings.Cut(fix, "If it must run as root")
-	i.cluster.Paste(lab.Commands(asRoot)...)
+func (i *Confined) Fix(fix finding.Fix) {
+	asRoot := slices.IndexFunc(fix, func(step finding.Step) bool { return strings.HasPrefix(step.Text, "If it must run as root") })
+	i.cluster.Paste(lab.Commands(fix[asRoot:])...)
 	i.cluster.AwaitPods("juju", "app=controller", 1)
 }

@@ -3,6 +3,7 @@ package incident
 import (
 	"strings"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -25,7 +26,7 @@ func (i *Denial) Break() {
 }
 
 // Fix pastes a finding's fix.
-func (i *Denial) Fix(fix string) {
+func (i *Denial) Fix(fix finding.Fix) {
 	i.cluster.Paste(lab.Commands(fix)...)
 	i.await("200 OK")
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // Release is the name of the chart's release, and ChartNamespace its namespace.
@@ -38,11 +38,14 @@ func (l *Lab) Helm(command string, values ...string) string {
 	return l.succeed(l.TryHelm(command, values...))
 }
 
-// Commands returns the blocks of a fix that start with kubectl.
-func Commands(fix string) (commands []string) {
-	for _, paragraph := range text.Paragraphs(fix) {
-		if paragraph.Code && strings.HasPrefix(paragraph.Text, "kubectl ") {
-			commands = append(commands, paragraph.Text)
+// Commands returns those of the first way in a fix that has any.
+func Commands(fix finding.Fix) (commands []string) {
+	for _, step := range fix {
+		if step.Alternative && commands != nil {
+			break
+		}
+		if step.Kind == finding.Shell {
+			commands = append(commands, step.Text)
 		}
 	}
 	return commands
