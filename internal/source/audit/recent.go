@@ -14,7 +14,7 @@ type recentSet struct {
 }
 
 // add reports whether the request is new. Clients can choose their audit ID, so it is not the whole key.
-func (r *recentSet) add(e Event) bool {
+func (r *recentSet) add(e facts.AuditEvent) bool {
 	const generation = 100_000
 	key := maphash.Comparable(r.seed, struct {
 		id, user string

@@ -1,4 +1,4 @@
-package audit
+package decode
 
 import (
 	"bufio"
@@ -13,7 +13,7 @@ import (
 // Real audit logs inflate about twentyfold. The limit is on all layers together.
 const (
 	maxInflation  = 500
-	freeInflation = maxRecord
+	freeInflation = MaxRecord
 )
 
 // budget compares the bytes that decompression gave with the bytes that came in.
@@ -68,7 +68,11 @@ func open(r io.Reader, budget *budget) (content *bufio.Reader, plain bool, err e
 // criFrame returns the "TIME stdout F " that a line starts with, or nil.
 func criFrame(line []byte) []byte {
 	fields := bytes.SplitN(line[:min(len(line), 64)], []byte(" "), 4)
-	if len(fields) < 4 || string(fields[1]) != "stdout" && string(fields[1]) != "stderr" || string(fields[2]) != "F" && string(fields[2]) != "P" {
+	if len(fields) < 4 {
+		return nil
+	}
+	stream, tag := string(fields[1]), string(fields[2])
+	if stream != "stdout" && stream != "stderr" || tag != "F" && tag != "P" {
 		return nil
 	}
 	return line[:len(fields[0])+len(" stdout F ")]

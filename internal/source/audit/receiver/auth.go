@@ -1,4 +1,4 @@
-package audit
+package receiver
 
 import (
 	"bytes"
@@ -15,11 +15,14 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-func (r *receiver) validate() error {
+func (r *Receiver) validate() error {
 	o := r.options
+	secured := o.CertFile != "" && (o.ClientCAFile != "" || o.TokenFile != "")
 	switch {
-	case !o.Insecure && (o.CertFile == "" || o.ClientCAFile == "" && o.TokenFile == ""):
-		return errors.New("the audit receiver would be open to anyone; give it --audit.tls-cert-file and --audit.tls-key-file, with --audit.client-ca-file or --audit.token-file, or pass --audit.insecure")
+	case !secured && !o.Insecure:
+		return errors.New("the audit receiver would be open to anyone; " +
+			"give it --audit.tls-cert-file and --audit.tls-key-file, " +
+			"with --audit.client-ca-file or --audit.token-file, or pass --audit.insecure")
 	case o.ClientCAFile != "" && o.CertFile == "":
 		return errors.New("--audit.client-ca-file needs --audit.tls-cert-file")
 	case o.ClientCAFile != "" && r.clientCAs().Equal(x509.NewCertPool()):
@@ -33,17 +36,17 @@ func (r *receiver) validate() error {
 	return nil
 }
 
-func (r *receiver) certificate() (*tls.Certificate, error) {
+func (r *Receiver) certificate() (*tls.Certificate, error) {
 	pair, err := tls.LoadX509KeyPair(r.options.CertFile, r.options.KeyFile)
 	return &pair, err
 }
 
-func (r *receiver) token() string {
+func (r *Receiver) token() string {
 	content, _ := os.ReadFile(r.options.TokenFile)
 	return string(bytes.TrimSpace(text.Decode(content)))
 }
 
-func (r *receiver) clientCAs() *x509.CertPool {
+func (r *Receiver) clientCAs() *x509.CertPool {
 	content, _ := os.ReadFile(r.options.ClientCAFile)
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(text.Decode(content))
@@ -51,16 +54,17 @@ func (r *receiver) clientCAs() *x509.CertPool {
 }
 
 // isOwn reports whether a peer has this replica's certificate. Replicas share one, so they need no other credential.
-func (r *receiver) isOwn(peer *x509.Certificate) bool {
+func (r *Receiver) isOwn(peer *x509.Certificate) bool {
 	own, err := r.certificate()
 	return err == nil && bytes.Equal(own.Certificate[0], peer.Raw)
 }
 
-func (r *receiver) authorized(request *http.Request) bool {
+func (r *Receiver) authorized(request *http.Request) bool {
 	if r.options.ClientCAFile == "" && r.options.TokenFile == "" {
 		return true
 	}
-	offered := cmp.Or(request.Header.Get("X-Amz-Firehose-Access-Key"), strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "))
+	bearer := strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer ")
+	offered := cmp.Or(request.Header.Get("X-Amz-Firehose-Access-Key"), bearer)
 	if offered != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(r.token())) == 1 {
 		return true
 	}
@@ -68,7 +72,10 @@ func (r *receiver) authorized(request *http.Request) bool {
 		return false
 	}
 	chain := request.TLS.PeerCertificates
-	options := x509.VerifyOptions{Roots: r.clientCAs(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	options := x509.VerifyOptions{
+		Roots: r.clientCAs(), Intermediates: x509.NewCertPool(),
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	for _, link := range chain[1:] {
 		options.Intermediates.AddCert(link)
 	}

@@ -1,4 +1,4 @@
-package audit
+package decode
 
 import (
 	"cmp"
@@ -26,19 +26,25 @@ type logEntry struct {
 
 func (l *logEntry) isEvent() bool { return l.ProtoPayload.ServiceName == "k8s.io" }
 
-func (l *logEntry) event(timestamp string) Event {
+func (l *logEntry) event(timestamp string) facts.AuditEvent {
 	const permissionDenied, internal, unauthenticated = 7, 13, 16 // gRPC's codes
+	httpCodes := map[code]int{
+		permissionDenied: http.StatusForbidden,
+		internal:         http.StatusInternalServerError,
+		unauthenticated:  http.StatusUnauthorized,
+	}
 	p := &l.ProtoPayload
 	verb := p.MethodName[strings.LastIndex(p.MethodName, ".")+1:]
-	e := Event{
+	e := facts.AuditEvent{
 		ID: cmp.Or(l.Operation.ID, l.InsertID), Time: parseTime(timestamp), User: p.AuthenticationInfo.PrincipalEmail,
 		UserAgent: p.RequestMetadata.CallerSuppliedUserAgent, SourceIP: p.RequestMetadata.CallerIP,
 		Access:  facts.Access{Verb: verb, Path: "/" + p.ResourceName},
-		Code:    map[code]int{permissionDenied: http.StatusForbidden, internal: http.StatusInternalServerError, unauthenticated: http.StatusUnauthorized}[p.Status.Code],
+		Code:    httpCodes[p.Status.Code],
 		Message: cmp.Or(p.Response.value.Message, p.Status.Message),
 	}
 	// GROUP/VERSION/..., where the core group is called "core". Anything else is a path.
-	if parts := strings.Split(p.ResourceName, "/"); len(parts) > 2 && isVersion(parts[1]) && parts[0] != "openapi" && parts[0] != "api" {
+	parts := strings.Split(p.ResourceName, "/")
+	if len(parts) > 2 && isVersion(parts[1]) && parts[0] != "openapi" && parts[0] != "api" {
 		if parts[0] == "core" {
 			parts[0] = ""
 		}

@@ -1,4 +1,4 @@
-package audit
+package files
 
 import (
 	"bytes"
@@ -97,5 +97,7 @@ func (p positions) save(path string) error {
 }
 
 func positionGap(err error) error {
-	return &finding.Gap{Source: "audit-position", Cause: finding.Unreadable, Fix: fmt.Sprintf("--audit.position-file cannot be used (%v), so counts may miss what happened during a restart. It needs a writable place of its own.", err)}
+	return &finding.Gap{Source: "audit-position", Cause: finding.Unreadable, Fix: fmt.Sprintf(
+		"--audit.position-file cannot be used (%v), so counts may miss what happened during a restart. "+
+			"It needs a writable place of its own, which the chart's auditFiles gives it.", err)}
 }

@@ -1,4 +1,4 @@
-package audit
+package decode
 
 import (
 	"cmp"
@@ -69,13 +69,18 @@ func (e *embedded[T]) UnmarshalJSON(data []byte) error {
 
 func (n *native) isEvent() bool { return n.Verb != "" && (n.AuditID != "" || n.RequestURI != "") }
 
-func (n *native) event() Event {
+func (n *native) event() facts.AuditEvent {
 	ref, user := n.ObjectRef.value, n.User.value
-	e := Event{
+	e := facts.AuditEvent{
 		ID: n.AuditID, User: user.Username, Groups: user.Groups, UserAgent: n.UserAgent,
-		Time:   parseTime(cmp.Or(n.RequestReceivedTimestamp, n.RequestReceivedTime, n.StageTimestamp, n.Timestamp)),
-		Access: facts.Access{Verb: n.Verb, Group: ref.APIGroup, Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name},
-		Code:   int(n.ResponseStatus.value.Code), Message: cmp.Or(n.ResponseStatus.value.Message, n.ResponseObject.value.Message),
+		Time: parseTime(cmp.Or(n.RequestReceivedTimestamp, n.RequestReceivedTime, n.StageTimestamp, n.Timestamp)),
+		Access: facts.Access{
+			Verb: n.Verb, Group: ref.APIGroup, Resource: ref.Resource, Subresource: ref.Subresource,
+			Namespace: ref.Namespace, Name: ref.Name,
+		},
+		DryRun:  isDryRun(n.RequestURI),
+		Code:    int(n.ResponseStatus.value.Code),
+		Message: cmp.Or(n.ResponseStatus.value.Message, n.ResponseObject.value.Message),
 	}
 	if ref.Resource == "" {
 		e.Access = accessOf(n.Verb, n.RequestURI)
@@ -98,7 +103,7 @@ func (n *native) event() Event {
 	return e
 }
 
-func annotate(e *Event, annotations map[string]string) {
+func annotate(e *facts.AuditEvent, annotations map[string]string) {
 	for key, value := range annotations {
 		key = strings.ReplaceAll(key, "_", ".") // Elastic rewrites the dots
 		switch {
@@ -116,6 +121,17 @@ func annotate(e *Event, annotations map[string]string) {
 func parseTime(s string) time.Time {
 	t, _ := time.Parse(time.RFC3339Nano, s)
 	return t
+}
+
+// isDryRun reports whether a request's URI has a dryRun parameter.
+func isDryRun(uri string) bool {
+	_, query, _ := strings.Cut(uri, "?")
+	for parameter := range strings.SplitSeq(query, "&") {
+		if name, _, _ := strings.Cut(parameter, "="); name == "dryRun" {
+			return true
+		}
+	}
+	return false
 }
 
 // accessOf derives the request from its URI, for formats that do not spell it out.

@@ -1,4 +1,4 @@
-package audit
+package files
 
 import (
 	"fmt"
@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input/inputtest"
 )
 
 // Never edit positions-version1.json: it is what users have on disk.
-func TestStoredPositions(t *testing.T) {
+func TestStoredPositionsAreResumedOrSetAside(t *testing.T) {
 	version1, err := os.ReadFile("testdata/positions-version1.json")
 	if err != nil {
 		t.Fatal(err)
@@ -24,9 +26,10 @@ func TestStoredPositions(t *testing.T) {
 			if err := os.WriteFile(path, []byte(test.stored), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			stream, delivered := recorded(t, Options{Files: []string{"testdata/followed.log"}, PositionFile: path})
-			err := stream.inputs[0].poll(t.Context())
-			if got := delivered(); got != test.delivered || (err == nil) != (test.gap == "") || !strings.Contains(fmt.Sprint(err), test.gap) {
+			var sink inputtest.Sink
+			options := Options{Patterns: []string{"testdata/followed.log"}, PositionFile: path, Follow: true}
+			err := New(options, &sink).Poll(t.Context())
+			if got := sink.TakeIDs(); got != test.delivered || (err == nil) != (test.gap == "") || !strings.Contains(fmt.Sprint(err), test.gap) {
 				t.Errorf("delivered %q, with %v", got, err)
 			}
 			aside, _ := filepath.Glob(path + ".set-aside-*")

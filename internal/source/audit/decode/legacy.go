@@ -1,15 +1,17 @@
-package audit
+package decode
 
 import (
 	"strconv"
 	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 const legacyMark = " AUDIT: id="
 
 // parseLegacy reads a line of --audit-log-format=legacy: a time, then quoted pairs.
 // It has no message or decision, so every 403 passes for an authorization refusal.
-func parseLegacy(line string) (Event, bool) {
+func parseLegacy(line string) (facts.AuditEvent, bool) {
 	before, rest, _ := strings.Cut(line, " AUDIT: ")
 	fields := map[string]string{}
 	for {
@@ -23,9 +25,10 @@ func parseLegacy(line string) (Event, bool) {
 		}
 		rest = after[len(quoted):]
 	}
-	e := Event{
-		ID: fields["id"], Time: parseTime(before[strings.LastIndex(before, " ")+1:]), User: fields["user"], UserAgent: fields["user-agent"],
-		SourceIP: fields["ip"], Access: accessOf(fields["method"], fields["uri"]),
+	e := facts.AuditEvent{
+		ID: fields["id"], Time: parseTime(before[strings.LastIndex(before, " ")+1:]),
+		User: fields["user"], UserAgent: fields["user-agent"], SourceIP: fields["ip"],
+		Access: accessOf(fields["method"], fields["uri"]), DryRun: isDryRun(fields["uri"]),
 	}
 	e.Code, _ = strconv.Atoi(fields["response"])
 	groups := fields["groups"]

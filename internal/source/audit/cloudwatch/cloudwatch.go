@@ -1,4 +1,5 @@
-package audit
+// Package cloudwatch reads the audit log of an EKS cluster from CloudWatch Logs.
+package cloudwatch
 
 import (
 	"context"
@@ -15,28 +16,35 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// CloudWatchOptions name the log group of an EKS cluster.
-type CloudWatchOptions struct {
+// Options name the log group of an EKS cluster.
+type Options struct {
 	Group string
 	// Endpoint replaces the region's, if set.
 	Endpoint string
 	// Lookback is how far back the first read goes.
 	Lookback time.Duration
+	// Interval is the least time between reads.
+	Interval time.Duration
+	// Follow marks what was ingested before the start as replayed.
+	Follow bool
 }
 
 const (
 	// lateness is how long after its time an event may still be ingested.
 	lateness = 5 * time.Minute
-	// cloudWatchFilter keeps all else on the server, which charges for what it sends.
-	cloudWatchFilter = "{ ($.responseStatus.code = 401) || ($.responseStatus.code = 403) || ($.responseStatus.code = 500) }"
+	// filter keeps all else on the server, which charges for what it sends.
+	filter = "{ ($.responseStatus.code = 401) || ($.responseStatus.code = 403) || ($.responseStatus.code = 500) }"
 )
 
-type cloudWatch struct {
-	options CloudWatchOptions
-	stream  *Stream
+// Input reads the log group.
+type Input struct {
+	options Options
+	sink    input.Sink
+	created time.Time
 	client  *cloudwatchlogs.Client
 	// from is where the next read starts. It trails by lateness, so seen holds what was read since.
 	from    time.Time
@@ -45,7 +53,8 @@ type cloudWatch struct {
 	lastErr error
 }
 
-func newCloudWatch(ctx context.Context, stream *Stream, options CloudWatchOptions) (*cloudWatch, error) {
+// New loads the AWS configuration, and reads nothing yet.
+func New(ctx context.Context, options Options, sink input.Sink) (*Input, error) {
 	// The node's role is not the exporter's: use IRSA, Pod Identity, a profile or the environment.
 	loaded, err := config.LoadDefaultConfig(ctx, config.WithEC2IMDSClientEnableState(imds.ClientDisabled))
 	if err == nil && loaded.Region == "" {
@@ -57,11 +66,16 @@ func newCloudWatch(ctx context.Context, stream *Stream, options CloudWatchOption
 	if options.Endpoint != "" {
 		loaded.BaseEndpoint = &options.Endpoint
 	}
-	return &cloudWatch{options: options, stream: stream, client: cloudwatchlogs.NewFromConfig(loaded), from: time.Now().Add(-options.Lookback), seen: map[string]int64{}}, nil
+	now := time.Now()
+	return &Input{
+		options: options, sink: sink, created: now, client: cloudwatchlogs.NewFromConfig(loaded),
+		from: now.Add(-options.Lookback), seen: map[string]int64{},
+	}, nil
 }
 
-func (c *cloudWatch) poll(ctx context.Context) error {
-	if time.Since(c.polled) >= c.stream.options.Interval {
+// Poll reads what is new, if the interval has passed. Until then it repeats its last gap.
+func (c *Input) Poll(ctx context.Context) error {
+	if time.Since(c.polled) >= c.options.Interval {
 		c.polled = time.Now()
 		c.lastErr = c.explain(c.read(ctx, c.polled))
 	}
@@ -69,9 +83,9 @@ func (c *cloudWatch) poll(ctx context.Context) error {
 }
 
 // read leaves from alone on an error, so that the next one covers the same time again.
-func (c *cloudWatch) read(ctx context.Context, now time.Time) error {
+func (c *Input) read(ctx context.Context, now time.Time) error {
 	pages := cloudwatchlogs.NewFilterLogEventsPaginator(c.client, &cloudwatchlogs.FilterLogEventsInput{
-		LogGroupName: &c.options.Group, LogStreamNamePrefix: new("kube-apiserver-audit"), FilterPattern: new(cloudWatchFilter),
+		LogGroupName: &c.options.Group, LogStreamNamePrefix: new("kube-apiserver-audit"), FilterPattern: new(filter),
 		StartTime: new(c.from.UnixMilli()), EndTime: new(now.Add(time.Minute).UnixMilli()),
 	}, func(o *cloudwatchlogs.FilterLogEventsPaginatorOptions) { o.StopOnDuplicateToken = true })
 	next := now.Add(-lateness)
@@ -89,11 +103,11 @@ func (c *cloudWatch) read(ctx context.Context, now time.Time) error {
 			} else if at >= next.UnixMilli() {
 				c.seen[id] = at
 			}
-			how := live
-			if c.stream.options.Follow && aws.ToInt64(event.IngestionTime) < c.stream.created.UnixMilli() {
-				how = replayed
+			arrival := input.Live
+			if c.options.Follow && aws.ToInt64(event.IngestionTime) < c.created.UnixMilli() {
+				arrival = input.Replayed
 			}
-			_, _ = c.stream.readAll(strings.NewReader(aws.ToString(event.Message)), how)
+			_, _ = input.ReadAll(ctx, c.sink, strings.NewReader(aws.ToString(event.Message)), arrival)
 		}
 	}
 	if next.After(c.from) {
@@ -103,20 +117,25 @@ func (c *cloudWatch) read(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-func (c *cloudWatch) explain(err error) error {
+func (c *Input) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	gap := &finding.Gap{Source: source, Cause: finding.Unreachable, Fix: fmt.Sprintf("CloudWatch Logs cannot be read (%s). Check the AWS credentials, the region and the network.", text.Shorten(err.Error(), 300))}
+	const setting = "--audit.cloudwatch.group (audit.cloudwatch.group in the chart)"
+	var code string
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		switch refusal.ErrorCode() {
-		case "AccessDeniedException":
-			gap.Cause, gap.Fix = finding.Forbidden, "Allow the exporter's AWS role logs:FilterLogEvents on "+c.options.Group+"."
-		case "ResourceNotFoundException":
-			gap.Cause, gap.Fix = finding.NotFound, "There is no log group "+c.options.Group+" in this region. Enable the cluster's audit logging."
-		case "ThrottlingException":
-			gap.Cause, gap.Fix = finding.Throttled, "CloudWatch Logs throttles the exporter, which will catch up. Raise --interval, or the account's FilterLogEvents quota."
-		}
+		code = refusal.ErrorCode()
 	}
-	return gap
+	switch code {
+	case "AccessDeniedException":
+		return input.Gap(finding.Forbidden, "Allow the exporter's AWS role logs:FilterLogEvents on "+c.options.Group+".")
+	case "ResourceNotFoundException":
+		return input.Gap(finding.NotFound, "There is no log group "+c.options.Group+" in this region. "+
+			"Enable the cluster's audit logging, or correct "+setting+".")
+	case "ThrottlingException":
+		return input.Gap(finding.Throttled, "CloudWatch Logs throttles the exporter, which will catch up. "+
+			"Raise --interval (extraArgs in the chart), or the account's FilterLogEvents quota.")
+	}
+	return input.Gap(finding.Unreachable, "CloudWatch Logs cannot be read ("+text.Shorten(err.Error(), 300)+"). "+
+		"Check the AWS credentials, the region and the network.")
 }

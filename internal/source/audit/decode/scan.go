@@ -1,4 +1,4 @@
-package audit
+package decode
 
 import (
 	"bytes"
@@ -10,7 +10,8 @@ import (
 // Limits on a record. The API server takes request bodies of up to 3 MiB, and an
 // event can hold both the request and the response.
 const (
-	maxRecord  = 16 << 20
+	// MaxRecord is the size of the largest record, in bytes.
+	MaxRecord  = 16 << 20
 	maxNesting = 256
 	// maxWrappers bounds the envelopes, strings and encodings around an event.
 	maxWrappers = 8
@@ -18,26 +19,9 @@ const (
 	readSize    = 256 << 10
 )
 
-// sink receives the events of one input, however deeply they are wrapped.
-type sink struct {
-	emit func(Event)
-	Counts
-	budget budget
-	// decodeAll switches the fast path off.
-	decodeAll bool
-}
-
-func (s *sink) found(e Event) {
-	s.Events++
-	if interesting(&e) {
-		bound(&e)
-		s.emit(e)
-	}
-}
-
 // scanner finds audit events in a stream, whatever stands between them.
 type scanner struct {
-	*sink
+	*Decoder
 	depth int
 
 	buffer []byte
@@ -50,8 +34,6 @@ type scanner struct {
 	searchedUntil int64
 }
 
-// scan reads r to its end, and returns how many bytes it has dealt with. If the
-// stream may grow, a record that is cut off by the end is left for next time.
 func (s *scanner) scan(r io.Reader, growing bool) (int64, error) {
 	for {
 		if s.start > 0 {
@@ -89,18 +71,18 @@ func (s *scanner) next(ended bool) bool {
 	data := s.buffer[s.start:]
 	state := s.object.advance(data)
 	length := s.object.length
-	if state == incomplete && !ended && length <= maxRecord {
+	if state == incomplete && !ended && length <= MaxRecord {
 		return false
 	}
 	s.object = objectScanner{}
-	if state == complete && length <= maxRecord && s.record(data[:length], s.depth) {
+	if state == complete && length <= MaxRecord && s.record(data[:length], s.depth) {
 		s.start += length
 		return true
 	}
 	// Go on from just inside the damage, where whole records may stand.
 	position := s.offset + int64(s.start)
 	if position >= s.damagedUntil && bytes.HasPrefix(bytes.TrimSpace(data[1:min(len(data), 100)]), []byte(`"`)) {
-		s.Bad++
+		s.counts.Bad++
 	}
 	s.damagedUntil = max(s.damagedUntil, position+int64(length))
 	s.start++
@@ -140,7 +122,8 @@ func (s *scanner) skipQuickly() bool {
 		return true
 	case position >= s.searchedUntil && bytes.HasPrefix(data, []byte(linePrefix)):
 		if length := boringLine(data); length > 0 {
-			s.start, s.Events = s.start+length, s.Events+1
+			s.start += length
+			s.counts.Events++
 			return true
 		}
 		if end := bytes.IndexByte(data, '\n'); end >= 0 {

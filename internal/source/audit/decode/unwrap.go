@@ -1,4 +1,4 @@
-package audit
+package decode
 
 import (
 	"bytes"
@@ -11,9 +11,9 @@ import (
 )
 
 // record reads one JSON object: an event, or any envelope around events. It reports false if data is not JSON.
-func (s *sink) record(data []byte, depth int) bool {
-	if !s.decodeAll && asWritten(data) && boring(data) {
-		s.Events++
+func (d *Decoder) record(data []byte, depth int) bool {
+	if !d.decodeAll && asWritten(data) && boring(data) {
+		d.counts.Events++
 		return true
 	}
 	var record struct {
@@ -29,17 +29,17 @@ func (s *sink) record(data []byte, depth int) bool {
 	}
 	switch {
 	case record.native.isEvent():
-		s.found(record.native.event())
+		d.found(record.native.event())
 	case record.logEntry.isEvent():
-		s.found(record.logEntry.event(record.Timestamp))
+		d.found(record.logEntry.event(record.Timestamp))
 	case depth == maxWrappers:
-		s.Bad++
+		d.counts.Bad++
 	default:
 		// Shippers put the event under a key of their user's choosing, so look under all.
 		var fields map[string]json.RawMessage
 		_ = json.Unmarshal(data, &fields)
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			s.unwrap(key, fields[key], depth+1)
+			d.unwrap(key, fields[key], depth+1)
 		}
 	}
 	return true
@@ -59,7 +59,7 @@ func repair(data []byte) []byte {
 	return data
 }
 
-func (s *sink) unwrap(key string, value json.RawMessage, depth int) {
+func (d *Decoder) unwrap(key string, value json.RawMessage, depth int) {
 	const shortestEvent = 40
 	var text string
 	switch {
@@ -69,20 +69,20 @@ func (s *sink) unwrap(key string, value json.RawMessage, depth int) {
 	case json.Unmarshal(value, &text) != nil:
 		return
 	case key == "data" && !strings.Contains(text, "{"): // Firehose, Lambda and Pub/Sub: base64, perhaps of gzip
-		s.unpack(text, depth)
+		d.unpack(text, depth)
 		return
 	default:
 		value = []byte(text)
 	}
-	(&scanner{sink: s, depth: depth, buffer: value}).drain(true)
+	(&scanner{Decoder: d, depth: depth, buffer: value}).drain(true)
 }
 
-func (s *sink) unpack(encoded string, depth int) {
-	content, _, err := open(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)), &s.budget)
+func (d *Decoder) unpack(encoded string, depth int) {
+	content, _, err := open(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)), &d.budget)
 	if err == nil {
-		_, err = (&scanner{sink: s, depth: depth}).scan(content, false)
+		_, err = (&scanner{Decoder: d, depth: depth}).scan(content, false)
 	}
 	if _, notBase64 := errors.AsType[base64.CorruptInputError](err); err != nil && !notBase64 {
-		s.Bad++
+		d.counts.Bad++
 	}
 }

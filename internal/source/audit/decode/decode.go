@@ -1,0 +1,48 @@
+// Package decode finds audit events in bytes, whatever their format, envelope or compression.
+// It counts them all, and passes on only refused requests and calls to webhooks that failed.
+package decode
+
+import (
+	"bufio"
+	"io"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+// Decoder reads one file, body or message, however deeply its events are wrapped.
+type Decoder struct {
+	emit   func(facts.AuditEvent)
+	counts facts.AuditCounts
+	budget budget
+	// decodeAll switches the fast path off.
+	decodeAll bool
+}
+
+// New returns a decoder that passes events to emit.
+func New(emit func(facts.AuditEvent)) *Decoder { return &Decoder{emit: emit} }
+
+// Open undoes compression, UTF-16 and a container runtime's framing.
+// plain says that there was nothing to undo, so that offsets in content are offsets in r.
+func (d *Decoder) Open(r io.Reader) (content *bufio.Reader, plain bool, err error) {
+	return open(d.Metered(r), &d.budget)
+}
+
+// Metered is for plain content that does not come from Open. What is read from it raises the limit on decompression.
+func (d *Decoder) Metered(r io.Reader) io.Reader { return d.budget.counting(r) }
+
+// Scan reads content to its end, and returns how many bytes it has dealt with. If the
+// content may grow, a record that is cut off by the end is left for next time.
+func (d *Decoder) Scan(content io.Reader, growing bool) (int64, error) {
+	return (&scanner{Decoder: d}).scan(content, growing)
+}
+
+// Counts returns how many records it has read so far.
+func (d *Decoder) Counts() facts.AuditCounts { return d.counts }
+
+func (d *Decoder) found(e facts.AuditEvent) {
+	d.counts.Events++
+	if interesting(&e) {
+		Bound(&e)
+		d.emit(e)
+	}
+}

@@ -1,0 +1,35 @@
+package decode
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// interesting reports whether a request was refused, or met a webhook that failed.
+func interesting(e *facts.AuditEvent) bool {
+	refused := e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden || e.Decision == "forbid"
+	failedClosed := e.Code == http.StatusInternalServerError && strings.Contains(e.Message, "webhook")
+	return refused || failedClosed || len(e.FailedOpen) > 0
+}
+
+// Bound shortens what a client controls, so that a kept event has a known size.
+func Bound(e *facts.AuditEvent) {
+	const name, prose, groups = 320, 4000, 32
+	e.Groups = slices.Clone(e.Groups[:min(len(e.Groups), groups)])
+	e.FailedOpen = e.FailedOpen[:min(len(e.FailedOpen), groups)]
+	for i := range e.Groups {
+		e.Groups[i] = text.Shorten(e.Groups[i], name)
+	}
+	for _, field := range []*string{
+		&e.ID, &e.User, &e.Impersonator, &e.Pod, &e.UserAgent, &e.SourceIP,
+		&e.Verb, &e.Group, &e.Resource, &e.Subresource, &e.Namespace, &e.Name, &e.Path,
+		&e.Decision, &e.OwnerAPIVersion, &e.OwnerKind,
+	} {
+		*field = text.Shorten(*field, name)
+	}
+	e.Message, e.Reason = text.Shorten(e.Message, prose), text.Shorten(e.Reason, prose)
+}

@@ -1,0 +1,34 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+const fileSetting = "--audit.file (auditFiles.path in the chart)"
+
+// Gap returns a gap in the audit log.
+func Gap(cause finding.GapCause, fix string) error {
+	return &finding.Gap{Source: finding.AuditLog().Name, Cause: cause, Fix: fix}
+}
+
+// Unreadable is the gap for a file, or standard input, that cannot be read.
+func Unreadable(name string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return Gap(finding.Unreadable, fmt.Sprintf(
+		"%s cannot be read (%v). Correct %s, or the file's permissions.", name, err, fileSetting))
+}
+
+// NoEvents is the gap for a file, or standard input, that holds something else.
+func NoEvents(name string, counts facts.AuditCounts) error {
+	return Gap(finding.NoEvents, fmt.Sprintf(
+		"%s holds no audit events (%s). Point %s at the API server's audit log.",
+		name, text.Count(counts.Bad, "bad record"), fileSetting))
+}

@@ -1,0 +1,136 @@
+// Package pubsub pulls the audit log of a GKE cluster from a Pub/Sub subscription.
+package pubsub
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Options name the subscription that a GKE cluster's log sink feeds.
+type Options struct {
+	Subscription string
+	// Endpoint replaces Google's, if set.
+	Endpoint string
+	// Credentials is "metadata" for Workload Identity, or a service account's key file.
+	Credentials string
+	// MaxSilence is how long pulls may go unanswered before that is a gap.
+	MaxSilence time.Duration
+}
+
+const (
+	// pullPatience outlasts the 90 seconds or so for which Google holds a pull open while there is nothing.
+	pullPatience = 2 * time.Minute
+	// firstPullPatience is short because the first round waits for it. A backlog is answered at once.
+	firstPullPatience = 5 * time.Second
+	// callPatience is for a token or an acknowledgement.
+	callPatience = 20 * time.Second
+	pullsPerPoll = 20
+
+	setting = "--audit.pubsub.subscription (audit.pubsub.subscription in the chart)"
+)
+
+var subscriptionName = regexp.MustCompile(`^projects/[\w.:-]+/subscriptions/[\w.~+-]+$`)
+
+// Input pulls from the subscription.
+type Input struct {
+	options Options
+	sink    input.Sink
+	url     string
+	client  *http.Client
+	polled  bool
+	// silentSince is when the first of a run of unanswered pulls began, or zero.
+	silentSince time.Time
+}
+
+// New returns an input that has pulled nothing yet, or says what is wrong with the options.
+func New(ctx context.Context, options Options, sink input.Sink) (*Input, error) {
+	if !subscriptionName.MatchString(options.Subscription) {
+		return nil, errors.New("--audit.pubsub.subscription is not projects/PROJECT/subscriptions/NAME")
+	}
+	client, err := newClient(ctx, options.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	endpoint := strings.TrimSuffix(cmp.Or(options.Endpoint, "https://pubsub.googleapis.com"), "/")
+	return &Input{options: options, sink: sink, url: endpoint + "/v1/" + options.Subscription, client: client}, nil
+}
+
+// Poll pulls until there is nothing more, and acknowledges only what it has read.
+func (p *Input) Poll(ctx context.Context) error {
+	first, patience := !p.polled, pullPatience
+	if first {
+		p.polled, patience = true, firstPullPatience
+	}
+	for range pullsPerPoll {
+		began := time.Now()
+		sent, answer, err := p.call(ctx, "pull", []byte(`{"maxMessages": 1000}`), patience)
+		switch timedOut := errors.Is(err, context.DeadlineExceeded); {
+		case timedOut && first: // too soon to tell anything
+			return nil
+		case timedOut && sent:
+			return p.unanswered(began)
+		}
+		p.silentSince = time.Time{}
+		if err != nil {
+			return asGap(err)
+		}
+		if read, err := p.readAndAcknowledge(ctx, answer); err != nil || read == 0 {
+			return asGap(err)
+		}
+	}
+	return nil
+}
+
+// unanswered notes a pull that ran out of patience, and returns a gap if all have for too long.
+func (p *Input) unanswered(began time.Time) error {
+	if p.silentSince.IsZero() {
+		p.silentSince = began
+	}
+	if time.Since(p.silentSince) < p.options.MaxSilence {
+		return nil
+	}
+	return input.Gap(finding.TimedOut, fmt.Sprintf(
+		"Pub/Sub has answered no pull since %s. Check %s, and any proxy or firewall on the way.",
+		p.silentSince.UTC().Format(time.RFC3339), setting))
+}
+
+// readAndAcknowledge returns how many messages a pull's answer held.
+func (p *Input) readAndAcknowledge(ctx context.Context, answer []byte) (int, error) {
+	var pulled struct {
+		ReceivedMessages []struct {
+			AckID   string
+			Message struct{ Data []byte }
+		}
+	}
+	if err := json.Unmarshal(answer, &pulled); err != nil || len(pulled.ReceivedMessages) == 0 {
+		return 0, err
+	}
+	var ids []string
+	for _, received := range pulled.ReceivedMessages {
+		_, _ = input.ReadAll(ctx, p.sink, bytes.NewReader(received.Message.Data), input.Shared)
+		ids = append(ids, received.AckID)
+	}
+	acknowledgement, _ := json.Marshal(map[string][]string{"ackIds": ids})
+	_, _, err := p.call(ctx, "acknowledge", acknowledgement, callPatience)
+	return len(ids), err
+}
+
+func asGap(err error) error {
+	if _, isGap := errors.AsType[*finding.Gap](err); err == nil || isGap {
+		return err
+	}
+	return input.Gap(finding.Unreachable, fmt.Sprintf(
+		"Pub/Sub cannot be read (%s). Check the credentials and the network.", text.Shorten(err.Error(), 300)))
+}
