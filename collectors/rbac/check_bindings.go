@@ -2,39 +2,60 @@ package rbac
 
 import (
 	"fmt"
-	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// checkBindings reports bindings to roles that do not exist. Clusters collect such
-// leftovers harmlessly, so they are info unless a pod runs as one of the accounts.
-func checkBindings(p *policy, running func(account finding.Object) bool, names UserNames) (findings []finding.Finding) {
-	for _, binding := range p.bindings {
-		if _, exists := p.roles[binding.Role]; exists || len(binding.Subjects) == 0 {
-			continue
-		}
-		severity := finding.Info
-		var subjects []string
-		for _, s := range binding.Subjects {
-			subject := finding.Object{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}
-			if s.Kind == "User" {
-				subject.Name = names.show(s.Name)
-			} else if s.Kind == "ServiceAccount" && running(subject) {
-				severity = finding.Warning
-			}
-			subjects = append(subjects, subject.String())
-		}
-		remove := []string{"kubectl", "delete", strings.ToLower(binding.Kind), binding.Name}
-		if binding.Namespace != "" {
-			remove = append(remove, "-n", binding.Namespace)
-		}
-		findings = append(findings, finding.Finding{
-			Reason: finding.RBACBindingBroken, Cause: roleMissing, Severity: severity, Object: binding.Object(""),
-			Evidence: fmt.Sprintf("It binds %s to %s, which does not exist, so it grants nothing.", text.List(subjects), binding.Role.Object("")),
-			Fix:      "Restore the role from the chart or operator that made the binding. If nothing needs it, delete the binding:" + text.Command(remove...),
-		})
+// checkBinding reads a binding to a role that does not exist. Clusters collect such
+// leftovers harmlessly, so it is bad only if a pod runs as one of its accounts.
+func checkBinding(binding facts.Binding, inUse bool, names UserNames) finding.Verdict {
+	severity := finding.Info
+	if inUse {
+		severity = finding.Warning
 	}
-	return findings
+	var subjects []string
+	for _, s := range binding.Subjects {
+		if s.Kind == rbacv1.UserKind {
+			s.Name = names.show(s.Name)
+		}
+		subjects = append(subjects, finding.Object{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}.String())
+	}
+	remove := finding.Kubectl("delete", "clusterrolebinding")
+	if binding.Kind == "RoleBinding" {
+		remove = finding.Kubectl("delete", "rolebinding")
+	}
+	return finding.Verdict{
+		Reason: finding.RBACBindingBroken, Cause: finding.CauseRoleMissing, Severity: severity,
+		Evidence: fmt.Sprintf("%s binds %s to %s, which does not exist, so it grants nothing.",
+			binding.Object(""), text.List(subjects), binding.Role.Object("")),
+		Fix: finding.Say("Restore the role from the chart or operator that made the binding.").
+			Otherwise("If nothing needs it, delete the binding:").
+			Run(remove.Arg(binding.Name).In(binding.Namespace)),
+	}
+}
+
+// accountsToLookFor decides whether pods must be read: only for the service accounts of broken bindings.
+func accountsToLookFor(p *policy) map[finding.Object]bool {
+	accounts := map[finding.Object]bool{}
+	for _, binding := range p.bindings {
+		if p.broken(binding) {
+			for _, account := range accountsOf(binding) {
+				accounts[account] = true
+			}
+		}
+	}
+	return accounts
+}
+
+func accountsOf(binding facts.Binding) (accounts []finding.Object) {
+	for _, s := range binding.Subjects {
+		if s.Kind == rbacv1.ServiceAccountKind {
+			accounts = append(accounts, accountObject(s.Namespace, s.Name))
+		}
+	}
+	return accounts
 }

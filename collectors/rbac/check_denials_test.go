@@ -1,117 +1,231 @@
 package rbac
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/yaml"
-
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding/findingtest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-const account = "system:serviceaccount:b:ctl"
-
-// repeated returns n refusals of a request, gap apart.
-func repeated(e facts.AuditEvent, gap time.Duration, n int) (events []facts.AuditEvent) {
-	for _, offset := range every(gap, n) {
-		e.Time, e.Code = time.Unix(1_700_000_000, 0).Add(offset), cmp.Or(e.Code, 403)
-		events = append(events, e)
-	}
-	return events
-}
-
-func forbidden(user, verb, resource string) facts.AuditEvent {
-	e := facts.AuditEvent{User: user, Decision: "forbid", Access: facts.Access{Verb: verb}}
-	e.Resource, e.Subresource, _ = strings.Cut(resource, "/")
+func admitted(message string) facts.AuditEvent {
+	e := forbidden(account, "create configmaps b")
+	e.Decision, e.Message = "allow", message
 	return e
 }
 
-func TestCheckDenials(t *testing.T) {
-	loop := func(e facts.AuditEvent) []facts.AuditEvent { return repeated(e, 17*time.Second, 10) }
-	var probe, race []facts.AuditEvent
+func kubelet(reason, name string) facts.AuditEvent {
+	e := forbidden("system:node:a", "get secrets b "+name)
+	e.Reason = reason
+	return e
+}
+
+const unrelatedPod = "no relationship found between node 'a' and this object"
+
+func TestWhatCountsAsALoop(t *testing.T) {
+	loop := func(events ...facts.AuditEvent) func(*fixture) { return func(f *fixture) { f.loop(events...) } }
+	repeat := func(n int, gap time.Duration, e facts.AuditEvent) func(*fixture) {
+		return func(f *fixture) { f.repeat(n, gap, e) }
+	}
+	var kinds []facts.AuditEvent
 	for i := range 30 {
-		probe = append(probe, repeated(forbidden(account, "list", fmt.Sprint("kind", i)), 10*time.Minute, 5)...)
-		e := forbidden("system:node:a", "get", "secrets")
-		e.Name, e.Reason, e.Time, e.Code = fmt.Sprint(i), "no relationship found between node 'a' and this object", time.Unix(int64(1_700_000_000+10*i), 0), 403
-		race = append(race, e)
+		kinds = append(kinds, forbidden(account, fmt.Sprint("list kind", i)))
 	}
-	admitted := func(message string) facts.AuditEvent {
-		return facts.AuditEvent{User: account, Decision: "allow", Message: message}
+	probe := func(f *fixture) { f.repeat(5, 10*time.Minute, kinds...) }
+	race := func(f *fixture) {
+		for i := range 30 {
+			f.repeat(1, 0, kubelet(unrelatedPod, fmt.Sprint(i)))
+			time.Sleep(9 * time.Second)
+		}
 	}
-	secret := forbidden(account, "get", "secrets")
-	secret.Name, secret.Pod = "db", "ctl-abc"
-	role := facts.Role{Ref: facts.Ref{Kind: "ClusterRole", Name: "r"}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods/exec"}, Verbs: []string{"create"}}}}
-	p := newPolicy([]facts.Role{role}, []facts.Binding{{Ref: facts.Ref{Kind: "ClusterRoleBinding", Name: "b"}, Role: role.Ref, Subjects: []rbacv1.Subject{{Kind: "User", Name: "support"}}}})
-	const looping = "warning RBACDenialLoop/rule_missing"
+	secret := forbidden(account, "get secrets b db")
+	secret.Pod = "ctl-abc"
+	person := forbidden("alice@example.com", "get pods")
+	person.SourceIP = "198.51.100.1"
+	owned := admitted("you can't set finalizers on")
+	owned.OwnerAPIVersion, owned.OwnerKind = "apps/v1", "Deployment"
+	const escalates = "RBAC permissions not currently held:\n"
 
 	for name, test := range map[string]struct {
-		events   []facts.AuditEvent
+		refuse   func(*fixture)
 		want     string
 		mentions []string
 	}{
-		"one subject, one finding":         {append(loop(forbidden(account, "list", "pods")), loop(forbidden(account, "watch", "pods"))...), looping, []string{`verbs: ["list", "watch"]`}},
-		"a dangerous right":                {loop(secret), looping, []string{"dangerous", `resourceNames: ["db"]`, "pod ctl-abc"}},
-		"a person's name":                  {loop(forbidden("alice@example.com", "get", "pods")), looping, []string{"User user-ff8d9819fc0e", `name: "USER_NAME"`}},
-		"F13 burst":                        {repeated(forbidden("system:kube-scheduler", "list", "pods"), 10*time.Millisecond, 500), "info RBACDenied/rule_missing", nil},
-		"F14 node race":                    {race, "", nil},
-		"a node that insists":              {loop(race[0]), "warning RBACDenialLoop/node_refused", []string{"A Role is the wrong fix"}},
-		"F15 probing":                      {probe, "info RBACDenied/probing", []string{"Do not grant"}},
-		"F15 a loop among probes":          {append(loop(forbidden(account, "list", "pods")), probe...), looping + "; info RBACDenied/probing", nil},
-		"F16 anonymous":                    {loop(facts.AuditEvent{User: anonymous, Decision: "forbid", Access: facts.Access{Verb: "get", Path: "/"}}), "info RBACDenied/anonymous", nil},
-		"F16 exec fallback":                {loop(forbidden("support", "get", "pods/exec")), "info RBACDenied/websocket_fallback", nil},
-		"R10 every 15 minutes":             {repeated(forbidden(account, "create", "pods/exec"), 15*time.Minute, 4), looping, []string{"every 15 minutes"}},
-		"Pod Security":                     {loop(admitted(`pods "a" is forbidden: violates PodSecurity "baseline:latest"`)), "", nil},
-		"quota":                            {loop(admitted("exceeded quota: q")), "", nil},
-		"a webhook":                        {loop(facts.AuditEvent{User: account, Message: `admission webhook "a" denied the request: User "x" cannot`}), "", nil},
-		"R07 in the newer words":           {loop(facts.AuditEvent{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}), "warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`}},
-		"an expired token":                 {loop(facts.AuditEvent{Code: 401, SourceIP: "203.0.113.9", Access: facts.Access{Verb: "get", Resource: "pods"}}), "warning RBACAuthenticationFailing/unauthorized", []string{"Client 203.0.113.9"}},
-		"a token that is renewed":          {repeated(facts.AuditEvent{Code: 401, SourceIP: "203.0.113.9", Access: facts.Access{Verb: "get", Resource: "pods"}}, time.Hour, 5), "", nil},
-		"F14 with every run of a job":      {repeated(race[0], 15*time.Minute, 5), "", nil},
-		"asking for priority and fairness": {loop(facts.AuditEvent{User: account, Decision: "forbid", Access: facts.Access{Verb: "head", Path: "/livez/ping"}}), "", nil},
-		"a health check":                   {loop(facts.AuditEvent{Code: 401, SourceIP: "203.0.113.9", Access: facts.Access{Verb: "get", Path: "/healthz"}}), "", nil},
+		"one subject, one finding": {loop(forbidden(account, "list pods"), forbidden(account, "watch pods")), looping,
+			[]string{"ServiceAccount b/ctl was refused: list pods", "10 times, every 17 seconds", `verbs: ["list", "watch"]`}},
+		"two namespaces": {loop(forbidden(account, "list pods a"), forbidden(account, "list pods b")), looping,
+			[]string{`namespace: "a"}`, "name: \"ctl\"}]\n---\n", `namespace: "b"}`}},
+		"a dangerous right": {loop(secret), looping, []string{"dangerous", `resourceNames: ["db"]`, "pod ctl-abc"}},
+		"a person's name":   {loop(person), looping, []string{"User user-ff8d9819fc0e", `name: "USER_NAME"`}},
+		"a job every 15 minutes": {repeat(4, 15*time.Minute, forbidden(account, "create pods/exec")), looping,
+			[]string{"every 15 minutes", "reach into pods"}},
+		"a burst": {repeat(500, 10*time.Millisecond, forbidden("system:kube-scheduler", "list pods")),
+			"info RBACDenied/rule_missing", []string{"500 times", "kubectl apply"}},
+		"a tool that tries every kind": {probe, "info RBACDenied/probing", []string{"Do not grant"}},
+		"a loop among probes": {func(f *fixture) { probe(f); f.loop(forbidden(account, "list pods")) },
+			looping + "; info RBACDenied/probing", nil},
+		"anonymous":            {loop(forbidden(anonymous, "get /")), "info RBACDenied/anonymous", nil},
+		"exec that falls back": {loop(forbidden("support", "get pods/exec")), "info RBACDenied/websocket_fallback", nil},
+
+		"a node that races the authorizer": {race, "", nil},
+		"a node that races with every job": {repeat(5, 15*time.Minute, kubelet(unrelatedPod, "a")), "", nil},
+		"a node that insists": {loop(kubelet(unrelatedPod, "a")), "warning RBACDenialLoop/node_refused",
+			[]string{"A Role is the wrong fix"}},
+		"a node with another's name": {loop(kubelet("same name as the requesting node", "a")),
+			"warning RBACDenialLoop/node_identity_mismatch", []string{"--hostname-override"}},
+
+		"impersonation in the newer words": {
+			loop(facts.AuditEvent{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}),
+			"warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`, "act as others"}},
+		"escalation": {loop(admitted(escalates + `{APIGroups:["apps"], Resources:["deployments"], Verbs:["get" "list"]}`)),
+			"warning RBACDenialLoop/escalation_prevented", []string{"get deployments (apps)", `verbs: ["get", "list"]`}},
+		"escalation that names no rights": {loop(admitted(escalates)),
+			"warning RBACDenialLoop/escalation_prevented", []string{"does not name those rights"}},
+		"an owner's finalizers": {loop(owned),
+			"warning RBACDenialLoop/finalizers_permission", []string{`["deployments/finalizers"]`}},
+		"an unknown owner's finalizers": {loop(admitted(owned.Message)),
+			"warning RBACDenialLoop/finalizers_permission", []string{"OWNERS/finalizers"}},
+
+		"Pod Security": {loop(admitted(`pods "a" is forbidden: violates PodSecurity "baseline:latest"`)), "", nil},
+		"quota":        {loop(admitted("exceeded quota: q")), "", nil},
+		"a webhook": {loop(facts.AuditEvent{User: account, Message: `admission webhook "a" denied the request: User "x" cannot`}),
+			"", nil},
+		"asking for priority and fairness": {loop(forbidden(account, "head /livez/ping")), "", nil},
+
+		"an expired token": {loop(unauthorized("get pods")), "warning RBACAuthenticationFailing/unauthorized",
+			[]string{"Client 203.0.113.9 got 401 10 times", "kubectl get pods -A --field-selector status.podIP=203.0.113.9"}},
+		"a token that is renewed": {repeat(5, time.Hour, unauthorized("get pods")), "", nil},
+		"a health check":          {loop(unauthorized("get /healthz")), "", nil},
 	} {
-		t.Run(name, func(t *testing.T) {
-			c := &collector{config: Config{LoopDuration: time.Minute, WholeLog: true}, tracker: newTracker(1000, time.Minute)}
-			for _, e := range test.events {
-				if r, refused := newClassifier().classify(e); refused {
-					c.tracker.add(r, e)
-				}
+		run(t, name, Config{WholeLog: true, UserNames: "hash"}, func(f *fixture) {
+			f.cluster.Apply(role("exec", rule("", "pods/exec", "create")), binding("exec", "", "{kind: User, name: support}"))
+			test.refuse(f)
+			time.Sleep(72 * time.Hour)
+			result := f.Round().Expect(test.want, test.mentions...)
+			if len(result.Samples[denialsMetric]) == 0 {
+				f.Error("nothing was counted")
 			}
-			denials, _ := c.tracker.snapshot(time.Time{})
-			findings := checkDenials(c.current(denials, time.Now()), p, "hash")
-			findingtest.Expect(t, findings, test.want, test.mentions...)
-			if said := fmt.Sprintf("%#v", findings); len(denials) == 0 || strings.Contains(said, "alice") || strings.Contains(said, "system:node:") && strings.Contains(said, "kubectl apply") {
-				t.Errorf("%d denials were counted, and it says: %s", len(denials), said)
+			f.expectNoMention(result, "alice", person.SourceIP)
+			if strings.Contains(result.String(), "system:node:") {
+				f.expectNoMention(result, "kubectl apply")
 			}
 		})
 	}
 }
 
-func FuzzGrantKeepsTextAsText(f *testing.F) {
-	f.Add("a\nEOF\n$(b)", `"]}, {verbs: ["*`)
-	f.Fuzz(func(t *testing.T, user, resource string) {
-		user, resource = "u"+strings.ToValidUTF8(user, ""), "r"+strings.ToValidUTF8(resource, "")
-		lines := strings.Split(grant(user, []facts.Access{{Verb: "get", Resource: resource}}), "\n")
-		var role rbacv1.ClusterRole
-		var binding rbacv1.ClusterRoleBinding
-		if len(lines) != 14 || yaml.Unmarshal([]byte(strings.Join(lines[2:7], "\n")), &role) != nil || yaml.Unmarshal([]byte(strings.Join(lines[8:13], "\n")), &binding) != nil ||
-			len(role.Rules) != 1 || role.Rules[0].Resources[0] != resource || binding.Subjects[0].Name != user {
-			t.Errorf("got %q", lines)
+func TestNearMisses(t *testing.T) {
+	const named = `{apiGroups: [""], resources: [configmaps], verbs: [get], resourceNames: [one]}`
+	bound := func(namespace, rules string) []string {
+		return []string{role("r", rules), binding("r", namespace, ctl)}
+	}
+	for name, test := range map[string]struct {
+		objects  []string
+		request  string
+		cause    finding.Cause
+		mentions []string
+	}{
+		"no rule": {bound("", rule("", "endpoints", "list")), "list endpointslices.discovery.k8s.io",
+			finding.CauseRuleMissing, []string{"Its roles: ClusterRole r."}},
+		"an account of that name elsewhere": {
+			[]string{role("r", rule("", "pods", "list")), binding("r", "", "{kind: ServiceAccount, namespace: a, name: ctl}")},
+			"list pods", finding.CauseBindingWrongNamespace, []string{"in namespace a", "namespace to b"}},
+		"one namespace only": {bound("b", rule("", "secrets", "list")), "list secrets",
+			finding.CauseScopeMismatch, []string{"only in namespace b", "dangerous"}},
+		"another group": {bound("b", rule("", "events", "create")), "create events.events.k8s.io b",
+			finding.CauseAPIGroupMismatch, []string{"RoleBinding b/r"}},
+		"another verb": {bound("b", rule("", "pods/exec", "get")), "create pods/exec b p",
+			finding.CauseVerbMissing, []string{"only with other verbs"}},
+		"another verb in several roles": {
+			append(bound("b", rule("", "pods", "get")), role("s", rule("", "pods", "list")), binding("s", "", ctl)),
+			"delete pods b p", finding.CauseVerbMissing, []string{"Several of its roles", "ClusterRole s, ClusterRole r"}},
+		"no subresource": {bound("b", rule("", "pods", "get")), "get pods/log b p",
+			finding.CauseSubresourceMissing, []string{`["pods/log"]`}},
+		"another name": {bound("b", named), "get configmaps b two",
+			finding.CauseResourceNameMismatch, []string{`resourceNames: ["two"]`}},
+		"no role": {[]string{binding("r", "", ctl)}, "get /metrics/slis",
+			finding.CauseRoleMissing, []string{"ClusterRole r, which does not exist", "nonResourceURLs"}},
+	} {
+		run(t, name, Config{AuditOnly: true}, func(f *fixture) {
+			f.cluster.Apply(test.objects...)
+			f.loop(forbidden(account, test.request))
+			f.Round().Expect(fmt.Sprint("warning RBACDenialLoop/", test.cause), test.mentions...)
+		})
+	}
+}
+
+func TestHowRefusalsEnd(t *testing.T) {
+	nodes := forbidden(account, "get nodes")
+	run(t, "a loop that stops is listed for an hour", Config{}, func(f *fixture) {
+		f.loop(nodes)
+		f.Round().Expect(looping)
+		time.Sleep(3 * time.Minute)
+		f.Round().Expect("info RBACDenied/rule_missing")
+		time.Sleep(time.Hour)
+		f.Round().Expect("")
+	})
+	run(t, "a loop ends once a review allows it, and is not reviewed again", Config{}, func(f *fixture) {
+		f.loop(nodes)
+		reviews := f.allow("nodes")
+		f.Round().Expect("")
+		f.Round().Expect("")
+		if *reviews != 1 {
+			f.Errorf("%d reviews", *reviews)
 		}
+	})
+	run(t, "an isolated refusal is reviewed only once the roles allow it", Config{}, func(f *fixture) {
+		f.repeat(1, 0, nodes)
+		f.allow("nodes")
+		f.Round().Expect("info RBACDenied/rule_missing")
+		f.cluster.Apply(role("r", rule("", "nodes", "get")), binding("r", "", ctl))
+		f.Round().Expect("")
+	})
+	run(t, "reviews are limited", Config{}, func(f *fixture) {
+		var many []facts.AuditEvent
+		for i := range 2 * reviewsPerRound {
+			many = append(many, forbidden(account, fmt.Sprint("get kind", i)))
+		}
+		f.loop(many...)
+		reviews := f.allow()
+		if f.Round().Expect(looping); *reviews != reviewsPerRound {
+			f.Errorf("%d reviews", *reviews)
+		}
+	})
+	run(t, "a whole log lists what was granted since, except to the control plane", Config{WholeLog: true}, func(f *fixture) {
+		f.repeat(1, 0, nodes, forbidden("system:kube-scheduler", "get nodes"))
+		f.allow("nodes")
+		f.Round().Expect("info RBACDenied/now_allowed", "b/ctl", "an access review allows this now")
+	})
+	run(t, "a loop's grant leaves out what was tried once", Config{}, func(f *fixture) {
+		f.loop(nodes)
+		f.repeat(1, 0, forbidden(account, "delete secrets"))
+		f.expectNoMention(f.Round().Expect(looping, "delete secrets"), `["secrets"]`)
 	})
 }
 
-func FuzzMessages(f *testing.F) {
-	f.Add(`{APIGroups:[""], Resources:["pods" "a/b"], Verbs:["get"]}` + "\n" + `{NonResourceURLs:["/a"], Verbs:["get"]}`)
-	f.Add("a/b=get:c.d/e@f")
-	f.Fuzz(func(t *testing.T, message string) {
-		if n, err := parseNeed(message); len(rulesIn(message, "")) > 200 || err == nil && (n.user == "" || n.access.Resource == "") {
-			t.Errorf("%q gave %+v", message, n)
+const quotingEvent = `{apiVersion: v1, kind: Event, metadata: {namespace: b, name: e}, type: Warning, count: 30,
+	involvedObject: {kind: Certificate, namespace: b, name: c},
+	firstTimestamp: "1999-12-31T23:00:00Z", lastTimestamp: "2000-01-01T00:00:00Z",
+	message: 'secrets is forbidden: User "system:serviceaccount:b:ctl" cannot create resource "secrets" in API group "" in the namespace "b"'}`
+
+func TestRefusalsThatEventsQuote(t *testing.T) {
+	run(t, "are hearsay, and fade", Config{}, func(f *fixture) {
+		f.audit.Off = true
+		f.cluster.Apply(quotingEvent)
+		result := f.Round().ExpectGaps("audit/not_configured").Expect(looping, "Event of Certificate b/c", `verbs: ["create"]`)
+		if grade := result.Findings[0].Grade; grade != finding.Hearsay {
+			f.Errorf("the grade is %s", grade)
+		}
+		time.Sleep(15 * time.Minute)
+		f.Round().Expect("info RBACDenied/rule_missing")
+		time.Sleep(time.Hour)
+		f.Round().Expect("")
+	})
+	run(t, "are not read beside an audit log", Config{}, func(f *fixture) {
+		f.cluster.Apply(quotingEvent)
+		if f.Round().Expect(""); f.cluster.Watched("events") {
+			f.Error("Events are watched")
 		}
 	})
 }

@@ -1,7 +1,6 @@
 package rbac
 
 import (
-	"net/http"
 	"regexp"
 	"strings"
 
@@ -29,16 +28,18 @@ func (c class) missingRight() bool {
 	return c == authorization || c == impersonation || c == escalation || c == finalizers
 }
 
-// classifier reads the API server's wording of a refusal.
-type classifier struct{ refusal *regexp.Regexp }
+const (
+	statusUnauthorized = 401
+	statusForbidden    = 403
+)
 
-func newClassifier() classifier {
-	return classifier{regexp.MustCompile(`User "([^"]+)" cannot (\S+) (?:resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?|path "([^"]+)")`)}
-}
+// refusalMessage is how the API server words a refusal.
+var refusalMessage = regexp.MustCompile(`User "([^"]+)" cannot (\S+) ` +
+	`(?:resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?|path "([^"]+)")`)
 
-// quoted returns the refusal that a message quotes.
-func (c classifier) quoted(message string) (user string, a facts.Access, ok bool) {
-	m := c.refusal.FindStringSubmatch(strings.ReplaceAll(message, `\"`, `"`))
+// parseRefusal returns the refusal that a message quotes.
+func parseRefusal(message string) (user string, a facts.Access, ok bool) {
+	m := refusalMessage.FindStringSubmatch(strings.ReplaceAll(message, `\"`, `"`))
 	if m == nil {
 		return "", a, false
 	}
@@ -48,19 +49,19 @@ func (c classifier) quoted(message string) (user string, a facts.Access, ok bool
 }
 
 // classify returns the request that an event refused, if it is a refusal.
-func (c classifier) classify(e facts.AuditEvent) (request, bool) {
+func classify(e facts.AuditEvent) (request, bool) {
 	r := request{subject: e.User, access: e.Access}
 	r.access.Name = ""
 	says := func(phrase string) bool { return strings.Contains(e.Message, phrase) }
 	switch {
-	case e.Code == http.StatusUnauthorized: // there is no user, so go by where it came from
+	case e.Code == statusUnauthorized: // there is no user, so go by where it came from
 		r = request{subject: e.SourceIP, class: authentication}
 		if e.Resource == "" {
 			r.access.Path = "*"
 		}
 	case e.Decision == "forbid":
 		r.class = authorization
-	case e.Code != http.StatusForbidden:
+	case e.Code != statusForbidden:
 		return r, false
 	case says("because it is being terminated"):
 		// Deleting any namespace causes some. By namespace, they would crowd out real refusals.
@@ -77,7 +78,7 @@ func (c classifier) classify(e facts.AuditEvent) (request, bool) {
 		r.class = finalizers
 	case e.Decision == "" && says("cannot impersonate"):
 		// The object is the request that the proxy relayed; the missing right is only in the message.
-		if _, needed, ok := c.quoted(e.Message); ok {
+		if _, needed, ok := parseRefusal(e.Message); ok {
 			r.access = needed
 		}
 		r.class = impersonation

@@ -1,7 +1,6 @@
 package rbac
 
 import (
-	"net/http"
 	"testing"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -10,9 +9,10 @@ import (
 func TestDeletedNamespacesShareOneRequest(t *testing.T) {
 	requests := map[request]bool{}
 	for _, namespace := range []string{"a", "b"} {
-		r, refused := newClassifier().classify(facts.AuditEvent{
-			User: "system:serviceaccount:kube-system:replicaset-controller", Access: facts.Access{Verb: "create", Resource: "pods", Namespace: namespace},
-			Code: http.StatusForbidden, Decision: "allow",
+		r, refused := classify(facts.AuditEvent{
+			User:   "system:serviceaccount:kube-system:replicaset-controller",
+			Access: facts.Access{Verb: "create", Resource: "pods", Namespace: namespace},
+			Code:   statusForbidden, Decision: "allow",
 			Message: `pods "app-" is forbidden: unable to create new content in namespace ` + namespace + " because it is being terminated",
 		})
 		if !refused || r.class != other {
@@ -23,4 +23,15 @@ func TestDeletedNamespacesShareOneRequest(t *testing.T) {
 	if len(requests) != 1 {
 		t.Errorf("got %v", requests)
 	}
+}
+
+func FuzzMessages(f *testing.F) {
+	f.Add(`{APIGroups:[""], Resources:["pods" "a/b"], Verbs:["get"]}` + "\n" + `{NonResourceURLs:["/a"], Verbs:["get"]}`)
+	f.Add("a/b=get:c.d/e@f")
+	f.Fuzz(func(t *testing.T, message string) {
+		n, err := parseNeed(message)
+		if len(rulesIn(message, "")) > 200 || err == nil && (n.user == "" || n.access.Resource == "") {
+			t.Errorf("%q gave %+v", message, n)
+		}
+	})
 }

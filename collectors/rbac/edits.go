@@ -2,15 +2,14 @@ package rbac
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -20,40 +19,8 @@ type loss struct {
 	at    time.Time
 }
 
-// roleHistory compares the roles of one round with those of the last.
-type roleHistory struct {
-	previous map[facts.Ref]facts.Role
-	losses   map[facts.Ref]loss
-}
-
-// advance returns the losses. They are kept for as long as the role is, since a right may go unused for months.
-func (h *roleHistory) advance(roles map[facts.Ref]facts.Role, now time.Time) map[facts.Ref]loss {
-	const mostRules = 100
-	if h.losses == nil {
-		h.losses = map[facts.Ref]loss{}
-	}
-	for ref, role := range roles {
-		old, known := h.previous[ref]
-		if !known || old.Version == role.Version {
-			continue
-		}
-		lost := slices.DeleteFunc(slices.Concat(old.Rules, h.losses[ref].rules), func(rule rbacv1.PolicyRule) bool {
-			kept, _ := validation.Covers(role.Rules, []rbacv1.PolicyRule{rule})
-			return kept
-		})
-		at := h.losses[ref].at
-		if kept, _ := validation.Covers(role.Rules, old.Rules); !kept {
-			at = now
-		}
-		h.losses[ref] = loss{lost[:min(len(lost), mostRules)], at}
-	}
-	maps.DeleteFunc(h.losses, func(ref facts.Ref, l loss) bool { return len(l.rules) == 0 || roles[ref].Name == "" })
-	h.previous = roles
-	return h.losses
-}
-
-// edited explains a refusal by a change to one of the subject's roles, where one is known.
-func (p *policy) edited(user string, groups []string, a facts.Access, firstRefused time.Time) (explanation, bool) {
+// explainByEdit explains a refusal by a change to one of the subject's roles, where one is known.
+func explainByEdit(p *policy, user string, groups []string, a facts.Access, firstRefused time.Time) (explanation, bool) {
 	var lead facts.Binding
 	for _, b := range p.boundTo(user, groups) {
 		if !reaches(b, a) {
@@ -61,10 +28,10 @@ func (p *policy) edited(user string, groups []string, a facts.Access, firstRefus
 		}
 		lost := p.losses[b.Role]
 		if i := slices.IndexFunc(lost.rules, func(rule rbacv1.PolicyRule) bool { return ruleAllows(rule, a) }); i >= 0 {
-			return p.lostRule(b, lost.rules[i], a, lost.at), true
+			return explainLostRule(p, b, lost.rules[i], a, lost.at), true
 		}
 		role := p.roles[b.Role]
-		if precedes(role.Edited, firstRefused) && role.Edited.At.After(p.roles[lead.Role].Edited.At) {
+		if isLead(role, a, firstRefused) && role.Edited.At.After(p.roles[lead.Role].Edited.At) {
 			lead = b
 		}
 	}
@@ -73,27 +40,45 @@ func (p *policy) edited(user string, groups []string, a facts.Access, firstRefus
 	}
 	edit := p.roles[lead.Role].Edited
 	x := explanation{
-		cause:  p.missingFrom(lead, a),
-		detail: fmt.Sprintf("%s, through %s, was edited at %s by %s, before the refusals began. That is the likely cause.", lead.Role.Object(""), lead.Object(""), text.Time(edit.At), edit.Manager),
+		cause: missingFrom(p, lead, a),
+		detail: fmt.Sprintf("%s was edited at %s by %s, before the refusals began. That is the likely cause.",
+			via(lead), text.Time(edit.At), edit.Manager),
 		advice: restore(lead.Role),
 	}
-	if p.watches(user, groups, a) {
-		a.Namespace, a.Name = lead.Namespace, ""
-		x.needs = []facts.Access{a}
-		x.detail += " The subject watches all of these objects, so the grant reaches as far as that role does, and names none."
+	// The grant reaches as far as the binding only if the subject already watches that far.
+	widened := a
+	widened.Namespace, widened.Name = lead.Namespace, ""
+	if p.watchesAll(user, groups, widened) {
+		x.toGrant = []facts.Access{widened}
+		x.detail += " The subject watches all of these objects, " +
+			"so the grant reaches as far as that role does, and names none."
 	}
 	return x, true
 }
 
-// precedes reports whether an edit could have caused refusals. Only one by hand is a lead for longer than a day.
-func precedes(edit facts.Write, refused time.Time) bool {
-	age := refused.Sub(edit.At)
-	return !edit.At.IsZero() && age >= 0 && (age < 24*time.Hour || strings.HasPrefix(edit.Manager, "kubectl"))
+// isLead reports whether a role's last edit may have caused refusals. An edit more than
+// a day before them counts only if it was by hand, and the role still deals with their API group.
+func isLead(role facts.Role, a facts.Access, firstRefused time.Time) bool {
+	age := firstRefused.Sub(role.Edited.At)
+	if role.Edited.At.IsZero() || age < 0 {
+		return false
+	}
+	recent, byHand := age < 24*time.Hour, strings.HasPrefix(role.Edited.Manager, "kubectl")
+	return recent || byHand && hasRuleInGroup(role, a)
 }
 
-// lostRule grants every verb that the rule had on the resource, since a controller needs the others next.
-func (p *policy) lostRule(b facts.Binding, rule rbacv1.PolicyRule, a facts.Access, at time.Time) explanation {
-	x := explanation{cause: p.missingFrom(b, a), advice: restore(b.Role)}
+func hasRuleInGroup(role facts.Role, a facts.Access) bool {
+	return slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+		if a.Resource == "" { // a path has no group, and its empty one is not the core group
+			return len(rule.NonResourceURLs) > 0
+		}
+		return slices.Contains(rule.APIGroups, a.Group) || slices.Contains(rule.APIGroups, rbacv1.APIGroupAll)
+	})
+}
+
+// explainLostRule grants every verb that the rule had on the resource, since a controller needs the others next.
+func explainLostRule(p *policy, b facts.Binding, rule rbacv1.PolicyRule, a facts.Access, at time.Time) explanation {
+	x := explanation{cause: missingFrom(p, b, a), advice: restore(b.Role)}
 	verbs, names := rule.Verbs, rule.ResourceNames
 	if slices.Contains(verbs, rbacv1.VerbAll) {
 		verbs = []string{a.Verb}
@@ -104,27 +89,21 @@ func (p *policy) lostRule(b facts.Binding, rule rbacv1.PolicyRule, a facts.Acces
 	a.Namespace = b.Namespace
 	for _, a.Verb = range verbs {
 		for _, a.Name = range names {
-			x.needs = append(x.needs, a)
+			x.toGrant = append(x.toGrant, a)
 		}
 	}
-	x.detail = fmt.Sprintf("%s, through %s, allowed it until %s, when it lost the rule to %s %s.",
-		b.Role.Object(""), b.Object(""), text.Time(at), strings.Join(verbs, ", "), resourceOf(a)+a.Path)
+	x.detail = fmt.Sprintf("%s allowed it until %s, when it lost the rule to %s %s.",
+		via(b), text.Time(at), strings.Join(verbs, ", "), resourceOf(a)+a.Path)
 	return x
 }
 
-func (p *policy) missingFrom(b facts.Binding, a facts.Access) string {
+func missingFrom(p *policy, b facts.Binding, a facts.Access) finding.Cause {
 	if p.covers(b, a, anyVerb) {
-		return verbMissing
+		return finding.CauseVerbMissing
 	}
-	return ruleMissing
+	return finding.CauseRuleMissing
 }
 
 func restore(role facts.Ref) string {
 	return fmt.Sprintf("Restore %s from the chart or operator that owns it.", role.Object(""))
-}
-
-// watches reports whether the subject may watch every object of the request's kind, as a controller of them does.
-func (p *policy) watches(user string, groups []string, a facts.Access) bool {
-	a.Verb, a.Subresource, a.Name = "watch", "", ""
-	return p != nil && a.Resource != "" && p.allows(user, groups, a)
 }

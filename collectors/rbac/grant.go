@@ -34,55 +34,58 @@ func describe(a facts.Access) string {
 	return what + " in namespace " + a.Namespace
 }
 
-// grant returns a command that applies the smallest roles and bindings that allow the requests.
-func grant(user string, requests []facts.Access) string {
+// grant returns the lines of the smallest roles and bindings that allow the requests.
+func grant(user string, requests []facts.Access) (yaml []string) {
 	byNamespace := map[string][]facts.Access{}
 	for _, a := range requests {
 		byNamespace[a.Namespace] = append(byNamespace[a.Namespace], a)
 	}
-	var documents []string
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		documents = append(documents, roleAndBinding(user, namespace, byNamespace[namespace]))
+	for i, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		if i > 0 {
+			yaml = append(yaml, "---")
+		}
+		yaml = append(yaml, roleAndBinding(user, namespace, byNamespace[namespace])...)
 	}
-	return "\n  kubectl apply -f - <<'EOF'\n" + strings.Join(documents, "---\n") + "EOF"
+	return yaml
 }
 
 // quote writes a YAML string that stays a string, on one line, whatever it holds.
 func quote(s string) string { return strconv.QuoteToASCII(s) }
 
-func roleAndBinding(user, namespace string, requests []facts.Access) string {
-	kind, subject, stem := "ClusterRole", fmt.Sprintf("{kind: User, apiGroup: rbac.authorization.k8s.io, name: %s}", quote(user)), user
+func roleAndBinding(user, namespace string, requests []facts.Access) []string {
+	const apiVersion = "apiVersion: rbac.authorization.k8s.io/v1"
+	stem, subject := user, fmt.Sprintf("{kind: User, apiGroup: rbac.authorization.k8s.io, name: %s}", quote(user))
 	if accountNamespace, account, ok := facts.ServiceAccount(user); ok {
-		subject, stem = fmt.Sprintf("{kind: ServiceAccount, namespace: %s, name: %s}", quote(accountNamespace), quote(account)), account
+		stem = account
+		subject = fmt.Sprintf("{kind: ServiceAccount, namespace: %s, name: %s}", quote(accountNamespace), quote(account))
 	}
 	rules := rulesFor(requests)
-	name := roleName(stem, user+rules)
-	metadata := "name: " + name
+	name := roleName(stem, user+strings.Join(rules, "\n")+"\n")
+	kind, metadata := "ClusterRole", fmt.Sprintf("metadata: {name: %s}", name)
 	if namespace != "" {
-		kind, metadata = "Role", metadata+", namespace: "+quote(namespace)
+		kind, metadata = "Role", fmt.Sprintf("metadata: {name: %s, namespace: %s}", name, quote(namespace))
 	}
-	return fmt.Sprintf(`apiVersion: rbac.authorization.k8s.io/v1
-kind: %[1]s
-metadata: {%[2]s}
-rules:
-%[3]s---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: %[1]sBinding
-metadata: {%[2]s}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[4]s}
-subjects: [%[5]s]
-`, kind, metadata, rules, name, subject)
+	role := []string{apiVersion, "kind: " + kind, metadata, "rules:"}
+	binding := []string{
+		apiVersion, "kind: " + kind + "Binding", metadata,
+		fmt.Sprintf("roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %s, name: %s}", kind, name),
+		fmt.Sprintf("subjects: [%s]", subject),
+	}
+	return slices.Concat(role, rules, []string{"---"}, binding)
 }
+
+var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
 
 // roleName ends in a digest of the grant, so that applying one fix never overwrites another.
 func roleName(stem, content string) string {
 	const longestStem = 40
-	stem = regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(stem), "-")
+	stem = notAlphanumeric.ReplaceAllString(strings.ToLower(stem), "-")
+	stem = strings.Trim(stem[:min(len(stem), longestStem)], "-")
 	sum := sha256.Sum256([]byte(content))
-	return strings.TrimLeft(fmt.Sprintf("%s-grant-%x", strings.Trim(stem[:min(len(stem), longestStem)], "-"), sum[:3]), "-")
+	return strings.TrimLeft(fmt.Sprintf("%s-grant-%x", stem, sum[:3]), "-")
 }
 
-func rulesFor(requests []facts.Access) string {
+func rulesFor(requests []facts.Access) (rules []string) {
 	verbs := map[string][]string{}
 	for _, a := range requests {
 		target := fmt.Sprintf("apiGroups: [%s], resources: [%s]", quote(a.Group), quote(resourceOf(a)))
@@ -94,10 +97,10 @@ func rulesFor(requests []facts.Access) string {
 		}
 		verbs[target] = append(verbs[target], quote(a.Verb))
 	}
-	var rules strings.Builder
 	for _, target := range slices.Sorted(maps.Keys(verbs)) {
 		slices.Sort(verbs[target])
-		fmt.Fprintf(&rules, "- {%s, verbs: [%s]}\n", target, strings.Join(slices.Compact(verbs[target]), ", "))
+		list := strings.Join(slices.Compact(verbs[target]), ", ")
+		rules = append(rules, fmt.Sprintf("- {%s, verbs: [%s]}", target, list))
 	}
-	return rules.String()
+	return rules
 }

@@ -2,13 +2,14 @@ package rbac
 
 import (
 	"cmp"
-	"context"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 const (
@@ -20,57 +21,97 @@ const (
 	apiServerMetric = "blindspot_rbac_apiserver_refusals_total"
 )
 
-func (*collector) Metrics() []metric.Family {
+func families() []metric.Family {
 	request := []string{"subject", "class", "verb", "api_group", "resource", "namespace"}
 	return []metric.Family{
-		{Name: denialsMetric, Help: "Refused requests, by class: authorization, authentication, impersonation, escalation, finalizers, podsecurity, quota, webhook or other. Replicas each count all, so take their max.", Labels: request, Counter: true},
-		{Name: rateMetric, Help: "Recent rate of the refusals, averaged over about five minutes.", Labels: request},
-		{Name: lastSeenMetric, Help: "When the request was last refused.", Labels: request},
-		{Name: overflowMetric, Help: "Refusals of requests that --rbac.max-requests pushed out.", Counter: true},
-		{Name: recordsMetric, Help: "Audit records that were read or bad, and posted batches that were dropped.", Labels: []string{"result"}, Counter: true},
-		{Name: apiServerMetric, Help: "Authorization refusals seen in the API servers' metrics. It needs no audit log, and names nobody.", Counter: true},
+		{Name: denialsMetric, Labels: request, Counter: true,
+			Help: "Refused requests, by class: authorization, authentication, impersonation, escalation, finalizers, " +
+				"podsecurity, quota, webhook or other. Replicas each count all, so take their max."},
+		{Name: rateMetric, Labels: request,
+			Help: "Recent rate of the refusals, averaged over about five minutes."},
+		{Name: lastSeenMetric, Labels: request,
+			Help: "When the request was last refused."},
+		{Name: overflowMetric, Counter: true,
+			Help: "Refusals of requests that --rbac.max-requests pushed out."},
+		{Name: recordsMetric, Labels: []string{"result"}, Counter: true,
+			Help: "Audit records that were read or bad, and posted batches that were dropped."},
+		{Name: apiServerMetric, Counter: true,
+			Help: "Authorization refusals seen in the API servers' metrics. It needs no audit log, and names nobody."},
 	}
 }
 
-func (c *collector) measure(samples metric.Samples, denials []denial, overflow int, counts facts.AuditCounts, now time.Time) {
-	// The series limit keeps the first: loops, however slow, then the most refused.
-	loops := func(d denial) float64 { return metric.Bool(d.period(now, c.config.LoopDuration) > 0) }
-	denials = slices.Clone(denials)
-	slices.SortStableFunc(denials, func(a, b denial) int { return cmp.Compare(loops(b), loops(a)) })
-	// With names dropped, many people share one series.
-	position := map[request]int{}
-	for _, d := range denials {
-		if d.class != authentication {
-			d.subject = c.config.UserNames.show(d.subject)
-		}
-		i, known := position[d.request]
-		if !known {
-			i, position[d.request] = len(position), len(position)
-			labels := []string{d.subject, string(d.class), d.access.Verb, d.access.Group, resourceOf(d.access) + d.access.Path, d.access.Namespace}
-			for _, name := range []string{denialsMetric, rateMetric, lastSeenMetric} {
-				samples.Add(name, 0, labels...)
-			}
-		}
-		samples[denialsMetric][i].Value += float64(d.counted)
-		samples[rateMetric][i].Value += d.rateAt(now)
-		samples[lastSeenMetric][i].Value = max(samples[lastSeenMetric][i].Value, metric.Timestamp(d.last))
+func measure(o observation, _ []finding.Finding) collectors.Measurements {
+	samples, totals := metric.Samples{}, requestTotals(o)
+	for _, t := range totals {
+		a := t.access
+		labels := []string{t.subject, string(t.class), a.Verb, a.Group, resourceOf(a) + a.Path, a.Namespace}
+		samples.Add(denialsMetric, t.count, labels...)
+		samples.Add(rateMetric, t.perSecond, labels...)
+		samples.Add(lastSeenMetric, t.lastSeen, labels...)
 	}
-	samples.Add(overflowMetric, float64(overflow))
-	samples.Add(recordsMetric, float64(counts.Events), "read")
-	samples.Add(recordsMetric, float64(counts.Bad), "bad")
-	samples.Add(recordsMetric, float64(counts.Dropped), "dropped")
+	if o.auditConfigured {
+		counts := o.audit.Value
+		samples.Add(overflowMetric, float64(o.overflow))
+		samples.Add(recordsMetric, float64(counts.Events), "read")
+		samples.Add(recordsMetric, float64(counts.Bad), "bad")
+		samples.Add(recordsMetric, float64(counts.Dropped), "dropped")
+	}
+	if o.apiServerRefusals.Fresh() {
+		samples.Add(apiServerMetric, o.apiServerRefusals.Value)
+	}
+	return collectors.Measurements{Samples: samples, Tables: overview.Tables{Denials: fastestDenials(totals)}}
 }
 
-func (c *collector) measureAPIServer(ctx context.Context, round *collectors.Round) {
-	if c.config.AuditOnly || c.config.WholeLog { // one sample gives no rate
-		return
+// requestTotal sums the denials that look the same once names are hidden.
+type requestTotal struct {
+	request
+	count, perSecond, lastSeen float64
+}
+
+// requestTotals puts first what the series limit should keep: loops, however slow, then the most refused.
+func requestTotals(o observation) (totals []*requestTotal) {
+	var loops, others []*denial
+	for i := range o.denials {
+		if d := &o.denials[i]; d.period(o.now, o.config.LoopDuration) > 0 {
+			loops = append(loops, d)
+		} else {
+			others = append(others, d)
+		}
 	}
-	sample, err := c.cluster.Metrics(ctx, round.Now.Add(-c.config.Interval))
-	if !round.Fresh(err) {
-		return
+	byRequest := map[request]*requestTotal{}
+	for _, d := range slices.Concat(loops, others) {
+		shown := d.request
+		if d.class != authentication { // there the subject is an address
+			shown.subject = o.config.UserNames.show(d.subject)
+		}
+		total := byRequest[shown]
+		if total == nil {
+			total = &requestTotal{request: shown}
+			byRequest[shown], totals = total, append(totals, total)
+		}
+		total.count += float64(d.counted)
+		total.perSecond += d.rateAt(o.now)
+		total.lastSeen = max(total.lastSeen, metric.Timestamp(d.last))
 	}
-	if increase, ok := c.increases.Add(sample); ok {
-		c.refusals += increase.Counters[facts.Counter{Measure: facts.Refusals}]
+	return totals
+}
+
+func fastestDenials(totals []*requestTotal) (rows []overview.Denial) {
+	const most = 20
+	totals = slices.Clone(totals)
+	slices.SortStableFunc(totals, func(a, b *requestTotal) int { return cmp.Compare(b.perSecond, a.perSecond) })
+	for _, t := range totals[:min(len(totals), most)] {
+		request := t.access.Verb + " " + resourceOf(t.access) + t.access.Path
+		if t.access.Group != "" {
+			request += "." + t.access.Group
+		}
+		if t.access.Namespace != "" {
+			request += " in " + t.access.Namespace
+		}
+		rows = append(rows, overview.Denial{
+			Subject: text.Line(t.subject), Request: text.Line(strings.TrimSpace(request)),
+			Class: string(t.class), PerSecond: t.perSecond,
+		})
 	}
-	round.Samples.Add(apiServerMetric, c.refusals)
+	return rows
 }

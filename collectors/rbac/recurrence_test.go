@@ -1,12 +1,9 @@
 package rbac
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
 func every(gap time.Duration, n int) (offsets []time.Duration) {
@@ -28,10 +25,10 @@ func TestPeriod(t *testing.T) {
 		"every 17 seconds":        {every(17*s, 5), 0, 17 * s},
 		"out of order":            {reversed, 0, 17 * s},
 		"loop that has stopped":   {every(17*s, 50), 3 * m, 0},
-		"F13 burst at start":      {every(10*time.Millisecond, 500), 0, 0},
+		"burst at start":          {every(10*time.Millisecond, 500), 0, 0},
 		"informer's back-off":     {[]time.Duration{0, s, 3 * s, 7 * s, 15 * s, 31 * s, 60 * s}, 59 * s, 10 * s},
-		"R10 job every 15 min":    {every(15*m, 4), 14 * m, 15 * m},
-		"job that was mended":     {every(15*m, 8), 40 * m, 0},
+		"job every 15 min":        {every(15*m, 4), 14 * m, 15 * m},
+		"job that was fixed":      {every(15*m, 8), 40 * m, 0},
 		"job that retries":        {[]time.Duration{0, s, 15 * m, 15*m + s, 30 * m, 30*m + 9*s, 45 * m}, 0, 15 * m},
 		"a person, now and then":  {[]time.Duration{0, 5 * m, 50 * m, 58 * m, 200 * m}, 0, 0},
 		"two bursts an hour away": {append(every(s, 9), 60*m, 60*m+s), 0, 0},
@@ -43,26 +40,6 @@ func TestPeriod(t *testing.T) {
 		}
 		if got := r.period(r.last.Add(test.silence), m); got != test.want || r.count != len(test.offsets) {
 			t.Errorf("%s: period %s of %d refusals, want %s", name, got, r.count, test.want)
-		}
-	}
-}
-
-func TestFloodIsBoundedAndKeepsALoop(t *testing.T) {
-	for _, repeats := range []int{1, 2} {
-		const limit, flood = 100, 50_000
-		tracker, at := newTracker(limit, time.Minute), time.Unix(1_700_000_000, 0)
-		for _, offset := range every(17*time.Second, 5) {
-			tracker.add(request{subject: "looper"}, facts.AuditEvent{Time: at.Add(offset)})
-		}
-		for i := range flood * repeats {
-			tracker.add(request{subject: fmt.Sprint(i / repeats)}, facts.AuditEvent{Time: at.Add(70 * time.Second)})
-		}
-		denials, total := tracker.snapshot(time.Time{})
-		for _, d := range denials {
-			total += d.count
-		}
-		if len(denials) > limit || denials[0].subject != "looper" || total != flood*repeats+5 {
-			t.Errorf("%d requests, led by %s, account for %d refusals", len(denials), denials[0].subject, total)
 		}
 	}
 }

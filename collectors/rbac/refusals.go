@@ -2,30 +2,71 @@ package rbac
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// current returns the denials that loop or are recent, loops first.
-func (c *collector) current(denials []denial, now time.Time) []refusal {
+// listedFor is how long an isolated refusal stays a finding.
+const listedFor = time.Hour
+
+// refusal is a denial that loops or is recent.
+type refusal struct {
+	denial
+	// object is its subject, as a finding shows it.
+	object finding.Object
+	// every is the period of its loop, or 0; fast says that the loop has no pauses.
+	every time.Duration
+	fast  bool
+	// interrupted marks a loop that was running when the audit log was lost, and cannot be seen now.
+	interrupted bool
+	// nowAllowed says that an access review has allowed the request since its last refusal.
+	nowAllowed bool
+	// quotedIn is the object whose Event is the only evidence.
+	quotedIn string
+}
+
+func (r *refusal) loops() bool { return r.every > 0 }
+
+func (r *refusal) source() finding.Source {
+	if r.quotedIn != "" {
+		return finding.InCluster("events", "")
+	}
+	return finding.AuditLog()
+}
+
+// auditOutage is when the audit log was last read in full, and when it was first found not to be.
+type auditOutage struct{ lastRead, noticed time.Time }
+
+// hides reports whether the outage may be why a request that was refused before it is not seen now.
+func (a auditOutage) hides(r *refusal) bool {
+	if a.noticed.IsZero() || r.first.After(a.lastRead) {
+		return false
+	}
+	seenByAnotherInput := r.loops() && r.last.After(a.noticed)
+	return !seenByAnotherInput
+}
+
+// auditedRefusals returns the denials that loop or are recent, loops first.
+func auditedRefusals(denials []denial, outage auditOutage, config Config, now time.Time) []refusal {
 	var loops, isolated []refusal
 	for _, d := range denials {
 		if !d.class.missingRight() && d.class != authentication {
 			continue
 		}
-		if c.config.WholeLog {
+		if config.WholeLog {
 			now = d.last
 		}
-		r := refusal{denial: d, every: d.period(now, c.config.LoopDuration), nowAllowed: d.allowed.After(d.last)}
-		r.fast = r.every > 0 && r.every <= 2*c.config.LoopDuration
-		// These two recur evenly when all is well: with each token's expiry, and with each run of a CronJob.
-		if !r.fast && (d.class == authentication || racesAuthorizer(d.latest)) {
-			r.every = 0
+		r := refusal{denial: d, object: d.subjectObject(config.UserNames), nowAllowed: d.allowed.After(d.last)}
+		r.every, r.fast = d.loopAt(now, config.LoopDuration)
+		if outage.hides(&r) {
+			if every, fast := d.loopAt(outage.lastRead, config.LoopDuration); every > 0 {
+				r.every, r.fast, r.interrupted = every, fast, true
+			}
 		}
-		if r.every > 0 {
+		if r.loops() {
 			loops = append(loops, r)
 		} else if now.Sub(d.last) < listedFor {
 			isolated = append(isolated, r)
@@ -34,19 +75,39 @@ func (c *collector) current(denials []denial, now time.Time) []refusal {
 	return append(loops, isolated...)
 }
 
+// loopAt returns the period of the loop that runs at a time, or 0, and whether it has no pauses.
+func (d *denial) loopAt(at time.Time, loopDuration time.Duration) (every time.Duration, fast bool) {
+	every = d.period(at, loopDuration)
+	fast = every > 0 && every <= 2*loopDuration
+	// These two recur evenly when all is well: with each token's expiry, and with each run of a CronJob.
+	if !fast && (d.class == authentication || racesAuthorizer(d.latest)) {
+		return 0, false
+	}
+	return every, fast
+}
+
+func (r request) subjectObject(names UserNames) finding.Object {
+	if r.class == authentication {
+		return finding.Object{Kind: "Client", Name: cmp.Or(r.subject, "unknown")}.Printable()
+	}
+	return subjectObject(names.show(r.subject)).Printable()
+}
+
 // quotedRefusals stands in for an audit log, with the refusals that Events happen to quote.
-func (c *collector) quotedRefusals(events []facts.Event, now time.Time) (refusals []refusal) {
+func quotedRefusals(events []facts.Event, config Config, now time.Time) (refusals []refusal) {
 	// A client that repeats an Event is throttled to one in five minutes.
 	const ongoing = 11 * time.Minute
 	for _, event := range events {
-		user, access, ok := c.classifier.quoted(event.Message)
+		user, access, ok := parseRefusal(event.Message)
 		if !ok || now.Sub(event.Last) > listedFor {
 			continue
 		}
 		r := refusal{quotedIn: event.About.Object("").String()}
 		r.request = request{subject: user, class: authorization, access: access}
+		r.object = r.subjectObject(config.UserNames)
 		r.count, r.first, r.last = event.Count, event.First, event.Last
-		if length := event.Last.Sub(event.First); event.Count >= loopRefusals && length >= c.config.LoopDuration && now.Sub(event.Last) < ongoing {
+		length := event.Last.Sub(event.First)
+		if event.Count >= loopRefusals && length >= config.LoopDuration && now.Sub(event.Last) < ongoing {
 			r.every, r.fast = length/time.Duration(event.Count-1), true
 		}
 		refusals = append(refusals, r)
@@ -55,31 +116,18 @@ func (c *collector) quotedRefusals(events []facts.Event, now time.Time) (refusal
 	return refusals
 }
 
-// review asks the API server whether the first refusals would still be refused.
-func (c *collector) review(ctx context.Context, refusals []refusal, p *policy, now time.Time) error {
-	budget := reviewsPerRound
-	for i := range refusals {
-		r := &refusals[i]
-		if r.nowAllowed || !r.class.missingRight() || budget <= 0 {
-			continue
-		}
-		needs := r.needs()
-		// An isolated refusal is worth a request only once the roles suggest that it was mended.
-		if len(needs) == 0 || r.every == 0 && !c.config.WholeLog && (p == nil || !p.allows(r.subject, r.latest.Groups, needs[0])) {
-			continue
-		}
-		allowed := true
-		for n := 0; allowed && n < len(needs); n++ {
-			var err error
-			if allowed, err = c.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, r.latest.Groups), needs[n]); err != nil {
-				return err
-			}
-			budget--
-		}
-		r.nowAllowed = allowed
-		if allowed {
-			c.tracker.markAllowed(r.request, now)
-		}
+// rightsToReview decides whether a refusal gets access reviews, and returns the rights to ask about. Loops
+// always do, interrupted or not. An isolated refusal is worth a request only once the roles seem to allow it.
+func rightsToReview(r *refusal, p *policy, wholeLog bool) []facts.Access {
+	if r.nowAllowed || !r.class.missingRight() {
+		return nil
+	}
+	rights := r.needs()
+	if r.loops() || wholeLog {
+		return rights
+	}
+	if p != nil && len(rights) > 0 && p.allows(r.subject, r.latest.Groups, rights[0]) {
+		return rights
 	}
 	return nil
 }

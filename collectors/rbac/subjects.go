@@ -35,7 +35,22 @@ func (n UserNames) toBind(user string) string {
 
 func subjectObject(user string) finding.Object {
 	if namespace, name, ok := facts.ServiceAccount(user); ok {
-		return finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name}
+		return accountObject(namespace, name)
 	}
 	return finding.Object{Kind: "User", Name: cmp.Or(user, "unknown")}
+}
+
+func accountObject(namespace, name string) finding.Object {
+	return finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name}
+}
+
+const anonymous = "system:anonymous"
+
+func isNode(user string) bool { return strings.HasPrefix(user, "system:node:") }
+
+// isBuiltIn recognises kubelets and the control plane.
+func isBuiltIn(user string) bool {
+	return isNode(user) ||
+		strings.HasPrefix(user, "system:kube-") ||
+		strings.HasPrefix(user, "system:serviceaccount:kube-system:")
 }

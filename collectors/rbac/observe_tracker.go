@@ -10,26 +10,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
-// request is what refusals are counted by. Object names are left out: there is no end of them.
-type request struct {
-	subject string
-	class   class
-	access  facts.Access
-}
-
-// denial is the history of one request.
-type denial struct {
-	request
-	recurrence
-	latest facts.AuditEvent
-	// manyNames says that the refusals were for more than one object.
-	manyNames bool
-	// counted leaves out replayed events, so that a restart does not count them twice.
-	counted int
-	// allowed is when an access review last allowed the request.
-	allowed time.Time
-}
-
 // tracker holds a bounded number of denials, as a segmented LRU: a request starts
 // on probation and is protected once it repeats, so a flood of one-off requests
 // only pushes out its own kind.
@@ -117,7 +97,8 @@ func (t *tracker) snapshot(horizon time.Time) (denials []denial, overflow int) {
 		denials = append(denials, d)
 	}
 	slices.SortFunc(denials, func(a, b denial) int {
-		if order := cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.subject, b.subject), cmp.Compare(a.class, b.class)); order != 0 {
+		order := cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.subject, b.subject), cmp.Compare(a.class, b.class))
+		if order != 0 {
 			return order
 		}
 		return cmp.Compare(describe(a.access), describe(b.access))

@@ -1,0 +1,24 @@
+package rbac
+
+import (
+	"fmt"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// checkAuthentication reads the 401s of one address. A loop on a resource is bad.
+// Health checks without any credential get 401 by design, and ask only for paths.
+func checkAuthentication(r *refusal) finding.Verdict {
+	if !r.loops() || r.access.Path != "" {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.RBACAuthenticationFailing, Cause: finding.CauseUnauthorized, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("%s got 401 %s, every %s, last for %s, as user agent %q.",
+			r.object, text.Count(r.count, "time"), text.Duration(r.every), describe(r.latest.Access), r.latest.UserAgent),
+		Fix: finding.Say("The client's token or certificate has expired, or its service account was recreated. " +
+			"Find it by its address, and restart it or renew the credential:").
+			Run(finding.Kubectl("get", "pods", "-A").Flag("--field-selector", "status.podIP="+r.subject)),
+	}
+}

@@ -1,0 +1,136 @@
+package rbac
+
+import (
+	"slices"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+func judge(o observation) (findings []finding.Finding) {
+	var refusals []*refusal
+	for i := range o.refusals {
+		switch r := &o.refusals[i]; {
+		case r.class == authentication:
+			findings = append(findings, judgeAuthentication(r)...)
+		case !r.nowAllowed || o.config.WholeLog: // a whole log is history, so it lists what was granted since
+			refusals = append(refusals, r)
+		}
+	}
+	looping := map[finding.Object]bool{}
+	for _, group := range groupRefusals(refusals, o.policy) {
+		if group.reason() == finding.RBACDenialLoop {
+			looping[group.object()] = true
+		}
+		// Nothing can be said of an interrupted loop, so the runner keeps what was last said.
+		if !group.interrupted() {
+			findings = append(findings, judgeDenials(group, o.config.UserNames))
+		}
+	}
+	findings = append(findings, judgeNeeds(o)...)
+	if o.judgesBindings() {
+		findings = append(findings, judgeBindings(o, looping)...)
+	}
+	return findings
+}
+
+func judgeAuthentication(r *refusal) []finding.Finding {
+	verdict := checkAuthentication(r)
+	if !verdict.Found() || r.interrupted {
+		return nil
+	}
+	f := verdict.On(r.object, r.source())
+	f.Count = r.count
+	return []finding.Finding{f}
+}
+
+func judgeDenials(group *refusalGroup, names UserNames) finding.Finding {
+	f := checkDenials(group, names).On(group.object(), group.refusals[0].source())
+	for _, r := range group.refusals {
+		f.Count += r.count
+	}
+	return f
+}
+
+func judgeNeeds(o observation) (findings []finding.Finding) {
+	names := o.config.UserNames
+	for _, n := range o.needs.Value {
+		if verdict := checkNeed(n, o.policy, names); verdict.Found() {
+			findings = append(findings, verdict.On(n.object(names), reviewSource()))
+		}
+	}
+	return findings
+}
+
+// judgeBindings leaves the warning about an account that loops to the loop's own finding.
+func judgeBindings(o observation, looping map[finding.Object]bool) (findings []finding.Finding) {
+	inUse := func(account finding.Object) bool { return o.accountsWithPods.Value[account] && !looping[account] }
+	for _, binding := range o.policy.bindings {
+		if !o.policy.broken(binding) {
+			continue
+		}
+		used := slices.ContainsFunc(accountsOf(binding), inUse)
+		// No binding is judged unless all four kinds are known.
+		sources := sourcesOf(o.bindings.Readings, o.roles)
+		if used {
+			if !o.accountsWithPods.Known() {
+				continue // the runner keeps the warning, which would otherwise drop to info
+			}
+			sources = append(sources, sourcesOf(o.accountsWithPods.Readings)...)
+		}
+		findings = append(findings, checkBinding(binding, used, o.config.UserNames).On(binding.Object(""), sources...))
+	}
+	return findings
+}
+
+func sourcesOf(readings ...facts.Readings) (sources []finding.Source) {
+	for _, reading := range slices.Concat(readings...) {
+		sources = append(sources, reading.Source)
+	}
+	return sources
+}
+
+// gone reports whether a finding whose source is lost is seen, by another source, to be over.
+func gone(o observation, f finding.Finding) bool {
+	switch f.Reason {
+	case finding.RBACDenialLoop, finding.RBACDenied:
+		return refusalsGone(o, f)
+	case finding.RBACAccessMissing:
+		return slices.ContainsFunc(o.needs.Value, func(n reviewedNeed) bool {
+			return n.allowed && n.object(o.config.UserNames).Printable() == f.Object
+		})
+	case finding.RBACBindingBroken:
+		return bindingGone(o, f.Object)
+	default:
+		return false
+	}
+}
+
+// refusalsGone reports whether access reviews allow so much that the subject's other refusals do not give the reason.
+func refusalsGone(o observation, f finding.Finding) bool {
+	granted := false
+	var remaining []*refusal
+	for i := range o.refusals {
+		switch r := &o.refusals[i]; {
+		case r.object != f.Object:
+		case !r.nowAllowed:
+			remaining = append(remaining, r)
+		case r.loops() || f.Reason == finding.RBACDenied:
+			granted = true
+		}
+	}
+	givesReason := func(group *refusalGroup) bool { return group.reason() == f.Reason }
+	return granted && !slices.ContainsFunc(groupRefusals(remaining, o.policy), givesReason)
+}
+
+// bindingGone reports whether the binding was deleted, or its role restored.
+func bindingGone(o observation, object finding.Object) bool {
+	i := slices.IndexFunc(o.bindings.Value, func(b facts.Binding) bool {
+		return b.Kind == object.Kind && b.Namespace == object.Namespace && text.Line(b.Name) == object.Name
+	})
+	if i < 0 {
+		return o.bindings.Fresh()
+	}
+	return o.policy != nil && !o.policy.broken(o.bindings.Value[i])
+}

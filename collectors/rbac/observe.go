@@ -1,0 +1,140 @@
+package rbac
+
+import (
+	"context"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apimetrics"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
+)
+
+// retention is long enough to see a daily job fail four times.
+const retention = 48 * time.Hour
+
+// observer does the collector's I/O, and holds what it remembers between rounds.
+type observer struct {
+	config  Config
+	needs   []need
+	cluster *source.Cluster
+	audit   source.Audit
+	events  *objects.Watch[facts.Event]
+
+	tracker           *tracker
+	outage            auditOutage
+	roles             roleHistory
+	accountsWithPods  map[finding.Object]bool
+	increases         apimetrics.Increases
+	apiServerRefusals float64
+}
+
+func newObserver(config Config, needs []need, cluster *source.Cluster, audit source.Audit) *observer {
+	ob := &observer{
+		config: config, needs: needs, cluster: cluster, audit: audit,
+		events:    cluster.WatchEvents("forbidden"),
+		tracker:   newTracker(config.MaxRequests, config.LoopDuration),
+		increases: apimetrics.Increases{MaxAge: 20 * config.Interval},
+	}
+	audit.Subscribe(func(e facts.AuditEvent) {
+		if r, refused := classify(e); refused {
+			ob.tracker.add(r, e)
+		}
+	})
+	return ob
+}
+
+func (ob *observer) observe(ctx context.Context, now time.Time) observation {
+	o := observation{now: now, config: ob.config, auditConfigured: ob.audit.Configured()}
+	o.apiServer = ob.cluster.Reach(ctx)
+	// Watches keep what they last saw through an outage, but a request needs an answer now.
+	canWatch, canAsk := o.apiServer.Known(), o.apiServer.Fresh()
+	usesEvents := canAsk && !o.auditConfigured
+	if canWatch {
+		ob.cluster.Bindings.Start()
+		ob.cluster.Roles.Start()
+	}
+	if usesEvents {
+		ob.events.Start()
+	}
+
+	ob.readAudit(ctx, &o)
+	if usesEvents {
+		events := ob.events.Observe(ctx)
+		o.refusals, o.events = quotedRefusals(events.Value, ob.config, now), events.Readings
+	}
+	if canWatch {
+		ob.readPolicy(ctx, &o)
+	}
+	if canAsk {
+		o.reviews = ob.reviewRefusals(ctx, o.refusals, o.policy, now)
+		o.needs = ob.reviewNeeds(ctx, now)
+		o.apiServerRefusals = ob.readAPIServerRefusals(ctx, now)
+	}
+	if o.judgesBindings() {
+		o.accountsWithPods = ob.readAccountsWithPods(ctx, accountsToLookFor(o.policy))
+	}
+	return o
+}
+
+func (ob *observer) readAudit(ctx context.Context, o *observation) {
+	o.audit = ob.audit.Observe(ctx)
+	switch {
+	case o.audit.Fresh():
+		ob.outage = auditOutage{lastRead: o.now}
+	case ob.outage.noticed.IsZero():
+		ob.outage.noticed = o.now
+	}
+	var horizon time.Time
+	if !ob.config.WholeLog {
+		horizon = o.now.Add(-retention)
+	}
+	o.denials, o.overflow = ob.tracker.snapshot(horizon)
+	o.refusals = auditedRefusals(o.denials, ob.outage, ob.config, o.now)
+}
+
+func (ob *observer) readPolicy(ctx context.Context, o *observation) {
+	// Bindings first: a role is made before its binding, so it cannot seem to be missing.
+	o.bindings = ob.cluster.Bindings.Observe(ctx)
+	roles := ob.cluster.Roles.Observe(ctx)
+	o.roles = roles.Readings
+	if o.bindings.Known() && roles.Known() {
+		o.policy = newPolicy(roles.Value, o.bindings.Value)
+		o.policy.losses = ob.roles.advance(o.policy.roles, o.now)
+	}
+}
+
+// readAccountsWithPods starts the watch of pods only once there is an account to look for.
+func (ob *observer) readAccountsWithPods(
+	ctx context.Context, wanted map[finding.Object]bool,
+) (accounts facts.Fact[map[finding.Object]bool]) {
+	if len(wanted) == 0 {
+		ob.accountsWithPods = nil
+		return accounts
+	}
+	pods := ob.cluster.Pods.Observe(ctx)
+	if pods.Known() {
+		ob.accountsWithPods = map[finding.Object]bool{}
+		for _, pod := range pods.Value {
+			if account := accountObject(pod.Namespace, pod.ServiceAccount); wanted[account] {
+				ob.accountsWithPods[account] = true
+			}
+		}
+	}
+	accounts.Value, accounts.Readings = ob.accountsWithPods, pods.Readings
+	return accounts
+}
+
+func (ob *observer) readAPIServerRefusals(ctx context.Context, now time.Time) facts.Fact[float64] {
+	if ob.config.AuditOnly || ob.config.WholeLog { // one sample gives no rate
+		return facts.Fact[float64]{}
+	}
+	sample, err := ob.cluster.Metrics(ctx, now.Add(-ob.config.Interval))
+	if err == nil {
+		if increase, ok := ob.increases.Add(sample); ok {
+			ob.apiServerRefusals += increase.Counters[facts.Counter{Measure: facts.Refusals}]
+		}
+	}
+	return facts.NewFact(ob.apiServerRefusals, facts.Read(finding.InCluster("metrics", ""), now, err))
+}
