@@ -5,35 +5,36 @@ import (
 	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// unavailable goes by the aggregator's own condition, and takes the cause from the probes.
-func unavailable(o *observation, probed verdict) verdict {
-	v := controlPlanePath(o.hook.Unavailable)
-	if v.reason == "" {
+// checkAPIService reads the aggregator's own condition: Available=False is bad. It takes the cause from the probes.
+func checkAPIService(h *hookState, probed finding.Verdict) finding.Verdict {
+	condition := h.hook.Unavailable
+	if condition == "" {
+		return finding.Verdict{}
+	}
+	v := checkControlPlanePath(condition)
+	if !v.Found() {
 		v = probed
 	}
-	if v.reason == "" && o.probes.all(probe.answersAPIServer) && o.dialedClusterIP(o.hook.Unavailable) {
-		v = o.clusterIPBlocked()
+	if !v.Found() && h.probes.all(probe.answersAPIServer) && h.dialedClusterIP(condition) {
+		v = h.clusterIPBlocked()
 	}
-	switch v.reason {
+	switch v.Reason {
 	case finding.WebhookServiceMissing, finding.WebhookNoEndpoints:
 	case finding.WebhookUnreachable:
-		v.cause = "unreachable"
+		v.Cause = finding.CauseUnreachable
 	case finding.WebhookBlockedFromAPIServer:
-		if !onAPIServersSide(v.cause) && v.cause != serviceRouting {
-			v.cause = "blocked_from_apiserver"
+		if !onAPIServersSide(v.Cause) && v.Cause != finding.CauseServiceRouting {
+			v.Cause = finding.CauseBlockedFromAPIServer
 		}
 	default:
-		v = verdict{cause: "discovery_failed", fix: "Its server does not answer discovery. Read its log; if it was uninstalled, delete what it left behind:" +
-			text.Command("kubectl", "delete", "apiservice", o.hook.Name)}
+		v = finding.Verdict{Cause: finding.CauseDiscoveryFailed}
+		v.Fix = finding.Say("Its server does not answer discovery. Read its log.").
+			Otherwise("If it was uninstalled, delete what it left behind:").
+			Run(finding.Kubectl("delete", "apiservice").Arg(h.hook.Name))
 	}
-	v.reason = finding.APIServiceUnavailable
-	v.evidence = strings.TrimSpace(fmt.Sprintf("It is not available (%s). %s", o.hook.Unavailable, v.evidence))
+	v.Reason = finding.APIServiceUnavailable
+	v.Evidence = strings.TrimSpace(fmt.Sprintf("%s is not available (%s). %s", h.subject(), condition, v.Evidence))
 	return v
-}
-
-func onAPIServersSide(cause string) bool {
-	return cause == tunnelDown || cause == proxyInWay || cause == notRoutable
 }

@@ -10,89 +10,104 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// checkCalls reports calls by the API server that fail although the probes found nothing.
-func checkCalls(o *observation) verdict {
-	failing, measured := o.history.failing()
-	message := o.complaint.message
+// checkCalls reads the dry run, the API server's metrics, and then Events and the audit log.
+// Calls by the API server that fail are bad, although the probes found nothing.
+func checkCalls(h *hookState) finding.Verdict {
+	failing, measured := h.history.failing()
+	message := h.errors.message
 	var evidence string
+	var grade finding.Grade
 	switch {
-	case o.dryRun.failure != "":
-		message, evidence = o.dryRun.failure, fmt.Sprintf("A server-side dry run of %s failed.", o.dryRun.request)
+	case h.dryRun.failed():
+		message, evidence = h.dryRun.failure, fmt.Sprintf("A server-side dry run of %s failed.", h.dryRun.request)
 	case measured:
-		evidence = fmt.Sprintf("%.0f of its last %.0f real calls failed.", failing.failed(), failing.failed()+failing.answered)
-	case o.complaintStands():
-		evidence = fmt.Sprintf("Events or the audit log show %s, the last at %s.", text.Count(o.complaint.count, "failed call"), text.Time(o.complaint.last))
+		evidence = fmt.Sprintf("%s is failing: %.0f of its last %.0f real calls failed.",
+			h.subject(), failing.failed(), failing.failed()+failing.answered)
+	case h.errorsStand():
+		evidence = fmt.Sprintf("Events or the audit log show %s, the last at %s.",
+			text.Count(h.errors.count, "failed call"), text.Time(h.errors.last))
+		if !h.errors.audited {
+			grade = finding.Hearsay
+		}
 	default:
-		return verdict{}
+		return finding.Verdict{}
 	}
 	quote := quoteError(message)
 	if quote != "" {
 		evidence += " The API server said: " + quote + "."
 	}
-	v := o.quotedPath(message)
-	if v.reason == "" {
-		v = o.serviceRouting(quote, failing)
+	v := h.quotedPath(message)
+	if !v.Found() {
+		v = checkServiceRouting(h, quote, failing)
 	}
-	if v.reason == "" {
-		v = o.callFailure(quote, failing)
+	if !v.Found() {
+		v = h.callFailure(quote, failing)
 	}
-	v.evidence = strings.TrimSpace(evidence + " " + v.evidence)
+	v.Evidence, v.Grade = strings.TrimSpace(evidence+" "+v.Evidence), grade
 	return v
 }
 
-func (o *observation) callFailure(quote string, failing calls) verdict {
+// callFailure gives the likeliest cause of failed calls, from their error if one is known.
+func (h *hookState) callFailure(quote string, failing calls) finding.Verdict {
 	cause := facts.ConnectionCause(quote)
-	v := verdict{reason: finding.WebhookCallsFailing, cause: "call_failed", fix: "Read the error in the API server's log, and the webhook's own log for those times."}
-	unseen := o.probes.count(probe.answersAPIServer) == 0
-	switch dialFailed := cause != "" && strings.Contains(quote, "dial tcp"); {
-	case dialFailed && unseen && o.probes.all(probe.answersDirectly) && cause != finding.CauseDNS:
-		v.reason, v.cause = finding.WebhookBlockedFromAPIServer, cause
-		v.evidence = fmt.Sprintf("The exporter itself reaches port %d.", o.probes[0].Port)
-		v.fix = o.firewallFix(o.probes[0].Port)
-		if o.backend.ClusterIP != "" {
-			v.fix += "\nIf that port is open already: " + o.routingFix()
+	dialFailed := cause != "" && cause != finding.CauseDNS && strings.Contains(quote, "dial tcp")
+	proxyReaches := h.probes.count(probe.answersAPIServer) > 0
+	v := finding.Verdict{
+		Reason: finding.WebhookCallsFailing, Cause: finding.CauseCallFailed,
+		Fix: finding.Say("Read the error in the API server's log, and the webhook's own log for those times."),
+	}
+	switch {
+	case dialFailed && !proxyReaches && h.probes.all(probe.answersDirectly):
+		v.Reason, v.Cause = finding.WebhookBlockedFromAPIServer, cause
+		v.Evidence = fmt.Sprintf("The exporter itself reaches port %d.", h.probes[0].Port)
+		v.Fix = h.firewallFix(h.probes[0].Port)
+		if h.backend.ClusterIP != "" {
+			v.Fix = v.Fix.Otherwise("If that port is open already:").Then(h.routingFix())
 		}
-	case unseen && o.probes.all(probe.failsDirectly):
-		v.reason, v.cause = finding.WebhookUnreachable, transportCause(o.probes[0].direct.Err.Error())
-		v.evidence = fmt.Sprintf("It does not answer the exporter either: %s.", o.probes)
-		v.fix = "Check that the server runs, and can be reached at this address:" + logsCommand(o, o.probes[0])
-	case o.timesOut(cause, failing):
-		v.cause, v.fix = finding.CauseTimeout, speedUp+" If it logs no such calls, they never arrive: check the firewall, and Service routing on the control plane."
+	case !proxyReaches && h.probes.all(probe.failsDirectly):
+		v.Reason, v.Cause = finding.WebhookUnreachable, transportCause(h.probes[0].direct.Err.Error())
+		v.Evidence = fmt.Sprintf("It does not answer the exporter either: %s.", h.probes)
+		v.Fix = finding.Say("Check that the server runs, and can be reached at this address:").Run(h.logsCommand(h.probes[0]))
+	case cause == finding.CauseTimeout || timedOut(failing, h.hook):
+		v.Cause = finding.CauseTimeout
+		v.Fix = speedUpFix().Otherwise(
+			"If it logs no such calls, they never arrive: check the firewall, and Service routing on the control plane.")
 	case strings.Contains(quote, "x509:"):
-		v.cause, v.fix = "tls", o.bundleFix()
-	case o.hook.Kind == facts.Conversion && cause == "" && !unseen:
-		v.cause, v.fix = "conversion_rejects_object", "The converter is reachable, and fails on some object. Its log names the object: correct that in its stored version."
-	case o.hook.FailOpen:
-		v.cause = "failing_open"
-		if quote == "" && o.backend.ClusterIP != "" && o.probes.allAnswer() {
-			v.evidence, v.fix = o.routingSuspicion(), o.routingFix()+"\nIf the routing is in order: "+v.fix
+		v.Cause, v.Fix = finding.CauseTLS, h.bundleFix()
+	case h.hook.Kind == facts.Conversion && cause == "" && proxyReaches:
+		v.Cause = finding.CauseConversionRejectsObject
+		v.Fix = finding.Say("The converter is reachable, and fails on some object. " +
+			"Its log names the object: correct that in its stored version.")
+	case h.hook.FailOpen:
+		v.Cause = finding.CauseFailingOpen
+		if quote == "" && h.backend.ClusterIP != "" && h.probes.allAnswer() {
+			v.Evidence, v.Fix = h.routingSuspicion(), h.routingFix().Otherwise("If the routing is in order:").Then(v.Fix)
 		}
 	}
 	return v
 }
 
-func (o *observation) timesOut(cause string, failing calls) bool {
-	return cause == finding.CauseTimeout || failing.timed > 0 && failing.latency() >= o.hook.Timeout*9/10
-}
+// timedOut reports whether calls took, on average, about all of the hook's timeout.
+func timedOut(c calls, hook facts.Hook) bool { return c.timed > 0 && c.latency() >= hook.Timeout*9/10 }
 
 // quotedPath is the fault of the control plane's path that an error quotes. Probes
 // take the same tunnel, so if they pass and no calls are seen to fail, that is over.
-func (o *observation) quotedPath(message string) verdict {
-	v := controlPlanePath(message)
-	_, measured := o.history.failing()
-	if v.cause == tunnelDown && !measured && o.dryRun.failure == "" && o.probes.count(probe.answersAPIServer) > 0 {
-		return verdict{}
+func (h *hookState) quotedPath(message string) finding.Verdict {
+	v := checkControlPlanePath(message)
+	tunnelWorks := !h.history.isFailing() && !h.dryRun.failed() && h.probes.count(probe.answersAPIServer) > 0
+	if v.Cause == finding.CauseControlPlaneTunnelDown && tunnelWorks {
+		return finding.Verdict{}
 	}
 	return v
 }
 
-// complaintStands reports whether Events and audit records alone show a fault that may still be there.
-func (o *observation) complaintStands() bool {
-	c := o.complaint
-	// The configuration is fine now, so these were about a rollout or an installation.
-	outdated := strings.Contains(c.message, "no endpoints available") || strings.Contains(c.message, `" not found`)
-	repeated := c.count > 1 || o.quotedPath(c.message).reason != ""
+// errorsStand reports whether Events and audit records alone show a fault that may still be there.
+func (h *hookState) errorsStand() bool {
+	e := h.errors
+	// The configuration is fine now, so a missing backend was that of a rollout or an installation.
+	outdated := lacksBackend(e.message) || !e.last.After(h.history.recovered)
+	repeated := e.count > 1 || h.quotedPath(e.message).Found()
 	// Events are stamped in whole seconds.
-	answeredSince := o.dryRun.answered || o.history.answeredSince(c.last.Add(time.Second))
-	return repeated && !outdated && c.last.After(o.history.mended) && !answeredSince
+	answeredSince := h.dryRun.answered || h.history.answeredSince(e.last.Add(time.Second))
+	return repeated && !outdated && !answeredSince
 }

@@ -11,73 +11,85 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
+// checkBundle reads the caBundle. One that is not PEM is bad: the API server cannot even build a client from it.
+func checkBundle(h *hookState) finding.Verdict {
+	if len(h.hook.CABundle) == 0 || x509.NewCertPool().AppendCertsFromPEM(h.hook.CABundle) {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.WebhookUntrusted, Cause: finding.CauseCABundleInvalid, Fix: h.bundleFix(),
+		Evidence: fmt.Sprintf("%s has a caBundle (%s) that holds no PEM certificate, as when a placeholder was never replaced.",
+			h.subject(), text.Count(len(h.hook.CABundle), "byte")),
+	}
+}
+
+// checkCertificate reads the chain that each endpoint serves. One that the API server would not verify is bad.
+func checkCertificate(h *hookState) finding.Verdict {
+	if h.hook.SkipVerify || h.backend.IsAPIServer() {
+		return finding.Verdict{}
+	}
+	anchors := pki.ParsePEM(h.hook.CABundle).Certs
+	for _, p := range h.probes.where(probe.answersDirectly) {
+		chain := pki.NewCerts(p.direct.Chain)
+		_, fault := pki.VerifyServer(chain, anchors, h.backend.ServerName, h.cluster.now)
+		if fault == nil {
+			continue
+		}
+		v := finding.Verdict{
+			Reason: finding.WebhookUntrusted, Cause: finding.Cause(fault.Cause),
+			Evidence: fmt.Sprintf("The API server cannot verify the certificate of %s: %s.", p, fault.Detail),
+			Fix:      finding.Say("Issue a new serving certificate, and restart the pods if they do not reload it."),
+		}
+		switch unknownCA := fault.Cause == pki.StaleCA || fault.Cause == pki.UnknownIssuer; {
+		case fault.Cause == pki.NoSAN, fault.Cause == pki.SANMismatch:
+			v.Reason = finding.WebhookNameMismatch
+			v.Fix = finding.Say("Issue the certificate with the DNS name %s, and restart the pods if they do not reload it.",
+				h.backend.ServerName)
+		case unknownCA && len(anchors) == 0 && h.backend.URL != "":
+			continue // the API server's system roots are not ours, so only real calls can tell
+		case unknownCA && len(anchors) == 0:
+			v.Cause, v.Fix = finding.CauseCABundleEmpty, h.bundleFix()
+			v.Evidence += " Its caBundle is empty."
+		case unknownCA:
+			v.Cause, v.Fix = finding.CauseCABundleMismatch, h.mismatchFix(chain[0], anchors)
+		}
+		return v
+	}
+	return finding.Verdict{}
+}
+
 // bundleFix names whoever keeps the caBundle, since that would undo an edit.
-func (o *observation) bundleFix() string {
-	injector := o.hook.Injector
+func (h *hookState) bundleFix() finding.Fix {
+	injector := h.hook.Injector
 	if injector.Controller == "" {
-		return "Put the CA that signs its certificate into caBundle. If GitOps or Helm keeps resetting that field, let an injector own it."
+		return finding.Say("Put the CA that signs its certificate into caBundle. " +
+			"If GitOps or Helm keeps resetting that field, let an injector own it.")
 	}
-	fix := "Its caBundle is kept by " + injector.Controller + ", which has not updated it"
+	from := ""
 	if injector.From != "" {
-		fix += " from " + injector.From
+		from = " from " + injector.From
 	}
-	fix += ". See that this controller runs, and read its log."
-	switch injector.Controller {
+	fix := finding.Say("Its caBundle is kept by %s, which has not updated it%s. See that this controller runs, and read its log.",
+		injector.Controller, from)
+	switch get := finding.Kubectl("get", "deployments,pods"); injector.Controller {
 	case facts.CertManagerInjector:
-		fix += text.Command("kubectl", "get", "deployments,pods", "-A", "-l", "app.kubernetes.io/component=cainjector")
+		return fix.Run(get.Flag("-A").Flag("-l", "app.kubernetes.io/component=cainjector"))
 	case facts.OpenShiftInjector:
-		fix += text.Command("kubectl", "get", "deployments,pods", "-n", "openshift-service-ca")
+		return fix.Run(get.In("openshift-service-ca"))
 	}
 	return fix
 }
 
 // mismatchFix goes by which side is behind. A restart helps only a server that is, and otherwise
 // closes the connections that calls still live on.
-func (o *observation) mismatchFix(served *pki.Cert, anchors []*pki.Cert) string {
-	newerCA := slices.ContainsFunc(anchors, func(ca *pki.Cert) bool { return ca.NotBefore.After(served.NotBefore) })
-	callsSurvive := o.overruled(verdict{reason: finding.WebhookUntrusted})
+func (h *hookState) mismatchFix(leaf *pki.Cert, anchors []*pki.Cert) finding.Fix {
+	newerCA := slices.ContainsFunc(anchors, func(ca *pki.Cert) bool { return ca.NotBefore.After(leaf.NotBefore) })
+	callsSurvive := h.overruled(finding.Verdict{Reason: finding.WebhookUntrusted})
 	if newerCA && !callsSurvive {
-		return "The CA in caBundle is newer than the certificate that is served. Have that CA issue the webhook's certificate, and once its Secret holds it, restart the pods if they do not reload it." +
-			"\nIf the served certificate is the right one: " + o.bundleFix()
+		return finding.Say("The CA in caBundle is newer than the certificate that is served. Have that CA issue " +
+			"the webhook's certificate, and once its Secret holds it, restart the pods if they do not reload it.").
+			Otherwise("If the served certificate is the right one:").Then(h.bundleFix())
 	}
-	return "Do not restart the webhook's pods or the API server: that mends nothing, and closes any connection that still works. " + o.bundleFix()
-}
-
-// checkBundle needs no network: the API server cannot even build a client from a caBundle that is not PEM.
-func checkBundle(o *observation) verdict {
-	if len(o.hook.CABundle) == 0 || x509.NewCertPool().AppendCertsFromPEM(o.hook.CABundle) {
-		return verdict{}
-	}
-	return verdict{finding.WebhookUntrusted, "ca_bundle_invalid",
-		fmt.Sprintf("Its caBundle (%s) holds no PEM certificate, as when a placeholder was never replaced.", text.Count(len(o.hook.CABundle), "byte")), o.bundleFix()}
-}
-
-// checkCertificate verifies what each endpoint serves, as the API server would.
-func checkCertificate(o *observation) verdict {
-	if o.hook.SkipVerify || o.backend.IsAPIServer() {
-		return verdict{}
-	}
-	anchors := pki.ParsePEM(o.hook.CABundle).Certs
-	for _, p := range o.probes.where(probe.answersDirectly) {
-		chain := pki.NewCerts(p.direct.Chain)
-		_, fault := pki.VerifyServer(chain, anchors, o.backend.ServerName, o.now)
-		if fault == nil {
-			continue
-		}
-		v := verdict{finding.WebhookUntrusted, fault.Cause, fmt.Sprintf("The API server cannot verify the certificate of %s: %s.", p, fault.Detail),
-			"Issue a new serving certificate, and restart the pods if they do not reload it."}
-		switch unknownCA := fault.Cause == pki.StaleCA || fault.Cause == pki.UnknownIssuer; {
-		case fault.Cause == pki.NoSAN, fault.Cause == pki.SANMismatch:
-			v.reason, v.fix = finding.WebhookNameMismatch, fmt.Sprintf("Issue the certificate with the DNS name %s, and restart the pods if they do not reload it.", o.backend.ServerName)
-		case unknownCA && len(anchors) == 0 && o.backend.URL != "":
-			continue // the API server's system roots are not ours, so only real calls can tell
-		case unknownCA && len(anchors) == 0:
-			v.cause, v.fix = "ca_bundle_empty", o.bundleFix()
-			v.evidence += " Its caBundle is empty."
-		case unknownCA:
-			v.cause, v.fix = "ca_bundle_mismatch", o.mismatchFix(chain[0], anchors)
-		}
-		return v
-	}
-	return verdict{}
+	return finding.Say("Do not restart the webhook's pods or the API server: " +
+		"that fixes nothing, and closes any connection that still works.").Then(h.bundleFix())
 }

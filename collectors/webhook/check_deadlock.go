@@ -11,6 +11,58 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
+// checkDeadlockRisk reads a hook's rules and selectors, and its pods' labels. A hook that could not come
+// back after losing all its pods is bad. It is a warning only if the hook would really block them itself.
+func checkDeadlockRisk(h *hookState) finding.Verdict {
+	if !guardsPods(h.hook) {
+		return finding.Verdict{}
+	}
+	v := finding.Verdict{Reason: finding.WebhookDeadlockRisk, Severity: finding.Info, Fix: h.exemptFix()}
+	switch other := h.lockedWith(); {
+	case h.blocksPodsOf(h) && h.hook.Admission.Conditional:
+		v.Cause = finding.CauseBlocksOwnPods
+		v.Evidence = h.subject() + " has rules and selectors that match its own pods. " +
+			"Unless its matchConditions exempt them, it cannot come back once they are all gone."
+	case h.blocksPodsOf(h):
+		v.Severity, v.Cause = finding.Warning, finding.CauseBlocksOwnPods
+		v.Evidence = fmt.Sprintf("%s fails closed and matches its own pods in namespace %s. "+
+			"Once they are all gone, it refuses their replacements.", h.subject(), h.backend.Namespace)
+	case other != nil:
+		v.Cause = finding.CauseMutual
+		v.Evidence = fmt.Sprintf("%s and %s fail closed on each other's pods. If both go down at once, neither comes back.",
+			h.subject(), other.hook.Object)
+	case h.blocksKubeSystem():
+		v.Cause = finding.CauseBlocksKubeSystem
+		v.Evidence = h.subject() + " fails closed on pods in kube-system. " +
+			"If it goes down with the network or DNS pods, it blocks what it needs to come back."
+	default:
+		return finding.Verdict{}
+	}
+	return v
+}
+
+// withDeadlock raises "no endpoints" to the reason why they will not come back.
+func withDeadlock(h *hookState, v finding.Verdict) finding.Verdict {
+	unlock := finding.Say("Set failurePolicy: Ignore until its pods run:").Run(h.editCommand()).Then(h.exemptFix())
+	switch other := h.lockedWith(); {
+	case h.blocksPodsOf(h) && (!h.hook.Admission.Conditional || h.errors.count > 0):
+		v.Cause, v.Fix = finding.CauseSelfDeadlock, unlock
+		v.Evidence += " It matches its own pods, so it refuses their replacements."
+	case other != nil && len(other.backend.Endpoints) == 0:
+		v.Cause, v.Fix = finding.CauseMutualDeadlock, unlock
+		v.Evidence += fmt.Sprintf(" It and %s are both down, and refuse each other's pods.", other.hook.Object)
+	case h.blocksKubeSystem():
+		v.Evidence += " It also blocks pods in kube-system, which its own may be waiting for."
+	}
+	return v
+}
+
+func (h *hookState) exemptFix() finding.Fix {
+	const exemption = "matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [%q, kube-system]}]"
+	return finding.Say("Exempt the namespaces that it needs to come back, by adding to its namespaceSelector:").
+		Show(fmt.Sprintf(exemption, h.backend.Namespace))
+}
+
 // guardsPods reports whether the hook fails closed on making or scheduling any pods at all.
 func guardsPods(hook facts.Hook) bool {
 	anywhere := facts.Namespace{Name: metav1.NamespaceDefault}
@@ -19,68 +71,26 @@ func guardsPods(hook facts.Hook) bool {
 }
 
 // blocks reports whether the hook, while down, would stop pods with one of the label sets in a namespace.
-func (o *observation) blocks(namespace string, podLabels []labels.Set) bool {
-	in, known := o.cluster.namespaces[namespace]
-	return known && guardsPods(o.hook) && (matches(o.hook, bindPod(in)) ||
-		slices.ContainsFunc(podLabels, func(set labels.Set) bool { return matches(o.hook, createPod(in, set)) }))
+func (h *hookState) blocks(namespace string, podLabels []labels.Set) bool {
+	in, known := h.cluster.namespaces[namespace]
+	blocksCreation := func(set labels.Set) bool { return matches(h.hook, createPod(in, set)) }
+	return known && guardsPods(h.hook) && (matches(h.hook, bindPod(in)) || slices.ContainsFunc(podLabels, blocksCreation))
 }
 
-func (o *observation) blocksPodsOf(other *observation) bool {
-	return len(other.podLabels) > 0 && o.blocks(other.backend.Namespace, other.podLabels)
+func (h *hookState) blocksKubeSystem() bool {
+	return h.blocks(metav1.NamespaceSystem, []labels.Set{nil})
+}
+
+func (h *hookState) blocksPodsOf(other *hookState) bool {
+	return len(other.podLabels) > 0 && h.blocks(other.backend.Namespace, other.podLabels)
 }
 
 // lockedWith returns another backend's hook that blocks this one's pods, and whose pods this one blocks.
-func (o *observation) lockedWith() *observation {
-	for _, other := range o.cluster.guards {
-		if other.backend.ServerName != o.backend.ServerName && o.blocksPodsOf(other) && other.blocksPodsOf(o) {
+func (h *hookState) lockedWith() *hookState {
+	for _, other := range h.cluster.guards {
+		if other.backend.ServerName != h.backend.ServerName && h.blocksPodsOf(other) && other.blocksPodsOf(h) {
 			return other
 		}
 	}
 	return nil
-}
-
-func exempt(namespace string) string {
-	return fmt.Sprintf("Exempt the namespaces that it needs to come back, by adding to its namespaceSelector:\n  matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [%q, kube-system]}]", namespace)
-}
-
-// checkDeadlock reports a hook that could not come back after losing all its pods.
-// It is a warning only if the hook would really block them itself.
-func checkDeadlock(o *observation) []finding.Finding {
-	if !guardsPods(o.hook) {
-		return nil
-	}
-	f := finding.Finding{
-		Reason: finding.WebhookDeadlockRisk, Severity: finding.Info, Object: o.hook.Object, Fix: exempt(o.backend.Namespace),
-		ExplainedBy: []finding.Topic{finding.About("deadlock", o.hook.Kind, o.hook.Name, o.hook.Item)},
-	}
-	switch other := o.lockedWith(); {
-	case o.blocksPodsOf(o) && o.hook.Admission.Conditional:
-		f.Cause, f.Evidence = "blocks_own_pods", "Its rules and selectors match its own pods. Unless its matchConditions exempt them, it cannot come back once they are all gone."
-	case o.blocksPodsOf(o):
-		f.Severity, f.Cause = finding.Warning, "blocks_own_pods"
-		f.Evidence = fmt.Sprintf("It fails closed and matches its own pods in namespace %s. Once they are all gone, it refuses their replacements.", o.backend.Namespace)
-	case other != nil:
-		f.Cause, f.Evidence = "mutual", fmt.Sprintf("It and %s fail closed on each other's pods. If both go down at once, neither comes back.", other.hook.Object)
-	case o.blocks(metav1.NamespaceSystem, []labels.Set{nil}):
-		f.Cause, f.Evidence = "blocks_kube_system", "It fails closed on pods in kube-system. If it goes down with the network or DNS pods, it blocks what it needs to come back."
-	default:
-		return nil
-	}
-	return []finding.Finding{f}
-}
-
-// deadlocked raises "no endpoints" to the reason why they will not come back.
-func deadlocked(o *observation, v verdict) verdict {
-	unlock := "Set failurePolicy: Ignore until its pods run:" + editCommand(o) + "\n" + exempt(o.backend.Namespace)
-	switch other := o.lockedWith(); {
-	case o.blocksPodsOf(o) && (!o.hook.Admission.Conditional || o.complaint.count > 0):
-		v.cause, v.fix = "self_deadlock", unlock
-		v.evidence += " It matches its own pods, so it refuses their replacements."
-	case other != nil && len(other.backend.Endpoints) == 0:
-		v.cause, v.fix = "mutual_deadlock", unlock
-		v.evidence += fmt.Sprintf(" It and %s are both down, and refuse each other's pods.", other.hook.Object)
-	case o.blocks(metav1.NamespaceSystem, []labels.Set{nil}):
-		v.evidence += " It also blocks pods in kube-system, which its own may be waiting for."
-	}
-	return v
 }

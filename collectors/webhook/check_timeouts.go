@@ -2,8 +2,6 @@ package webhook
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,22 +19,22 @@ const (
 )
 
 // endangersLeases reports whether the hook, while it hangs, makes the control plane lose its leases.
-func (o *observation) endangersLeases() bool {
-	system, known := o.cluster.namespaces[metav1.NamespaceSystem]
-	return known && o.hook.Timeout >= leaseTimeout && matches(o.hook, renewLease(system)) && !o.hook.Admission.Conditional
+func (h *hookState) endangersLeases() bool {
+	system, known := h.cluster.namespaces[metav1.NamespaceSystem]
+	return known && h.hook.Timeout >= leaseTimeout && matches(h.hook, renewLease(system)) && !h.hook.Admission.Conditional
 }
 
-// checkBudget reports hooks that each fail open, but together hang for longer than
-// creating a pod may take. The error that controllers then get names none of them.
-func checkBudget(hanging []facts.Hook, namespaces map[string]facts.Namespace) []finding.Finding {
+// checkTimeoutBudget reads the timeouts of hooks that hang and fail open. It is bad if together they take
+// longer than creating a pod may. The error that controllers then get names none of them.
+func checkTimeoutBudget(hanging []facts.Hook, namespaces []facts.Namespace) finding.Verdict {
 	if len(hanging) < 2 {
-		return nil
+		return finding.Verdict{}
 	}
-	for _, name := range slices.Sorted(maps.Keys(namespaces)) {
+	for _, namespace := range namespaces {
 		var inSeries, inParallel time.Duration
 		var hooks []string
 		for _, hook := range hanging {
-			if !matches(hook, createPod(namespaces[name], nil)) || hook.Admission.Conditional {
+			if !matches(hook, createPod(namespace, nil)) || hook.Admission.Conditional {
 				continue
 			}
 			hooks = append(hooks, fmt.Sprintf("%s (%s)", hook.Item, hook.Timeout))
@@ -47,14 +45,15 @@ func checkBudget(hanging []facts.Hook, namespaces map[string]facts.Namespace) []
 			}
 		}
 		if total := inSeries + inParallel; total >= writeDeadline {
-			return []finding.Finding{{
-				Reason: finding.WebhookSlow, Cause: "timeout_budget_exceeded", Severity: finding.Critical,
-				Object: finding.Object{Kind: "APIServer", Name: "kube-apiserver", Item: "pods"},
-				Evidence: fmt.Sprintf("Hooks that fail open hang for %s in all, and a write may take %s, so pods cannot be created, in namespace %s for one: %s.",
-					total, writeDeadline, name, text.List(hooks)),
-				Fix: "Mend these hooks, which have findings of their own. Until then, lower their timeoutSeconds: mutating hooks wait one after another.",
-			}}
+
+			return finding.Verdict{
+				Reason: finding.WebhookSlow, Cause: finding.CauseTimeoutBudgetExceeded, Severity: finding.Critical,
+				Evidence: fmt.Sprintf("Hooks that fail open hang for %s in all, and a write may take %s, "+
+					"so pods cannot be created, in namespace %s for one: %s.", total, writeDeadline, namespace.Name, text.List(hooks)),
+				Fix: finding.Say("Repair these hooks, which have findings of their own. " +
+					"Until then, lower their timeoutSeconds: mutating hooks wait one after another."),
+			}
 		}
 	}
-	return nil
+	return finding.Verdict{}
 }

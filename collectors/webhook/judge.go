@@ -1,168 +1,156 @@
 package webhook
 
 import (
-	"fmt"
-	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
+	"slices"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// observation is all that is known of a hook in one round.
-type observation struct {
-	now     time.Time
-	hook    facts.Hook
-	backend *facts.Backend
-	probes  probes
-	// review is nil if none was sent.
-	review    *review
-	dryRun    dryRun
-	history   *history
-	complaint complaint
-	// namesake says that another configuration has a hook of this name. Metrics cannot tell them apart.
-	namesake bool
-	// podLabels are those of the backend's pods and pod templates, where they matter.
-	podLabels []labels.Set
-	cluster   *surroundings
-}
-
-// surroundings is what the hooks of a round have in common.
-type surroundings struct {
-	oneRound bool
-	// podsAnswer says that some webhook's pod answers direct dials, so silence from one means something.
-	podsAnswer  bool
-	cutOffPorts []int32
-	providerID  string
-	namespaces  map[string]facts.Namespace
-	// guards are the hooks that fail closed on pods.
-	guards []*observation
-	// owners names the workload of each pod that does not answer.
-	owners map[facts.Ref]facts.Ref
-}
-
-// verdict is what is wrong with a hook. The zero value is nothing.
-type verdict struct {
-	reason               finding.Reason
-	cause, evidence, fix string
-}
-
-func first(o *observation, checks ...func(*observation) verdict) verdict {
-	for _, check := range checks {
-		if v := check(o); v.reason != "" {
-			return v
-		}
-	}
-	return verdict{}
-}
-
-func configurationVerdict(o *observation) verdict {
-	return first(o, checkService, checkBundle, checkEndpoints)
-}
-
-// probeVerdict is the first fault on the way from the API server to the hook's answer.
-func probeVerdict(o *observation) verdict {
-	return first(o, configurationVerdict, checkReachable, checkCertificate, checkAnswer)
+// diagnosis is a verdict on a hook's health, with what it rests on.
+type diagnosis struct {
+	verdict finding.Verdict
+	sources []finding.Source
+	// latent says that calls have been seen to survive the fault.
+	latent bool
 }
 
 // judge weighs the probes against real calls, and gives at most one finding for each hook's health.
-func judge(observations []*observation, cluster *surroundings, window time.Duration) (findings []finding.Finding) {
+func judge(o observation) (findings []finding.Finding) {
+	probed := make([]finding.Verdict, len(o.states))
 	// Hooks of one server share its fate, though only some of them may get calls.
 	surviving := map[facts.Target]bool{}
-	for _, o := range observations {
-		v := probeVerdict(o)
-		o.history.advance(v.reason != "" || o.dryRun.failure != "", o.now, window)
-		if v.reason == "" && o.dryRun.failure == "" && o.probes.allAnswer() {
-			o.history.probedHealthy, o.history.lastSuccess = true, o.now
-		}
-		if v.reason != "" && o.overruled(v) && sparesOpenConnections(v) {
-			surviving[o.hook.Target] = true
+	for i, h := range o.states {
+		v := probeVerdict(h)
+		if probed[i] = v; v.Found() && h.overruled(v) && sparesOpenConnections(v) {
+			surviving[h.hook.Target] = true
 		}
 	}
 	var hanging []facts.Hook
-	for _, o := range observations {
-		v, latent := o.weigh(surviving[o.hook.Target])
-		if v.reason != "" {
-			findings = append(findings, o.finding(v, latent))
+	hangingSources := []finding.Source{namespacesSource()}
+	for i, h := range o.states {
+		d := h.diagnose(probed[i], surviving[h.hook.Target])
+		if d.verdict.Found() {
+			findings = append(findings, h.healthFinding(d))
 		}
-		if v.cause == finding.CauseTimeout && o.hook.FailOpen && !latent {
-			hanging = append(hanging, o.hook)
+		if d.verdict.Cause == finding.CauseTimeout && h.hook.FailOpen && !d.latent {
+			hanging, hangingSources = append(hanging, h.hook), addSources(hangingSources, d.sources)
 		}
-		findings = append(findings, checkDeadlock(o)...)
+		if v := checkDeadlockRisk(h); v.Found() {
+			findings = append(findings, h.deadlockFinding(v))
+		}
 	}
-	return append(findings, checkBudget(hanging, cluster.namespaces)...)
+	if v := checkTimeoutBudget(hanging, o.namespaces.Value); v.Found() {
+		pods := finding.Object{Kind: "APIServer", Name: "kube-apiserver", Item: "pods"}
+		findings = append(findings, v.On(pods, hangingSources...))
+	}
+	for _, namespace := range o.namespaces.Value {
+		if v := checkNamespace(namespace); v.Found() {
+			findings = append(findings, namespaceFinding(namespace, v))
+		}
+	}
+	return findings
 }
 
-// weigh returns what is wrong with a hook, and whether calls have been seen to survive it.
-func (o *observation) weigh(serverSurvives bool) (v verdict, latent bool) {
-	v = probeVerdict(o)
-	if o.hook.Unavailable != "" {
-		return unavailable(o, v), false
+func addSources(sources, more []finding.Source) []finding.Source {
+	for _, s := range more {
+		if !slices.Contains(sources, s) {
+			sources = append(sources, s)
+		}
 	}
-	overruled := v.reason != "" && o.overruled(v)
+	return sources
+}
+
+func configurationVerdict(h *hookState) finding.Verdict {
+	return finding.First(h, checkService, checkBundle, checkEndpoints)
+}
+
+// probeVerdict is the first fault on the way from the API server to the hook's answer.
+func probeVerdict(h *hookState) finding.Verdict {
+	return finding.First(h, configurationVerdict, checkReachable, checkCertificate, checkAnswer)
+}
+
+// diagnose decides between what the probes have found and what real calls show.
+func (h *hookState) diagnose(probed finding.Verdict, serverSurvives bool) diagnosis {
+	if v := checkAPIService(h, probed); v.Found() {
+		return diagnosis{verdict: v, sources: h.sources()}
+	}
+	overruled := probed.Found() && h.overruled(probed)
 	// The aggregator checks over new connections, so a probe that never agreed with it takes another route.
-	otherRoute := o.hook.Kind == facts.APIService && !o.history.probedHealthy
-	if v.reason == "" || overruled && (otherRoute || !sparesOpenConnections(v)) {
-		return first(o, checkCalls, checkLatency), false
+	otherRoute := h.hook.Kind == facts.APIService && !h.history.probedHealthy
+	disproved := overruled && (otherRoute || !sparesOpenConnections(probed))
+	if probed.Found() && !disproved {
+		survivesWithServer := serverSurvives && sparesOpenConnections(probed) && h.hook.Admission != nil &&
+			!h.failureSeen() && !configurationVerdict(h).Found()
+		return diagnosis{verdict: probed, sources: h.probeSources(probed), latent: overruled || survivesWithServer}
 	}
-	bySibling := serverSurvives && sparesOpenConnections(v) && o.hook.Admission != nil && !o.failureSeen() && configurationVerdict(o).reason == ""
-	return v, overruled || bySibling
+	if v := checkCalls(h); v.Found() {
+		return diagnosis{verdict: v, sources: h.callSources()}
+	}
+	if v := checkLatency(h); v.Found() {
+		return diagnosis{verdict: v, sources: h.latencySources()}
+	}
+	return diagnosis{}
 }
 
 // sparesOpenConnections reports whether a fault hits only new connections.
-func sparesOpenConnections(v verdict) bool {
-	return v.reason != finding.WebhookSlow && v.reason != finding.WebhookBadResponse && v.cause != someEndpoints
+func sparesOpenConnections(v finding.Verdict) bool {
+	inHandler := v.Reason == finding.WebhookSlow || v.Reason == finding.WebhookBadResponse
+	return !inHandler && v.Cause != finding.CauseSomeEndpointsFailing
+}
+
+func aboutCertificate(reason finding.Reason) bool {
+	return reason == finding.WebhookUntrusted || reason == finding.WebhookNameMismatch
 }
 
 // overruled reports whether the API server's calls have been answered since the probes
 // began to fail. It may take another route than they do, or keep a connection open.
-func (o *observation) overruled(v verdict) bool {
-	if configurationVerdict(o).reason != "" || v.cause == someEndpoints {
-		return false
-	}
-	if o.hook.Kind == facts.APIService { // the aggregator's check is a real call, but verifies no certificate
-		return v.reason != finding.WebhookUntrusted && v.reason != finding.WebhookNameMismatch
-	}
-	if o.dryRun.conclusive() {
-		return o.dryRun.answered
-	}
-	return !o.namesake && o.history.answeredSince(o.history.faultySince)
-}
-
-// finding adds the impact, which decides the severity, and the topics by which findings fold.
-func (o *observation) finding(v verdict, latent bool) finding.Finding {
-	severity, impact := o.impact(v, latent)
-	failing, _ := o.history.failing()
-	f := finding.Finding{
-		Reason: v.reason, Cause: v.cause, Severity: severity, Object: o.hook.Object,
-		Evidence: v.evidence + " " + impact, Fix: v.fix, Count: int(failing.failed()),
-	}
-	if !latent && o.blocksLeases(v) {
-		f.Cause = "timeout_blocks_leases"
-		f.Fix += "\nExempt leases from its rules now, or lower its timeoutSeconds to 2:" + editCommand(o)
-	}
-	shared := finding.About(string(v.reason), v.cause, o.backend.ServerName, fmt.Sprint(o.backend.Port))
-	cutOff := len(o.cluster.cutOffPorts) > 0 && o.probes.count(probe.blocked) > 0
+func (h *hookState) overruled(v finding.Verdict) bool {
 	switch {
-	case onAPIServersSide(v.cause):
-		shared = finding.About(v.cause)
-	case v.cause == serviceRouting && v.reason == finding.WebhookBlockedFromAPIServer:
-		shared = finding.About(v.cause)
-	case cutOff:
-		shared = finding.About("cut off")
-		f.Evidence += " The API server reaches no webhook's pod at all."
-	case v.reason == finding.WebhookCallsFailing, v.reason == finding.WebhookBadResponse, v.cause == nearTimeout:
-		shared = hookTopic(o.hook.Mention) // these belong to one handler, not to its server
+	case configurationVerdict(h).Found(), v.Cause == finding.CauseSomeEndpointsFailing:
+		return false
+	case h.hook.Kind == facts.APIService: // the aggregator's check is a real call, but verifies no certificate
+		return !aboutCertificate(v.Reason)
+	case h.dryRun.conclusive():
+		return h.dryRun.answered
 	}
-	f.Explains, f.ExplainedBy = []finding.Topic{hookTopic(o.hook.Mention), shared}, []finding.Topic{shared}
-	if v.reason == finding.WebhookUntrusted {
-		f.Explains = append(f.Explains, finding.HookCertificate(o.hook.Mention))
-	}
-	if v.reason == finding.WebhookNoEndpoints {
-		f.Explains = append(f.Explains, finding.About("deadlock", o.hook.Kind, o.hook.Name, o.hook.Item))
-	}
-	return f
+	return !h.sharesName && h.history.answeredSince(h.history.faultySince)
 }
 
-func hookTopic(mention string) finding.Topic { return finding.About("webhook", mention) }
+// gone reports whether a finding whose source is lost has ended: its hook is deleted, or is seen to work.
+func gone(o observation, f finding.Finding) bool {
+	if f.Cause == finding.CauseTimeoutBudgetExceeded {
+		mayHang := func(h *hookState) bool { return h.hook.FailOpen && !h.answersCalls() }
+		allSeen := o.hooks.Fresh() && len(o.states) == len(o.hooks.Value)
+		return allSeen && !slices.ContainsFunc(o.states, mayHang)
+	}
+	if !slices.ContainsFunc(o.hooks.Value, func(hook facts.Hook) bool { return hook.Object == f.Object }) {
+		return kindIsFresh(o.hooks.Readings, f.Kind)
+	}
+	i := slices.IndexFunc(o.states, func(h *hookState) bool { return h.hook.Object == f.Object })
+	return i >= 0 && o.states[i].isCured(f)
+}
+
+// kindIsFresh reports whether every hook of a kind is known.
+func kindIsFresh(hooks facts.Readings, kind string) bool {
+	resource := facts.Hook{Object: finding.Object{Kind: kind}}.Source()
+	return slices.ContainsFunc(hooks, func(r facts.Reading) bool { return r.Source == resource && r.Fresh() })
+}
+
+func (h *hookState) isCured(f finding.Finding) bool {
+	if f.Reason == finding.WebhookUnreachable && h.unprobed == 0 && h.probes.all(probe.answersDirectly) {
+		return true
+	}
+	// Calls are answered in spite of these.
+	toleratesCalls := f.Reason == finding.WebhookDeadlockRisk || aboutCertificate(f.Reason) ||
+		f.Cause == finding.CauseNearTimeout || f.Cause == finding.CauseSomeEndpointsFailing
+	return !toleratesCalls && h.answersCalls()
+}
+
+// answersCalls reports whether this round has seen the API server's calls answered, and none fail.
+func (h *hookState) answersCalls() bool {
+	if h.dryRun.conclusive() {
+		return h.dryRun.answered
+	}
+	return !h.sharesName && h.latest.answered > 0 && h.latest.failed() == 0
+}

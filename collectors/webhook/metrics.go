@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
 )
 
 const (
@@ -25,7 +27,7 @@ const (
 	skippedMetric      = "blindspot_webhook_recent_fail_open_calls"
 )
 
-func (*collector) Metrics() []metric.Family {
+func families() []metric.Family {
 	hook := func(more ...string) []string { return append([]string{"kind", "name", "item"}, more...) }
 	return []metric.Family{
 		{Name: successMetric, Help: "Whether every endpoint answered, by vantage: direct, apiserver, review or dry_run. Absent where a vantage could not be used.", Labels: hook("vantage")},
@@ -43,57 +45,96 @@ func (*collector) Metrics() []metric.Family {
 	}
 }
 
-// sortWorstFirst orders hooks by their worst finding, so that the series limit keeps those.
-func sortWorstFirst(observations []*observation, findings []finding.Finding) {
+func measure(o observation, findings []finding.Finding) collectors.Measurements {
+	samples := metric.Samples{}
+	rows := make([]overview.Hook, 0, len(o.states))
+	for _, h := range worstFirst(o.states, findings) {
+		row := overview.Hook{Name: cmp.Or(h.hook.Item, h.hook.Name), Timeout: h.hook.Timeout}
+		series := hookSeries{samples, h.hook.Object}
+		row.Direct = series.addVantage("direct", h.probes, probe.answersDirectly, probe.failsDirectly,
+			func(p probe) time.Duration { return p.direct.Duration })
+		row.APIServer = series.addVantage("apiserver", h.probes, probe.answersAPIServer, probe.failsAPIServer,
+			func(p probe) time.Duration { return p.viaAPIServer.duration })
+		series.addState(h)
+		if o.metrics.Known() && h.hook.Kind != facts.APIService {
+			row.Latency = series.addCalls(h.history)
+		}
+		rows = append(rows, row)
+	}
+	failures := func(row overview.Hook) float64 {
+		return metric.Bool(row.APIServer.Failing) + metric.Bool(row.Direct.Failing)
+	}
+	slices.SortStableFunc(rows, func(a, b overview.Hook) int { return cmp.Compare(failures(b), failures(a)) })
+	return collectors.Measurements{Samples: samples, Tables: overview.Tables{Hooks: rows}}
+}
+
+// worstFirst orders hooks by their worst finding, so that the series limit keeps those.
+func worstFirst(states []*hookState, findings []finding.Finding) []*hookState {
+	findings = slices.Clone(findings)
 	finding.Sort(findings)
 	urgency := map[finding.Object]int{}
 	for i, f := range findings {
 		urgency[f.Object] = max(urgency[f.Object], len(findings)-i)
 	}
-	slices.SortStableFunc(observations, func(a, b *observation) int { return cmp.Compare(urgency[b.hook.Object], urgency[a.hook.Object]) })
+	return slices.SortedStableFunc(slices.Values(states), func(a, b *hookState) int {
+		return cmp.Compare(urgency[b.hook.Object], urgency[a.hook.Object])
+	})
 }
 
-func measure(samples metric.Samples, o *observation, withTraffic bool) {
-	add := func(name string, value float64, more ...string) {
-		samples.Add(name, value, append([]string{o.hook.Kind, o.hook.Name, o.hook.Item}, more...)...)
-	}
-	vantage := func(name string, answers, fails func(probe) bool, duration func(probe) time.Duration) {
-		tried := o.probes.where(func(p probe) bool { return answers(p) || fails(p) })
-		if len(tried) == 0 {
-			return
-		}
-		slowest := slices.MaxFunc(tried, func(a, b probe) int { return cmp.Compare(duration(a), duration(b)) })
-		add(successMetric, metric.Bool(tried.count(fails) == 0), name)
-		add(failingMetric, float64(tried.count(fails)), name)
-		add(durationMetric, duration(slowest).Seconds(), name)
-	}
-	vantage("direct", probe.answersDirectly, probe.failsDirectly, func(p probe) time.Duration { return p.direct.Duration })
-	vantage("apiserver", probe.answersAPIServer, probe.failsAPIServer, func(p probe) time.Duration { return p.viaAPIServer.duration })
-	if o.review != nil && !o.review.inconclusive {
-		add(successMetric, metric.Bool(o.review.answered()), "review")
-		add(durationMetric, o.review.duration.Seconds(), "review")
-	}
-	if o.dryRun.conclusive() {
-		add(successMetric, metric.Bool(o.dryRun.answered), "dry_run")
-	}
-	if len(o.probes) > 0 {
-		add(portMetric, float64(append(o.probes.where(probe.failsAPIServer), o.probes...)[0].Port))
-	}
-	add(readyMetric, float64(len(o.probes)))
-	add(timeoutMetric, o.hook.Timeout.Seconds())
-	add(failOpenMetric, metric.Bool(o.hook.FailOpen))
-	add(lastSuccessMetric, metric.Timestamp(o.history.lastSuccess))
+// hookSeries adds samples with one hook's labels.
+type hookSeries struct {
+	samples metric.Samples
+	hook    finding.Object
+}
 
-	if !withTraffic || o.hook.Kind == facts.APIService {
-		return
+func (s hookSeries) add(name string, value float64, more ...string) {
+	s.samples.Add(name, value, append([]string{s.hook.Kind, s.hook.Name, s.hook.Item}, more...)...)
+}
+
+func (s hookSeries) addVantage(
+	vantage string, all probes, answers, fails func(probe) bool, duration func(probe) time.Duration,
+) overview.Probe {
+	tried := all.where(func(p probe) bool { return answers(p) || fails(p) })
+	if len(tried) == 0 {
+		return overview.Probe{}
 	}
-	total, recent := o.history.total, sum(o.history.recent...)
-	add(callsMetric, total.answered, "answered")
-	add(callsMetric, total.failedClosed, "failed_closed")
-	add(callsMetric, total.failedOpen, "failed_open")
-	add(skippedMetric, recent.failedOpen)
-	if recent.timed > 0 {
-		add(latencyMetric, recent.latency().Seconds())
-		add(failureRatioMetric, recent.failed()/max(1, recent.failed()+recent.answered))
+	failing := tried.count(fails)
+	slowest := duration(slices.MaxFunc(tried, func(a, b probe) int { return cmp.Compare(duration(a), duration(b)) }))
+	s.add(successMetric, metric.Bool(failing == 0), vantage)
+	s.add(failingMetric, float64(failing), vantage)
+	s.add(durationMetric, slowest.Seconds(), vantage)
+	return overview.Probe{Tried: true, Failing: failing > 0, Slowest: slowest}
+}
+
+func (s hookSeries) addState(h *hookState) {
+	if h.review != nil && !h.review.inconclusive {
+		s.add(successMetric, metric.Bool(h.review.answered()), "review")
+		s.add(durationMetric, h.review.duration.Seconds(), "review")
 	}
+	if h.dryRun.conclusive() {
+		s.add(successMetric, metric.Bool(h.dryRun.answered), "dry_run")
+	}
+	if len(h.probes) > 0 {
+		failingFirst := append(h.probes.where(probe.failsAPIServer), h.probes[0])
+		s.add(portMetric, float64(failingFirst[0].Port))
+	}
+	s.add(readyMetric, float64(len(h.probes)+h.unprobed))
+	s.add(timeoutMetric, h.hook.Timeout.Seconds())
+	s.add(failOpenMetric, metric.Bool(h.hook.FailOpen))
+	s.add(lastSuccessMetric, metric.Timestamp(h.history.lastSuccess))
+}
+
+// addCalls returns the mean duration of the recent calls, or 0 if there were none.
+func (s hookSeries) addCalls(past history) time.Duration {
+	total, recent := past.total, sum(past.recent...)
+	s.add(callsMetric, total.answered, "answered")
+	s.add(callsMetric, total.failedClosed, "failed_closed")
+	s.add(callsMetric, total.failedOpen, "failed_open")
+	s.add(skippedMetric, recent.failedOpen)
+	if recent.timed == 0 {
+		return 0
+	}
+	s.add(latencyMetric, recent.latency().Seconds())
+	s.add(failureRatioMetric, recent.failed()/max(1, recent.failed()+recent.answered))
+	return recent.latency()
 }

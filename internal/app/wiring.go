@@ -47,7 +47,7 @@ type definition struct {
 func definitions() []definition {
 	return []definition{
 		{"webhook", true, func(c *config, s sources) (collectors.Collector, error) {
-			c.webhook.DryRun, c.webhook.OneRound = c.dryRun.or(c.check), c.check
+			c.webhook.DryRun, c.webhook.OneRound, c.webhook.Interval = c.dryRun.or(c.check), c.check, c.runner.Interval
 			return webhook.New(c.webhook, s.cluster, s.tls, s.audit), nil
 		}},
 		{"certificate", true, func(c *config, s sources) (collectors.Collector, error) {

@@ -50,6 +50,8 @@ func TestIncreases(t *testing.T) {
 		"two replicas":               {[][3]float64{{1, 1, 50}, {2, 2, 0}, {3, 1, 50}, {4, 2, 2}}, "[0 2]"},
 		"replicas with one start":    {[][3]float64{{1, 1, 50}, {2, 1, 0}, {3, 1, 50}}, "[]"},
 		"replica not seen for a day": {[][3]float64{{1, 1, 0}, {86400, 1, 50}}, "[]"},
+		"one dip":                    {[][3]float64{{1, 1, 50}, {2, 1, 0}, {3, 1, 1}, {4, 1, 2}, {5, 1, 9}}, "[7]"},
+		"a second dip takes longer":  {[][3]float64{{1, 1, 50}, {2, 1, 0}, {3, 1, 50}, {4, 1, 0}, {5, 1, 0}, {6, 1, 0}, {7, 1, 50}}, "[]"},
 	} {
 		baselines, got := Increases{MaxAge: time.Minute}, []float64{}
 		for _, s := range test.samples {

@@ -1,5 +1,5 @@
-// Package served is TLS endpoints as a source: it finishes a handshake, sends
-// nothing, and returns the chain that was presented, trusted or not.
+// Package served is TLS endpoints as a source. A handshake sends nothing, and returns
+// the chain that was presented, trusted or not. Requests go only where a caller asks for one.
 package served
 
 import (

@@ -51,38 +51,36 @@ type history struct {
 	answeredAfter, failedBy time.Time
 	// faultySince is when the probes began to find fault, or zero.
 	faultySince time.Time
-	// mended is when they last stopped. Failures from before then are explained.
-	mended time.Time
+	// recovered is when they last stopped. Failures from before then are explained.
+	recovered time.Time
 	// probedHealthy says that the probes have worked for this hook, so their failing means a change.
 	probedHealthy bool
 	lastSuccess   time.Time
+	// dryRunFailed says that the last dry run with a verdict could not call the hook.
+	dryRunFailed bool
+	// madeUpCalls are the times of the exporter's own calls that may have failed over their made-up object.
+	madeUpCalls []time.Time
+	// disliked is when the hook last failed over one.
+	disliked time.Time
 }
 
-func (h *history) record(c calls) {
-	h.total = sum(h.total, c)
-	if c.timed+c.answered+c.failed() == 0 || c.since.Before(h.mended) {
-		return
-	}
-	h.recent = append(h.recent, c)
-	if c.answered > 0 {
-		h.lastSuccess = c.until
-	}
-	if c.failed() > 0 {
-		h.failedBy = c.until
-	} else if c.answered > 0 && c.since.After(h.answeredAfter) {
-		h.answeredAfter = c.since
-	}
+func (h history) clone() history {
+	h.recent, h.madeUpCalls = slices.Clone(h.recent), slices.Clone(h.madeUpCalls)
+	return h
 }
 
-// advance notes the outcome of this round's probes, which began at now.
-func (h *history) advance(faulty bool, now time.Time, window time.Duration) {
-	h.recent = slices.DeleteFunc(h.recent, func(c calls) bool { return now.Sub(c.until) > window })
-	switch {
-	case faulty && h.faultySince.IsZero():
-		h.faultySince = now
-	case !faulty && !h.faultySince.IsZero():
-		h.faultySince, h.mended, h.recent = time.Time{}, now, nil
-	}
+// dislikesMadeUp reports whether the hook is to be spared made-up objects. A day later it may have been upgraded.
+func (h *history) dislikesMadeUp(now time.Time) bool { return now.Sub(h.disliked) < 24*time.Hour }
+
+// hasLatency reports whether there were enough recent calls for their mean to count.
+func (h *history) hasLatency() bool {
+	const leastCalls = 3
+	return sum(h.recent...).timed >= leastCalls
+}
+
+func (h *history) isFailing() bool {
+	_, failing := h.failing()
+	return failing
 }
 
 // answeredSince reports whether the latest real calls were answered, and came after t.

@@ -6,17 +6,10 @@ import (
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
-
-// apiResource is a resource or subresource that the cluster serves.
-type apiResource struct {
-	metav1.APIResource
-	in schema.GroupVersion
-}
 
 // discovery asks the API server about each group once a round. It is not safe for concurrent use.
 type discovery struct {

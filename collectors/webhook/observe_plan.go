@@ -3,15 +3,13 @@ package webhook
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -19,20 +17,22 @@ import (
 )
 
 // plan is a dry run that a hook matches.
-type plan facts.DryRun
-
-func (p plan) String() string {
-	if p.Name == "" {
-		return "creating " + describeResource(p.Resource)
-	}
-	return fmt.Sprintf("patching %s %s", p.Resource.GroupResource(), strings.TrimPrefix(p.Resource.Namespace+"/"+p.Name, "/"))
+type plan struct {
+	facts.DryRun
+	request request
 }
 
-func describeResource(r facts.Resource) string {
-	if r.Namespace == "" {
-		return r.GroupResource().String()
+func (p plan) isCreate() bool { return p.Name == "" }
+
+func (p plan) String() string {
+	resource, namespace := p.Resource.GroupResource(), p.Resource.Namespace
+	switch {
+	case !p.isCreate():
+		return fmt.Sprintf("patching %s %s", resource, strings.TrimPrefix(namespace+"/"+p.Name, "/"))
+	case namespace == "":
+		return fmt.Sprintf("creating %s", resource)
 	}
-	return r.GroupResource().String() + " in namespace " + r.Namespace
+	return fmt.Sprintf("creating %s in namespace %s", resource, namespace)
 }
 
 // planner finds, within one round, dry runs that the exporter has the right to send.
@@ -43,6 +43,38 @@ type planner struct {
 	namespaces map[string]facts.Namespace
 	// aggregated holds the "version.group" of APIs whose servers may not honour dryRun.
 	aggregated map[string]bool
+
+	// aggregatedKnown is false if APIServices could not be read. Any group but the core one may then be aggregated.
+	aggregatedKnown bool
+	// spared are the hooks that must get no made-up object.
+	spared []facts.Hook
+}
+
+func newPlanner(api *source.Cluster, discovery *discovery, seen observation, cluster *clusterState) *planner {
+	p := &planner{
+		cluster: api, discovery: discovery, rights: newRights(api), namespaces: cluster.namespaces,
+		aggregated: map[string]bool{}, aggregatedKnown: kindIsFresh(seen.hooks.Readings, facts.APIService),
+	}
+	for _, hook := range seen.hooks.Value {
+		if hook.Kind == facts.APIService {
+			p.aggregated[hook.Name] = true
+		}
+	}
+	for _, h := range seen.states {
+		if h.history.dislikesMadeUp(cluster.now) {
+			p.spared = append(p.spared, h.hook)
+		}
+	}
+	return p
+}
+
+func (p *planner) honoursDryRun(gv schema.GroupVersion) bool {
+	return gv.Group == "" || p.aggregatedKnown && !p.aggregated[gv.Version+"."+gv.Group]
+}
+
+func (p *planner) isDisliked(r request) bool {
+	reaches := func(hook facts.Hook) bool { return matches(hook, r) }
+	return r.operation == admission.Create && slices.ContainsFunc(p.spared, reaches)
 }
 
 // plan prefers an empty patch, since an object that exists is valid, and reaches validating hooks.
@@ -54,7 +86,7 @@ func (p *planner) plan(ctx context.Context, hook facts.Hook) (found *plan, missi
 	for _, operation := range []admission.Operation{admission.Update, admission.Create} {
 		for _, resource := range resources {
 			r, ok := p.requestFor(hook, operation, resource)
-			if !ok {
+			if !ok || p.isDisliked(r) {
 				continue
 			}
 			if lacking := p.lacks(ctx, r); lacking != "" {
@@ -62,7 +94,7 @@ func (p *planner) plan(ctx context.Context, hook facts.Hook) (found *plan, missi
 				continue
 			}
 			if operation == admission.Create {
-				return &plan{Resource: r.collection(), Object: madeUp(resource, r)}, ""
+				return &plan{facts.DryRun{Resource: r.collection(), Object: madeUp(resource, r)}, r}, ""
 			}
 			if tries++; tries > mostTries {
 				break
@@ -79,16 +111,20 @@ func (p *planner) plan(ctx context.Context, hook facts.Hook) (found *plan, missi
 func (p *planner) writable(ctx context.Context, hook facts.Hook) []apiResource {
 	resources := slices.DeleteFunc(p.discovery.near(ctx, hook.Admission.Rules), func(r apiResource) bool {
 		stored := slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "patch") && slices.Contains(r.Verbs, "create")
-		return !stored || p.aggregated[r.in.Version+"."+r.in.Group] || r.in.Group == "admissionregistration.k8s.io" // hooks never see those
+		hiddenFromHooks := r.in.Group == "admissionregistration.k8s.io"
+		return !stored || hiddenFromHooks || !p.honoursDryRun(r.in)
 	})
 	preferred := []string{"namespaces", "pods", "serviceaccounts", "configmaps"} // the best last
-	slices.SortStableFunc(resources, func(a, b apiResource) int { return slices.Index(preferred, b.Name) - slices.Index(preferred, a.Name) })
+	slices.SortStableFunc(resources, func(a, b apiResource) int {
+		return slices.Index(preferred, b.Name) - slices.Index(preferred, a.Name)
+	})
 	return resources
 }
 
 // requestFor picks labels and a namespace that the hook's selectors match.
 func (p *planner) requestFor(hook facts.Hook, operation admission.Operation, resource apiResource) (request, bool) {
-	r := request{operation: operation, resource: resource.in.WithResource(resource.Name), labels: satisfying(hook.Admission.ObjectSelector)}
+	r := request{operation: operation, resource: resource.in.WithResource(resource.Name)}
+	r.labels = satisfying(hook.Admission.ObjectSelector)
 	if !resource.Namespaced {
 		if r.isNamespace() {
 			maps.Copy(r.labels, satisfying(hook.Admission.NamespaceSelector))
@@ -140,50 +176,9 @@ func (p *planner) existing(ctx context.Context, hook facts.Hook, r request) *pla
 			r := r
 			r.namespace, r.labels = p.namespaces[object.Namespace], object.Labels
 			if object.DeletionTimestamp == nil && r.namespace.Name == object.Namespace && matches(hook, r) {
-				return &plan{Resource: r.collection(), Name: object.Name}
+				return &plan{facts.DryRun{Resource: r.collection(), Name: object.Name}, r}
 			}
 		}
 	}
 	return nil
-}
-
-// satisfying returns labels that meet what a selector demands to be there.
-func satisfying(selector *metav1.LabelSelector) labels.Set {
-	set := labels.Set{}
-	if selector == nil {
-		return set
-	}
-	for _, expression := range selector.MatchExpressions {
-		switch expression.Operator {
-		case metav1.LabelSelectorOpExists:
-			set[expression.Key] = cmp.Or(set[expression.Key], "true")
-		case metav1.LabelSelectorOpIn:
-			set[expression.Key] = expression.Values[0] // the API server has validated it
-		default:
-		}
-	}
-	maps.Copy(set, selector.MatchLabels)
-	return set
-}
-
-// madeUp returns an object with only its metadata, or a pod that every Pod Security level admits.
-func madeUp(resource apiResource, r request) []byte {
-	object := struct {
-		metav1.PartialObjectMetadata
-		Spec *corev1.PodSpec `json:"spec,omitempty"`
-	}{}
-	object.APIVersion, object.Kind = resource.in.String(), resource.Kind
-	object.Name, object.Namespace, object.Labels = probeName, r.namespace.Name, r.labels
-	if r.isNamespace() { // the API server sets that label from the name
-		object.Name = cmp.Or(r.labels[corev1.LabelMetadataName], probeName)
-	}
-	if resource.Name == "pods" && resource.in.Group == "" {
-		object.Spec = &corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: probeName, SecurityContext: &corev1.SecurityContext{
-			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		}}}}
-	}
-	encoded, _ := json.Marshal(object) // plain data
-	return encoded
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 func sentReview(version string) *admissionv1.AdmissionReview {
@@ -23,10 +24,11 @@ func TestJudgeAnswer(t *testing.T) {
 	for name, test := range map[string]struct {
 		kind, version string
 		status        int
-		body, want    string
+		body          string
+		want          finding.Cause
 	}{
 		"allowed":               {facts.Validating, "v1", 200, answer(`"uid": "u", "allowed": true`), ""},
-		"F07 denied":            {facts.Validating, "v1", 200, answer(`"uid": "u"`), ""},
+		"denied":                {facts.Validating, "v1", 200, answer(`"uid": "u"`), ""},
 		"cannot decode":         {facts.Validating, "v1", 200, answer(`"allowed": false`), inconclusive},
 		"dislikes the caller":   {facts.Validating, "v1", 403, "no", inconclusive},
 		"dislikes the object":   {facts.Validating, "v1", 500, "no", inconclusive},

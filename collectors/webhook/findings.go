@@ -1,0 +1,79 @@
+package webhook
+
+import (
+	"fmt"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// healthFinding adds the impact, which decides the severity, and the topics by which findings fold.
+func (h *hookState) healthFinding(d diagnosis) finding.Finding {
+	v := d.verdict
+	severity, impact := h.impact(v, d.latent)
+	shared := h.sharedCause(v)
+	v.Severity, v.Evidence = severity, v.Evidence+" "+impact
+	if shared == cutOffTopic() {
+		v.Evidence += " The API server reaches no webhook's pod at all."
+	}
+	if !d.latent && h.blocksLeases(v) {
+		v.Cause = finding.CauseTimeoutBlocksLeases
+		v.Fix = v.Fix.Say("Exempt leases from its rules now, or lower its timeoutSeconds to 2:").Run(h.editCommand())
+	}
+
+	f := v.On(h.hook.Object, d.sources...)
+	failing, _ := h.history.failing()
+	f.Count = int(failing.failed())
+	f.Explains, f.ExplainedBy = []finding.Topic{hookTopic(h.hook.Mention), shared}, []finding.Topic{shared}
+	if v.Reason == finding.WebhookUntrusted {
+		f.Explains = append(f.Explains, finding.HookCertificate(h.hook.Mention))
+	}
+	if v.Reason == finding.WebhookNoEndpoints {
+		f.Explains = append(f.Explains, h.deadlockTopic())
+	}
+	return f
+}
+
+// sharedCause is the topic of all hooks that fail for the same reason as this one.
+func (h *hookState) sharedCause(v finding.Verdict) finding.Topic {
+	routing := v.Cause == finding.CauseServiceRouting && v.Reason == finding.WebhookBlockedFromAPIServer
+	inHandler := v.Reason == finding.WebhookCallsFailing || v.Reason == finding.WebhookBadResponse ||
+		v.Cause == finding.CauseNearTimeout
+	switch {
+	case onAPIServersSide(v.Cause), routing:
+		return finding.About(fmt.Sprint(v.Cause))
+	case len(h.cluster.cutOffPorts) > 0 && h.probes.count(probe.blocked) > 0:
+		return cutOffTopic()
+	case inHandler:
+		return hookTopic(h.hook.Mention)
+	}
+	return finding.About(string(v.Reason), fmt.Sprint(v.Cause), h.backend.ServerName, fmt.Sprint(h.backend.Port))
+}
+
+func (h *hookState) deadlockFinding(v finding.Verdict) finding.Finding {
+	sources := h.sources(namespacesSource())
+	if v.Cause != finding.CauseBlocksKubeSystem {
+		sources = append(sources, finding.InCluster("pods", h.backend.Namespace))
+	}
+	f := v.On(h.hook.Object, sources...)
+	f.ExplainedBy = []finding.Topic{h.deadlockTopic()}
+	return f
+}
+
+// namespaceFinding stands alone only if no finding explains the hooks that the namespace's conditions name.
+func namespaceFinding(namespace facts.Namespace, v finding.Verdict) finding.Finding {
+	f := v.On(finding.Object{Kind: "Namespace", Name: namespace.Name}, namespacesSource())
+	for _, condition := range namespace.Failures {
+		for _, mention := range mentionsIn(condition.Message) {
+			f.ExplainedBy = append(f.ExplainedBy, hookTopic(mention))
+		}
+	}
+	return f
+}
+
+func hookTopic(mention string) finding.Topic { return finding.About("webhook", mention) }
+func cutOffTopic() finding.Topic             { return finding.About("cut off") }
+
+func (h *hookState) deadlockTopic() finding.Topic {
+	return finding.About("deadlock", h.hook.Kind, h.hook.Name, h.hook.Item)
+}

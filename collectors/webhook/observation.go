@@ -1,0 +1,128 @@
+package webhook
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// observation is all that is known in one round.
+type observation struct {
+	config Config
+	// complete is false if the API server failed, or no hook's backend could be resolved.
+	// A probe then says nothing about its hook.
+	complete   bool
+	hooks      facts.Fact[[]facts.Hook]
+	namespaces facts.Fact[[]facts.Namespace]
+	// states has an entry for each hook whose backend is known.
+	states []*hookState
+	// metrics is the reading of the API server's metrics.
+	metrics facts.Reading
+	// supporting holds the readings of all other sources.
+	supporting facts.Readings
+}
+
+// Readings implements collectors.Observation.
+func (o observation) Readings() (subjects, supporting facts.Readings) {
+	if !o.complete {
+		return nil, slices.Concat(o.supporting, o.hooks.Readings)
+	}
+	supporting = slices.Concat(o.supporting, o.namespaces.Readings, facts.Readings{o.metrics})
+	for _, h := range o.states {
+		supporting = append(supporting, h.missed()...)
+		for _, gap := range blindSpots(h, o.config.DryRun) {
+			supporting = append(supporting, facts.Unread(gap))
+		}
+	}
+	return o.hooks.Readings, supporting
+}
+
+// hookState is all that is known of one hook.
+type hookState struct {
+	hook    facts.Hook
+	backend *facts.Backend
+	probes  probes
+	// unprobed counts the endpoints for which the round had no time left.
+	unprobed int
+	// review is nil if none was sent. reviewSkipped says that this was for lack of time.
+	review        *review
+	reviewSkipped bool
+	dryRun        dryRun
+	// history includes this round. latest are the real calls since the last one.
+	history history
+	latest  calls
+	errors  callErrors
+	// sharesName says that another configuration has a hook of this name. Metrics cannot tell them apart.
+	sharesName bool
+	// podLabels are those of the backend's pods and pod templates, where they matter.
+	podLabels []labels.Set
+	cluster   *clusterState
+}
+
+// clusterState is what the hooks of a round have in common.
+type clusterState struct {
+	now      time.Time
+	oneRound bool
+	// podsAnswer says that some webhook's pod answers direct dials, so silence from one means something.
+	podsAnswer  bool
+	cutOffPorts []int32
+	providerID  string
+	namespaces  map[string]facts.Namespace
+	// guards are the hooks that fail closed on pods.
+	guards []*hookState
+	// owners names the workload of each pod that does not answer.
+	owners map[facts.Ref]facts.Ref
+}
+
+// subject names the hook at the start of a sentence.
+func (h *hookState) subject() string {
+	switch h.hook.Kind {
+	case facts.APIService:
+		return "APIService " + h.hook.Name
+	case facts.Conversion:
+		return "The conversion webhook of " + h.hook.Name
+	}
+	return "Webhook " + h.hook.Item
+}
+
+func (h *hookState) podRef(p probe) facts.Ref {
+	return facts.Ref{Kind: "Pod", Namespace: h.backend.Namespace, Name: p.Pod}
+}
+
+// review is the outcome of a dry-run AdmissionReview, sent straight to a pod.
+type review struct {
+	fault finding.Cause
+	// detail describes a fault, and never quotes the answer.
+	detail string
+	// inconclusive says that the hook disliked the made-up object or the caller.
+	inconclusive bool
+	duration     time.Duration
+}
+
+func (r *review) answered() bool { return r != nil && r.fault == "" && !r.inconclusive }
+
+// dryRun is what a server-side dry run showed of the API server's own path to a hook: through
+// the ClusterIP, any tunnel and the caBundle. The zero value is nothing.
+type dryRun struct {
+	// request describes what was sent, if anything was.
+	request  string
+	answered bool
+	// failure is the API server's error, if it could not call this hook.
+	failure string
+	// missingRights would have allowed a request to be sent.
+	missingRights string
+	// unanswered says that the API server itself gave no verdict.
+	unanswered bool
+	// skipped says that the round had no time left for it.
+	skipped bool
+}
+
+func (d dryRun) conclusive() bool { return d.answered || d.failure != "" }
+func (d dryRun) failed() bool     { return d.failure != "" }
+
+// prevented reports whether something other than the hook kept the dry run from a verdict.
+func (d dryRun) prevented() bool { return d.missingRights != "" || d.unanswered || d.skipped }

@@ -1,0 +1,207 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/apimetrics"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
+)
+
+// observer does the I/O, and holds what is remembered between rounds.
+type observer struct {
+	config  Config
+	cluster *source.Cluster
+	network Network
+	audit   source.Audit
+	events  *objects.Watch[facts.Event]
+
+	prober    *prober
+	audited   *auditedErrors
+	increases apimetrics.Increases
+	// started is when the last round began.
+	started time.Time
+	// histories is nil until a round has probed.
+	histories map[finding.Object]history
+	// providerID is that of some Node, once a firewall's fix has needed it.
+	providerID *string
+}
+
+func newObserver(config Config, cluster *source.Cluster, network Network, audit source.Audit) *observer {
+	o := &observer{
+		config: config, cluster: cluster, network: network, audit: audit,
+		events:  cluster.WatchEvents("webhook"),
+		prober:  &prober{config: config, cluster: cluster, network: network},
+		audited: &auditedErrors{window: config.window(), byMention: map[string]callErrors{}},
+	}
+	audit.Subscribe(o.audited.add)
+	return o
+}
+
+func (o *observer) observe(ctx context.Context, now time.Time) observation {
+	seen, budget := observation{config: o.config}, newBudget(ctx)
+	previous := cmp.Or(o.started, now)
+	o.started = now
+	if !o.reach(ctx, &seen) {
+		return seen
+	}
+	o.cluster.Namespaces.Start()
+	seen.hooks = o.cluster.ObserveHooks(ctx)
+	hooks := seen.hooks.Value
+	if len(hooks) > 0 {
+		o.events.Start()
+	}
+	backends := o.cluster.ObserveBackends(ctx, hooks)
+	seen.supporting = append(seen.supporting, backends.Readings...)
+	if !seen.hooks.PartlyKnown() || !canProbe(backends) {
+		return seen
+	}
+
+	sampleAt := o.takeFirstSample(ctx, hooks, now)
+	probed := o.prober.probe(ctx, budget, backends.Value)
+	seen.supporting = append(seen.supporting, probed.proxy...)
+	// A pod that left during the probes, as in any rollout, was not at fault.
+	if current := o.cluster.ObserveBackends(ctx, hooks); current.Fresh() {
+		probed.dropDeparted(current.Value)
+	}
+	seen.namespaces = o.cluster.Namespaces.Observe(ctx)
+	cluster := &clusterState{
+		now: now, oneRound: o.config.OneRound,
+		namespaces: facts.Index(seen.namespaces.Value, func(n facts.Namespace) string { return n.Name }),
+	}
+	seen.states = o.newStates(hooks, backends.Value, probed, cluster)
+	defer o.remember(hooks, seen.states)
+	if o.config.DryRun {
+		discovery := newDiscovery(o.cluster)
+		o.sendReviews(ctx, budget, seen.states, discovery)
+		o.sendDryRuns(ctx, budget, seen.states, newPlanner(o.cluster, discovery, seen, cluster))
+	}
+	parallel.Sleep(ctx, time.Until(sampleAt))
+	// If the API server failed meanwhile, so did every probe through it.
+	if seen.complete = o.reach(ctx, &seen); !seen.complete || len(seen.states) == 0 {
+		return seen
+	}
+
+	seen.supporting = append(seen.supporting, o.addCallErrors(ctx, seen.states, now)...)
+	seen.metrics = o.addCalls(ctx, seen.states, previous)
+	seen.supporting = append(seen.supporting, o.addPods(ctx, seen.states, cluster)...)
+	cluster.providerID = o.provider(ctx, seen.states)
+	for _, h := range seen.states {
+		o.advanceHistory(h)
+	}
+	return seen
+}
+
+func (o *observer) reach(ctx context.Context, seen *observation) bool {
+	reading := o.cluster.Reach(ctx)
+	seen.supporting = append(seen.supporting, reading)
+	return reading.Fresh()
+}
+
+// canProbe reports whether the backends are current. Without the right to read Services, hooks with a URL still are.
+func canProbe(backends facts.Fact[map[facts.Target]*facts.Backend]) bool {
+	needsNoService := len(backends.Readings) == 0
+	return needsNoService || backends.Fresh() || len(backends.Value) > 0 && backends.Has(finding.Forbidden)
+}
+
+// takeFirstSample gives the first round a sample of real calls to compare with, and returns when to take the next.
+func (o *observer) takeFirstSample(ctx context.Context, hooks []facts.Hook, now time.Time) time.Time {
+	if o.histories != nil || len(hooks) == 0 {
+		return now
+	}
+	sample, err := o.cluster.Metrics(ctx, now)
+	if err != nil {
+		return now // the next sample reports it
+	}
+	o.increases.Add(sample)
+	return time.Now().Add(o.network.Timeout() / 2)
+}
+
+func (o *observer) newStates(
+	hooks []facts.Hook, backends map[facts.Target]*facts.Backend, probed probeResults, cluster *clusterState,
+) (states []*hookState) {
+	type name struct{ kind, mention string }
+	named := map[name]int{}
+	for _, hook := range hooks {
+		named[name{hook.Kind, hook.Mention}]++
+	}
+	for _, hook := range hooks {
+		backend := backends[hook.Target]
+		if backend == nil {
+			continue
+		}
+		states = append(states, &hookState{
+			hook: hook, backend: backend, cluster: cluster,
+			probes: probed.probes[hook.Target], unprobed: probed.unprobed[hook.Target],
+			history: o.histories[hook.Object].clone(), sharesName: named[name{hook.Kind, hook.Mention}] > 1,
+		})
+	}
+	cluster.cutOffPorts = cutOffPorts(states)
+	cluster.podsAnswer = slices.ContainsFunc(states, func(h *hookState) bool {
+		return h.backend.URL == "" && h.probes.count(probe.answersDirectly) > 0
+	})
+	return states
+}
+
+// remember keeps the history of each hook that still exists. The next round changes only a clone.
+func (o *observer) remember(hooks []facts.Hook, states []*hookState) {
+	histories := make(map[finding.Object]history, len(hooks))
+	for _, hook := range hooks {
+		histories[hook.Object] = o.histories[hook.Object]
+	}
+	for _, h := range states {
+		histories[h.hook.Object] = h.history
+	}
+	o.histories = histories
+}
+
+// addCallErrors adds what Events and the audit log say of failed calls.
+func (o *observer) addCallErrors(ctx context.Context, states []*hookState, now time.Time) facts.Readings {
+	audit, events := o.audit.Supporting(ctx), o.events.Observe(ctx)
+	byMention := o.audited.recent(events.Value, now)
+	for _, h := range states {
+		h.errors = byMention[h.hook.Mention]
+	}
+	return slices.Concat(audit, events.Readings)
+}
+
+// addCalls adds the real calls that the API server's metrics have counted since its last sample.
+func (o *observer) addCalls(ctx context.Context, states []*hookState, previousRound time.Time) facts.Reading {
+	sample, err := o.cluster.Metrics(ctx, time.Now())
+	if err != nil {
+		return facts.Read(metricsSource(), time.Now(), err)
+	}
+	// Behind a load balancer, it takes several rounds to sample the same API server again.
+	// The previous round's sample always counts, however slow the rounds are.
+	const roundsPerReplica = 5
+	o.increases.MaxAge = max(o.config.TrafficWindow, roundsPerReplica*o.config.Interval, time.Since(previousRound))
+	if increase, ok := o.increases.Add(sample); ok {
+		for _, h := range states {
+			h.latest = h.history.record(callsOf(h.hook, increase), h.hook)
+		}
+	}
+	return facts.ReadPart(metricsSource(), time.Now(), o.increases.Gap())
+}
+
+// provider looks at one Node, once, when a firewall may need a rule. Without it the fix is only less specific.
+func (o *observer) provider(ctx context.Context, states []*hookState) string {
+	if o.providerID == nil && slices.ContainsFunc(states, mayBeBehindFirewall) {
+		if id, err := o.cluster.ProviderID(ctx, ""); err == nil {
+			o.providerID = &id
+		}
+	}
+	if o.providerID == nil {
+		return ""
+	}
+	return *o.providerID
+}
+
+func mayBeBehindFirewall(h *hookState) bool {
+	return h.probes.count(probe.failsAPIServer) > 0 || h.errors.count > 0
+}

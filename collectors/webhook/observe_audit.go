@@ -1,0 +1,64 @@
+package webhook
+
+import (
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+// auditedErrors gathers the audit log's failed calls between rounds.
+type auditedErrors struct {
+	window time.Duration
+
+	mu        sync.Mutex
+	byMention map[string]callErrors
+}
+
+func (a *auditedErrors) add(e facts.AuditEvent) {
+	dryCreate := e.DryRun && e.Verb == "create"
+	// The log gives no error for a call that failed open, so only the exporter's own can be set aside.
+	if ownCreate := dryCreate && e.Name == probeName; !ownCreate {
+		for _, name := range e.FailedOpen {
+			a.count(name, "", e.Time)
+		}
+	}
+	if e.Code != http.StatusInternalServerError || dryCreate && failedInHandler(e.Message) {
+		return
+	}
+	for _, mention := range mentionsIn(e.Message) {
+		a.count(mention, e.Message, e.Time)
+	}
+}
+
+func (a *auditedErrors) count(mention, message string, at time.Time) {
+	const mostHooks = 10_000
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	earlier, known := a.byMention[mention]
+	if at.Sub(earlier.last) > a.window {
+		earlier = callErrors{}
+	}
+	if known || len(a.byMention) < mostHooks {
+		a.byMention[mention] = earlier.merge(callErrors{message: message, last: at, count: 1, audited: true})
+	}
+}
+
+// recent returns the errors within the window, with those of Events, by mention.
+func (a *auditedErrors) recent(events []facts.Event, now time.Time) map[string]callErrors {
+	a.mu.Lock()
+	maps.DeleteFunc(a.byMention, func(_ string, known callErrors) bool { return now.Sub(known.last) > a.window })
+	all := maps.Clone(a.byMention)
+	a.mu.Unlock()
+	for _, event := range events {
+		if now.Sub(event.Last) > a.window {
+			continue
+		}
+		for _, mention := range mentionsIn(event.Message) {
+			all[mention] = all[mention].merge(callErrors{message: event.Message, last: event.Last, count: event.Count})
+		}
+	}
+	return all
+}

@@ -1,0 +1,75 @@
+package webhook
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+// record adds a period of real calls, and returns it without those that failed over a made-up object.
+func (h *history) record(c calls, hook facts.Hook) calls {
+	h.total = sum(h.total, c)
+	c = h.discountMadeUp(c, hook)
+	if c.timed+c.answered+c.failed() == 0 || c.since.Before(h.recovered) {
+		return c
+	}
+	h.recent = append(h.recent, c)
+	if c.answered > 0 {
+		h.lastSuccess = c.until
+	}
+	if c.failed() > 0 {
+		h.failedBy = c.until
+	} else if c.answered > 0 && c.since.After(h.answeredAfter) {
+		h.answeredAfter = c.since
+	}
+	return c
+}
+
+// discountMadeUp takes out the failures that the exporter's own creates account for.
+// Only these show that a hook which fails open dislikes the object. A timeout is no dislike.
+func (h *history) discountMadeUp(c calls, hook facts.Hook) calls {
+	var own float64
+	for _, at := range h.madeUpCalls {
+		if !at.Before(c.since) && !at.After(c.until) {
+			own++
+		}
+	}
+	if own == 0 || c.failed() == 0 || timedOut(c, hook) {
+		return c
+	}
+	if c.failedOpen >= own {
+		h.disliked = c.until
+	}
+	closed := min(own, c.failedClosed)
+	open := min(own-closed, c.failedOpen)
+	c.failedClosed, c.failedOpen, c.timed = c.failedClosed-closed, c.failedOpen-open, max(0, c.timed-closed-open)
+	return c
+}
+
+// probesFindFault reports whether any test of the exporter's own has failed, whatever real calls show.
+func probesFindFault(h *hookState) bool { return h.dryRun.failed() || probeVerdict(h).Found() }
+
+// advanceHistory notes the outcome of this round's probes.
+func (o *observer) advanceHistory(h *hookState) {
+	past, now := &h.history, h.cluster.now
+	past.recent = slices.DeleteFunc(past.recent, func(c calls) bool { return now.Sub(c.until) > o.config.window() })
+	beforeAnyBaseline := func(at time.Time) bool { return now.Sub(at) > o.increases.MaxAge }
+	past.madeUpCalls = slices.DeleteFunc(past.madeUpCalls, beforeAnyBaseline)
+	if !h.dryRun.prevented() {
+		past.dryRunFailed = h.dryRun.failed()
+	}
+	switch {
+	case probesFindFault(h):
+		past.faultySince = cmp.Or(past.faultySince, now)
+	case h.unprobed > 0, h.reviewSkipped, h.dryRun.skipped: // what was left out might have found it
+	default:
+		if !past.faultySince.IsZero() {
+			past.faultySince, past.recovered, past.recent = time.Time{}, now, nil
+		}
+		if h.probes.allAnswer() {
+			past.probedHealthy, past.lastSuccess = true, now
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package served
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+// Request is JSON to post to one endpoint.
+type Request struct {
+	// Target is dialled, whatever host URL names.
+	Target         facts.TLSTarget
+	URL, UserAgent string
+	// Roots must verify the server before anything is sent.
+	Roots *x509.CertPool
+	Body  []byte
+	// Limit is how many bytes of the answer are read.
+	Limit int64
+}
+
+// Response is the answer to a Request.
+type Response struct {
+	Status      int
+	ContentType string
+	Body        []byte
+}
+
+// Post sends a request with no credentials, and follows no redirect. Only the context limits its time.
+func (*Prober) Post(ctx context.Context, r Request) (Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL, bytes.NewReader(r.Body))
+	if err != nil {
+		return Response{}, err
+	}
+	request.Header = http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {r.UserAgent},
+	}
+	response, err := transport(r.Target, &tls.Config{RootCAs: r.Roots}).RoundTrip(request)
+	if err != nil {
+		return Response{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, r.Limit))
+	return Response{Status: response.StatusCode, ContentType: response.Header.Get("Content-Type"), Body: body}, err
+}
+
+// Hangs reports whether the server finishes a handshake, and then leaves a GET of facts.ProbePath unanswered.
+func (p *Prober) Hangs(ctx context.Context, target facts.TLSTarget) bool {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+target.Address+facts.ProbePath, http.NoBody)
+	if err != nil {
+		return false
+	}
+	unverified := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // nothing is sent or believed
+	response, err := transport(target, unverified).RoundTrip(request)
+	if err == nil {
+		_ = response.Body.Close()
+	}
+	return sent.Load() && err != nil && ctx.Err() != nil
+}
+
+// transport reaches one endpoint, by HTTP/1.1 like the API server, through no proxy.
+func transport(target facts.TLSTarget, config *tls.Config) *http.Transport {
+	const longestHeader = 64 << 10
+	config.ServerName = target.ServerName
+	return &http.Transport{
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return Dialer(target.Named).DialContext(ctx, network, target.Address)
+		},
+		TLSClientConfig: config, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: longestHeader,
+	}
+}
