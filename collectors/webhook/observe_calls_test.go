@@ -44,7 +44,7 @@ func TestRealCallsAgainstProbes(t *testing.T) {
 		},
 		"no proxy, and nobody reaches it": func(w *world) {
 			w.config.Proxy = false
-			w.dialsFail("i/o timeout")
+			w.dialsTimeOut()
 			w.calls(0, 3)
 			w.expect("critical WebhookUnreachable/timeout", "does not answer the exporter either")
 		},
@@ -193,7 +193,7 @@ func TestAHookMayDislikeTheMadeUpObject(t *testing.T) {
 		}
 	}
 	dryRunBy := func(verb, message string) facts.AuditEvent {
-		return facts.AuditEvent{Access: facts.Access{Verb: verb}, DryRun: true, Code: 500, Message: callError(hookName, message)}
+		return facts.AuditEvent{Access: facts.Access{Verb: verb}, DryRun: true, Code: 500, Message: callError(message)}
 	}
 	scenarios(t, map[string]func(*world){
 		"with an error": func(w *world) { w.dryRunsGet(serverError, facts.FailedClosed); staysQuietAndIsSpared(w) },

@@ -162,7 +162,7 @@ func (w *world) proxyFails(message string) {
 	w.OnProxy = func(_, _, _ string, _ int32) error { return &facts.ProxyError{Message: message} }
 }
 
-func (w *world) dialsFail(message string) { w.dial = func(string) error { return errors.New(message) } }
+func (w *world) dialsTimeOut() { w.dial = func(string) error { return errors.New("i/o timeout") } }
 
 // deny takes from the exporter the rights that match.
 func (w *world) deny(match func(facts.Access) bool) {
@@ -172,8 +172,8 @@ func (w *world) deny(match func(facts.Access) bool) {
 func proxying(a facts.Access) bool { return a.Subresource == "proxy" }
 func writing(a facts.Access) bool  { return a.Verb != "get" }
 
-func callError(hook, message string) string {
-	return fmt.Sprintf(`Internal error occurred: failed calling webhook %q: failed to call webhook: %s`, hook, message)
+func callError(message string) string {
+	return fmt.Sprintf(`Internal error occurred: failed calling webhook %q: failed to call webhook: %s`, hookName, message)
 }
 
 // dryRunsGet has server-side dry runs fail at the hook with a message, or else pass. Each also counts as a call.
@@ -186,7 +186,7 @@ func (w *world) dryRunsGet(message string, counted facts.Measure) {
 		w.count(counted, 1)
 		w.count(facts.Calls, 1)
 		if message != "" {
-			refusal = &metav1.Status{Code: http.StatusInternalServerError, Message: callError(hookName, message)}
+			refusal = &metav1.Status{Code: http.StatusInternalServerError, Message: callError(message)}
 		}
 		return refusal, nil
 	}
@@ -208,7 +208,7 @@ func (w *world) calls(answered, failed float64) {
 
 func (w *world) event(message string, count int) {
 	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {namespace: default, name: e}, type: Warning,
-		count: %d, lastTimestamp: %q, message: %q}`, count, time.Now().Format(time.RFC3339), callError(hookName, message)))
+		count: %d, lastTimestamp: %q, message: %q}`, count, time.Now().Format(time.RFC3339), callError(message)))
 }
 
 func (w *world) auditTwice(e facts.AuditEvent) {

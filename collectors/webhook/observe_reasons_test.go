@@ -73,15 +73,15 @@ func TestReachability(t *testing.T) {
 		},
 		"down for all": func(w *world) {
 			w.proxyFails("i/o timeout")
-			w.dialsFail("i/o timeout")
+			w.dialsTimeOut()
 			w.expect("critical WebhookUnreachable/timeout", "answers neither", "kubectl logs hook-0 -n policy")
 		},
 		"a hook that admits only the API server": func(w *world) {
-			w.dialsFail("i/o timeout")
+			w.dialsTimeOut()
 			w.expectGap(w.expect(""), "direct/not_probeable")
 		},
 		"the same without the proxy": func(w *world) {
-			w.dialsFail("i/o timeout")
+			w.dialsTimeOut()
 			w.config.Proxy = false
 			w.expectGap(w.expect("", "proxy.enabled"), "pods/proxy/disabled")
 		},

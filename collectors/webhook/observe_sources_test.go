@@ -63,7 +63,7 @@ func TestFindingsOutlastTheirSources(t *testing.T) {
 			w.expect("warning WebhookCallsFailing/call_failed" + stale)
 		},
 		"the audit log": func(w *world) {
-			w.auditTwice(facts.AuditEvent{Code: 500, Message: callError(hookName, "EOF")})
+			w.auditTwice(facts.AuditEvent{Code: 500, Message: callError("EOF")})
 			w.expect(callsFailing)
 			w.audit.Gap = &finding.Gap{Source: "audit", Cause: finding.NotFound, Fix: "The file is gone."}
 			time.Sleep(time.Hour)

@@ -21,11 +21,11 @@ func (h *hookState) directSource() finding.Source {
 }
 
 func (h *hookState) reviewSource() finding.Source {
-	return finding.Source{Name: "review", Scope: h.hook.Object.String()}
+	return finding.Source{Name: "review", Scope: h.hook.String()}
 }
 
 func (h *hookState) dryRunSource() finding.Source {
-	return finding.InCluster(dryRunName, h.hook.Object.String())
+	return finding.InCluster(dryRunName, h.hook.String())
 }
 
 // sources returns those without which the hook is not judged at all, followed by more.
