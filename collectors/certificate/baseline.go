@@ -5,16 +5,30 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 )
+
+// baselineKey is the name of an object's record in the stored state.
+func baselineKey(o finding.Object) string {
+	return strings.Join([]string{o.Kind, o.Namespace, o.Name, o.Item}, "/")
+}
+
+// sourceOfBaseline returns a source that is lost whenever that of the key's object is. A name may hold
+// slashes, so it cannot be told from its item; together they read as a path within the file or address.
+func sourceOfBaseline(key string) finding.Source {
+	kind, rest, _ := strings.Cut(key, "/")
+	namespace, nameAndItem, _ := strings.Cut(rest, "/")
+	return sourceOf(finding.Object{Kind: kind, Namespace: namespace, Name: nameAndItem})
+}
 
 // identityOf describes an item by its keys.
 func identityOf(it *item, renewBy time.Time) state.Identity {
 	c := it.main()
 	id := state.Identity{
-		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(), CA: c.IsCA || it.path == nil,
-		Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
+		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(),
+		CA: c.IsCA || it.path == nil, Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
 	}
 	if !renewBy.IsZero() {
 		id.RenewBy = renewBy.Unix()
@@ -27,7 +41,8 @@ func identityOf(it *item, renewBy time.Time) state.Identity {
 		path = pki.Path{c}
 	}
 	if issuer := path[min(1, len(path)-1)]; len(path) > 1 || c.SelfIssued {
-		id.IssuerKey, id.IssuerNotBefore, id.IssuerNotAfter = string(issuer.Key), issuer.NotBefore.Unix(), issuer.NotAfter.Unix()
+		id.IssuerKey = string(issuer.Key)
+		id.IssuerNotBefore, id.IssuerNotAfter = issuer.NotBefore.Unix(), issuer.NotAfter.Unix()
 	}
 	id.Root = string(path.Top().IssuerKeyName)
 	if path.Top().SelfIssued {
@@ -50,7 +65,7 @@ func advance(record state.Record, current state.Identity, now time.Time, lasts t
 	}
 	next.Since = now.Unix()
 	if d := next.Drift; d != nil {
-		if compare(d.Old, current, time.Unix(d.At, 0)).reason == "" {
+		if !compare(d.Old, current, time.Unix(d.At, 0)).found() {
 			next.Drift = nil
 			return next
 		}
@@ -59,7 +74,7 @@ func advance(record state.Record, current state.Identity, now time.Time, lasts t
 			return next
 		}
 	}
-	if record.Since != 0 && compare(record.Current, current, now).reason != "" {
+	if record.Since != 0 && compare(record.Current, current, now).found() {
 		next.Drift = &state.Drift{Old: record.Current, New: current, At: now.Unix()}
 	}
 	return next

@@ -4,7 +4,6 @@ package certificate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -13,10 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 )
 
@@ -57,61 +54,27 @@ func (c Config) validate() error {
 	return nil
 }
 
-type collector struct {
-	config    Config
-	cluster   *source.Cluster
-	tls       *served.Prober
-	parser    *pki.Parser
-	files     fileReader
-	endpoints []endpoint
-	watches   watches
-	history   *history
-	hadFiles  bool
+// Prober finishes a TLS handshake, and sends nothing.
+type Prober interface {
+	Handshake(ctx context.Context, target facts.TLSTarget) facts.Handshake
 }
 
 // New returns the certificate collector, or says what is wrong with the configuration. store may be nil.
-func New(config Config, cluster *source.Cluster, tls *served.Prober, store state.Store) (collectors.Collector, error) {
-	c := &collector{config: config, cluster: cluster, tls: tls, parser: &pki.Parser{}, history: &history{store: store, lasts: config.DriftDuration}}
-	for _, spec := range config.Endpoints {
-		e, err := parseEndpoint(spec)
-		if err != nil {
-			return nil, err
-		}
-		c.endpoints = append(c.endpoints, e)
-		if e.stored.Kind == fileKind {
-			c.config.Paths = append(slices.Clip(c.config.Paths), e.stored.Name)
-		}
+func New(config Config, cluster *source.Cluster, tls Prober, store state.Store) (collectors.Collector, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
 	}
-	c.files = fileReader{parser: c.parser, passwords: config.Passwords}
-	c.watches = newWatches(objectReader{config, c.parser}, cluster)
-	return c, config.validate()
-}
-
-func (*collector) Name() string { return "certificate" }
-
-func (c *collector) Collect(ctx context.Context, round *collectors.Round) {
-	o := c.observe(ctx, round)
-	findings := judge(o, c.config, round.Now)
-	spareUnused(findings, c.usage(ctx, round, o))
-	round.Report(findings...)
-	round.Usable(lockedStores(o.items))
-
-	drift, err := c.history.observe(ctx, o, round.Now)
-	round.Usable(err)
-	round.Report(drift...)
-	c.measure(round.Samples, o)
-}
-
-// Close writes the baselines that the store has held back.
-func (c *collector) Close(ctx context.Context) error { return c.history.flush(ctx) }
-
-func lockedStores(items []*item) error {
-	var gaps []error
-	for _, it := range items {
-		if it.more().locked {
-			gaps = append(gaps, &finding.Gap{Source: "keystores", Cause: finding.Locked, Fix: fmt.Sprintf(
-				"No known password opens %s, or it is a form of PKCS#12 that cannot be read. Pass its password with --certificate.password-file.", it.Object)})
-		}
+	observer, err := newObserver(config, cluster, tls, store)
+	if err != nil {
+		return nil, err
 	}
-	return errors.Join(gaps...)
+	return collectors.New(collectors.Definition[observation]{
+		Name:    "certificate",
+		Metrics: families(config.CopyLabels),
+		Observe: observer.observe,
+		Judge:   judge,
+		Measure: measure,
+		Gone:    gone,
+		Close:   observer.baselines.flush,
+	}), nil
 }

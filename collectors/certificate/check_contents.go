@@ -7,28 +7,46 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// checkContents reports what parsing found: damaged or repeated blocks, and a key that does not fit.
-func checkContents(it *item) (findings []finding.Finding) {
-	add := func(reason finding.Reason, cause string, severity finding.Severity, evidence, fix string) {
-		findings = append(findings, finding.Finding{Reason: reason, Cause: cause, Severity: severity, Object: it.Object, Evidence: evidence, Fix: fix})
+// checkBlocks reads what parsing found. A damaged block is bad, and a repeated one is worth a note.
+func checkBlocks(it *item) finding.Verdict {
+	more := it.more()
+	if len(more.problems) > 0 {
+		v := finding.Verdict{
+			Reason: finding.CertificateUnreadable, Cause: finding.CauseMalformed, Severity: finding.Warning,
+			Evidence: fmt.Sprintf("%s cannot be read: %s.", it.Object, text.List(more.problems)),
+			Fix:      finding.Say("Write it again from its source."),
+		}
+		if it.main() != nil {
+			v.Cause = finding.CauseBundlePartlyUnreadable
+			v.Evidence = "Part of " + v.Evidence + " Some clients skip that part silently, and others refuse the whole."
+		}
+		return v
 	}
-	const rewrite = "Write it again from its source."
-	switch more := it.more(); {
-	case len(more.problems) > 0 && it.main() != nil:
-		add(finding.CertificateUnreadable, "bundle_partly_unreadable", finding.Warning,
-			"Part of it cannot be read: "+text.List(more.problems)+". Some clients skip that part silently, and others refuse the whole.", rewrite)
-	case len(more.problems) > 0:
-		add(finding.CertificateUnreadable, "malformed", finding.Warning, "It cannot be read: "+text.List(more.problems)+".", rewrite)
-	case len(more.duplicates) > 0:
-		add(finding.CertificateChainBroken, "duplicate", finding.Info, "It repeats a certificate: "+text.List(more.duplicates)+". Most clients do not mind.", "Remove the repeated block.")
+	if len(more.duplicates) == 0 {
+		return finding.Verdict{}
 	}
-	switch cause := it.more().keyFault; cause {
-	case "chain_order":
-		add(finding.CertificateKeyMismatch, cause, finding.Critical, fmt.Sprintf("The private key belongs to %s, which is not the first certificate, so servers refuse to load the pair.", it.main()),
-			"Put that certificate first, followed by its issuers.")
-	case "key_mismatch":
-		add(finding.CertificateKeyMismatch, cause, finding.Critical, fmt.Sprintf("The private key does not belong to %s, so servers refuse to load the pair.", it.main()),
-			"Store the key that the certificate was issued for, or issue a certificate for this key.")
+	return finding.Verdict{
+		Reason: finding.CertificateChainBroken, Cause: finding.CauseDuplicate, Severity: finding.Info,
+		Evidence: fmt.Sprintf("%s repeats a certificate: %s. Most clients do not mind.",
+			it.Object, text.List(more.duplicates)),
+		Fix: finding.Say("Remove the repeated block."),
 	}
-	return findings
+}
+
+// checkKey reads the private key that is stored with a chain. It is bad unless it belongs to the first certificate.
+func checkKey(it *item) finding.Verdict {
+	cause := it.more().keyFault
+	if cause == "" {
+		return finding.Verdict{}
+	}
+	v := finding.Verdict{Reason: finding.CertificateKeyMismatch, Cause: cause, Severity: finding.Critical}
+	const outcome = "so servers refuse to load the pair."
+	if cause == finding.CauseChainOrder {
+		v.Evidence = fmt.Sprintf("The private key belongs to %s, which is not the first certificate, %s", it.main(), outcome)
+		v.Fix = finding.Say("Put that certificate first, followed by its issuers.")
+	} else {
+		v.Evidence = fmt.Sprintf("The private key does not belong to %s, %s", it.main(), outcome)
+		v.Fix = finding.Say("Store the key that the certificate was issued for, or issue a certificate for this key.")
+	}
+	return v
 }

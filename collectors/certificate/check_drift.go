@@ -1,10 +1,8 @@
 package certificate
 
 import (
-	"cmp"
 	"fmt"
-	"math"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,174 +11,100 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// plannedAfter is the share of its life after which replacing a CA is routine.
-const plannedAfter = 0.6
-
-// earlyBy allows for the slack in a stated renewal time.
-const earlyBy = 0.85
-
-// change is a replacement that is worth reporting. The zero value is none.
-type change struct {
-	reason   finding.Reason
-	cause    string
-	evidence string
-	// routine, if set, says why the change is only information.
-	routine string
-	// oldKey and newKey are those of the CA concerned.
-	oldKey, newKey string
-}
-
-func (c change) alarming() bool { return c.reason != "" && c.routine == "" }
-
-// compare judges the replacement of old by current at the time at.
-func compare(old, current state.Identity, at time.Time) change {
-	keys, dates := compareKeys(old, current, at), compareDates(old, current)
-	if keys.reason == "" || !keys.alarming() && dates.alarming() && !current.CA {
-		return dates
+// checkDrift reads how an item was last replaced. A new CA, or an earlier end, is bad unless the change
+// looks planned. left is what the old key has signed and nobody has issued again.
+func checkDrift(d drift, c change, left []*item, lasts time.Duration) finding.Verdict {
+	if !c.found() {
+		return finding.Verdict{}
 	}
-	return keys
-}
-
-// compareDates sees a certificate that will need renewing sooner than its predecessor led anyone to plan for.
-func compareDates(old, current state.Identity) change {
-	const tolerance = 0.1 // of the old lifetime; issuers round and backdate
-	oldLife, life := old.NotAfter-old.NotBefore, current.NotAfter-current.NotBefore
-	shrank := float64(life) < (1-tolerance)*float64(oldLife)
-	inWords := func(seconds int64) string {
-		return text.Duration(time.Duration(min(seconds, math.MaxInt32*4)) * time.Second)
+	at := time.Unix(d.At, 0)
+	v := finding.Verdict{
+		Reason: finding.CertificateIssuerChanged, Cause: c.cause, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("%s, seen at %s.", c.summary, text.Time(at)),
 	}
-	c := change{reason: finding.CertificateExpiryDrift, cause: "end_moved_earlier"}
-	if shrank {
-		c.cause = "lifetime_shrank"
+	if !c.ofKeys() {
+		v.Reason = finding.CertificateExpiryDrift
 	}
 	switch {
-	case old.NotAfter-current.NotAfter > min(int64(time.Hour.Seconds()), oldLife/100):
-	case shrank:
-		c.routine = "It ends no earlier than the old one."
+	case !c.alarming():
+		v.Severity, v.Fix = finding.Info, finding.Say("Nothing, if this was planned.")
+		v.Evidence += " " + c.routine
+		return v
+	case v.Reason == finding.CertificateExpiryDrift:
+		v.Fix = finding.Say("Find out what issued or restored it, and make sure that it is renewed in time.")
 	default:
-		return change{}
+		v.Evidence += " Clients that hold only the old CA refuse what the new one signs." + describeLeft(left)
+		v.Fix = replacedCAFix(d.item, left)
 	}
-	c.evidence = fmt.Sprintf("Its end moved from %s to %s, and its lifetime from %s to %s",
-		text.Time(time.Unix(old.NotAfter, 0)), text.Time(time.Unix(current.NotAfter, 0)), inWords(oldLife), inWords(life))
-	return c
+	v.Fix = v.Fix.Say("This finding ends at %s.", text.Time(at.Add(lasts)))
+	return v
 }
 
-func compareKeys(old, current state.Identity, at time.Time) change {
-	switch {
-	case old.CA && current.CA && old.Key != current.Key:
-		return change{
-			reason: finding.CertificateIssuerChanged, cause: "ca_key_changed", oldKey: old.Key, newKey: current.Key,
-			evidence: fmt.Sprintf("The CA %s was replaced by %s", describe(old.Subject, old.Key, old.NotAfter), describe(current.Subject, current.Key, current.NotAfter)),
-			routine:  routine(old, current, old.Key, old.NotBefore, old.NotAfter, at),
-		}
-	case selfSignedLeaf(old) && selfSignedLeaf(current): // it has no issuer to keep, and each renewal may bring a new key
-	case issuerChanged(old, current):
-		// Where the issuer's dates are unknown, a change at the certificate's normal renewal is weak evidence.
-		from, until := cmp.Or(old.IssuerNotBefore, old.NotBefore), cmp.Or(old.IssuerNotAfter, old.NotAfter)
-		oldKey, newKey := cmp.Or(old.IssuerKey, old.IssuerKeyName), cmp.Or(current.IssuerKey, current.IssuerKeyName)
-		return change{
-			reason: finding.CertificateIssuerChanged, cause: "issuer_changed", oldKey: oldKey, newKey: newKey,
-			evidence: fmt.Sprintf("Its issuer changed from %s to %s", describe(old.Issuer, oldKey, old.IssuerNotAfter), describe(current.Issuer, newKey, current.IssuerNotAfter)),
-			routine:  routine(old, current, old.IssuerKey, from, until, at),
-		}
+func describeLeft(left []*item) string {
+	if len(left) == 0 {
+		return ""
 	}
-	return change{}
+	names := make([]string, len(left))
+	for i, leaf := range left {
+		names[i] = leaf.String()
+	}
+	return " Clients that hold only the new CA refuse what is still signed by the old key: " + text.List(names) + "."
 }
 
-func selfSignedLeaf(id state.Identity) bool {
-	return !id.CA && id.Subject == id.Issuer && id.IssuerKey != "" && (id.Key == id.IssuerKey || id.Key == "")
-}
+// replacedCAFix says how to undo the change, or finish it.
+func replacedCAFix(it *item, left []*item) finding.Fix {
+	clients := "every client the new CA"
+	if isControlPlane(it) {
+		clients += ", kubeconfigs on nodes included"
+	}
+	fix := finding.Say("If nobody meant this, restore the old certificate and key from a backup.").
+		Otherwise("Otherwise give %s.", clients)
+	if len(left) == 0 {
+		return fix
+	}
+	fix = fix.Say("Then issue again what the old key signed.")
 
-// issuerChanged goes by key, and by name only if neither certificate tells its issuer's key.
-func issuerChanged(old, current state.Identity) bool {
-	switch {
-	case old.IssuerKey != "" && current.IssuerKey != "":
-		return old.IssuerKey != current.IssuerKey
-	case old.IssuerKeyName != "" && current.IssuerKeyName != "":
-		return old.IssuerKeyName != current.IssuerKeyName
-	}
-	return old.Issuer != current.Issuer
-}
-
-func routine(old, current state.Identity, oldKey string, from, until int64, at time.Time) string {
-	switch {
-	case oldKey != "" && strings.Contains(current.Bundle, oldKey), overlaps(old.Bundle, current):
-		return "Old and new overlap in the bundle, as in a planned rotation."
-	case old.Root != "" && old.Root == current.Root:
-		return "Both chain to the same root."
-	case old.RenewBy != 0 && float64(at.Unix()-old.NotBefore) >= earlyBy*float64(old.RenewBy-old.NotBefore):
-		return "Its owner had planned a renewal for about this time."
-	case float64(at.Unix()-from) >= plannedAfter*float64(until-from):
-		return "The old one was past 60% of its life."
-	}
-	return ""
-}
-
-// overlaps reports whether the old bundle already held the CA that is used now.
-func overlaps(oldBundle string, current state.Identity) bool {
-	key := current.IssuerKey
-	if current.CA {
-		key = current.Key
-	}
-	return key != "" && strings.Contains(oldBundle, key)
-}
-
-func describe(name, key string, notAfter int64) string {
-	var details []string
-	if key != "" {
-		details = append(details, "key "+key)
-	}
-	if notAfter != 0 {
-		details = append(details, "valid until "+text.Time(time.Unix(notAfter, 0)))
-	}
-	if details == nil {
-		return strconv.Quote(name)
-	}
-	return fmt.Sprintf("%q (%s)", name, strings.Join(details, ", "))
-}
-
-// checkDrift reports a record's drift. Everything that one CA's replacement changed is one finding.
-func checkDrift(it *item, record state.Record, lasts time.Duration, signed func() byIssuer) []finding.Finding {
-	if record.Drift == nil {
-		return nil
-	}
-	at := time.Unix(record.Drift.At, 0)
-	c := compare(record.Drift.Old, record.Drift.New, at)
-	if c.reason == "" {
-		return nil
-	}
-	f := finding.Finding{
-		Reason: c.reason, Cause: c.cause, Severity: finding.Warning, Object: it.Object, Labels: it.labels,
-		Evidence: fmt.Sprintf("%s, seen at %s.", c.evidence, text.Time(at)),
-	}
-	ends := "\nThis finding ends at " + text.Time(at.Add(lasts)) + "."
-	isSigner := it.path != nil && record.Current.CA
-	switch {
-	case c.routine != "":
-		f.Severity, f.Fix = finding.Info, "Nothing, if this was planned."
-		f.Evidence += " " + c.routine
-	case c.reason == finding.CertificateExpiryDrift:
-		f.Fix = "Find out what issued or restored it, and make sure that it is renewed in time." + ends
-	default:
-		f.Evidence += " Clients that hold only the old CA refuse what the new one signs."
-		var left []*item
-		if isSigner {
-			left = signed().signedBy(record.Drift.Old)
-		}
-		replacedCAFix(&f, it, left)
-		f.Fix += ends
-	}
-	if c.oldKey != "" {
-		replaced := finding.About("ca replaced", c.oldKey, c.newKey)
-		signer := finding.About("signer replaced", c.oldKey, c.newKey)
-		f.Explains, f.ExplainedBy = []finding.Topic{replaced}, []finding.Topic{signer, replaced}
-		f.Settled = it.path != nil && !isSigner // it has the new CA's signature already
-		if isSigner {
-			f.Explains, f.ExplainedBy = []finding.Topic{signer}, []finding.Topic{signer}
-		}
-		if c.alarming() {
-			f.Explains = append(f.Explains, anyCAReplaced)
+	const mostCommands = 10
+	var renewals finding.Fix
+	for _, leaf := range left {
+		if leaf.certificate != "" && len(renewals) < mostCommands {
+			renewals = renewals.Run(finding.Program("cmctl", "renew").Arg(leaf.certificate).In(leaf.Namespace))
 		}
 	}
-	return []finding.Finding{f}
+	if renewals == nil {
+		return fix
+	}
+	return fix.Say("cert-manager does not do so when a CA changes, until it is told to:").Then(renewals)
+}
+
+func isControlPlane(it *item) bool {
+	system := strings.HasPrefix(it.Namespace, "kube-") || strings.HasPrefix(it.Namespace, "openshift-")
+	return it.certificate == "" && (system || it.Namespace == "" || it.Name == rootCAName)
+}
+
+// isSigner tells a CA that is stored to sign with from one that is stored to be trusted.
+func (it *item) isSigner() bool { return it.path != nil && it.main().IsCA }
+
+// byIssuer finds the certificates that a CA has signed: by its key, or by its key identifier.
+type byIssuer map[string][]*item
+
+func indexByIssuer(items []*item) byIssuer {
+	index := byIssuer{}
+	for _, it := range items {
+		switch {
+		case it.path == nil || it.main().SelfIssued:
+		case len(it.path) > 1:
+			index[string(it.path[1].Key)] = append(index[string(it.path[1].Key)], it)
+		case it.main().IssuerKeyName != "":
+			index[string(it.main().IssuerKeyName)] = append(index[string(it.main().IssuerKeyName)], it)
+		}
+	}
+	return index
+}
+
+func (index byIssuer) signedBy(ca state.Identity) []*item {
+	if ca.IssuerKey != ca.Key || ca.Root == ca.Key { // only a root's record has its own key identifier
+		return index[ca.Key]
+	}
+	return slices.Concat(index[ca.Key], index[ca.Root])
 }

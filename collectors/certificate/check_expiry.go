@@ -25,89 +25,136 @@ type Thresholds struct{ Overdue, Warning, Critical Threshold }
 // clockSkew is how far ahead an issuer's clock may be without a finding.
 const clockSkew = time.Minute
 
-// checkExpiry judges the certificate that ends first on the item's best path.
-// renewBy is when its owner means to have renewed it, or zero.
-func checkExpiry(it *item, renewBy time.Time, t Thresholds, now time.Time) []finding.Finding {
-	c := it.limiting()
-	if c == nil {
-		return nil
-	}
-	own := c == it.main()
-	// An owner gets a little time to do the renewal that has fallen due.
-	missedRenewal := !renewBy.IsZero() && now.After(renewBy.Add(min(time.Hour, it.main().Lifetime()/100)))
-	f := finding.Finding{Cause: "certificate", Severity: finding.Critical, Object: it.Object}
-	var state string
-	ends := func() string {
-		return fmt.Sprintf("ends in %s, on %s, after a life of %s", text.Duration(c.NotAfter.Sub(now)), text.Time(c.NotAfter), text.Duration(c.Lifetime()))
-	}
-	switch main := it.main(); {
-	case now.After(c.NotAfter):
-		f.Reason, state = finding.CertificateExpired, fmt.Sprintf("expired %s ago, on %s", text.Duration(now.Sub(c.NotAfter)), text.Time(c.NotAfter))
-	case main.NotBefore.Sub(now) > clockSkew && (it.path != nil || len(it.bundle) == 1):
-		c, own = main, true
-		f.Reason, state = finding.CertificateNotYetValid, fmt.Sprintf("is not valid for another %s, until %s", text.Duration(c.NotBefore.Sub(now)), text.Time(c.NotBefore))
-	case t.Critical.reached(c.NotBefore, c.NotAfter, now):
-		f.Reason, state = finding.CertificateExpiring, ends()
-	case t.Warning.reached(c.NotBefore, c.NotAfter, now):
-		f.Reason, f.Severity, state = finding.CertificateExpiring, finding.Warning, ends()
-	case missedRenewal:
-		c, own = main, true
-		f.Reason, f.Severity, state = finding.CertificateRenewalOverdue, finding.Warning, fmt.Sprintf("was due for renewal on %s, and %s", text.Time(renewBy), ends())
-	case (renewBy.IsZero() || !own) && t.Overdue.reached(c.NotBefore, c.NotAfter, now):
-		f.Reason, f.Severity, state = finding.CertificateRenewalOverdue, finding.Warning, ends()+", later than any automatic renewal waits"
-	default:
-		return nil
-	}
+// stage is where a certificate stands in its life.
+type stage int
 
-	f.Evidence, f.Fix = fmt.Sprintf("%s %s.", c, state), renewalFix(it)
-	same, holder := finding.About("dates", string(c.Fingerprint)), finding.About("dates held", string(c.Fingerprint))
-	f.Explains, f.ExplainedBy = []finding.Topic{same}, []finding.Topic{holder, same}
-	switch {
-	case f.Reason == finding.CertificateNotYetValid:
-		f.Fix = "Correct the clock of the machine that issued it, or of this one, and issue it again."
-	case !own:
-		f.Cause, f.Evidence = "issuer", fmt.Sprintf("Its chain depends on %s, which %s.", c, state)
-		f.Fix = "Renew that CA, give clients the new one, and issue the certificate again."
-	case it.path == nil:
-		f.Cause, f.Fix = "bundle", "Add the CA's successor to the bundle."
-		if len(it.bundle) > 1 {
-			f.Evidence += " No CA in the bundle lasts longer."
-		}
-	case !it.more().live: // where it is stored is where it is mended
-		f.Explains, f.ExplainedBy = []finding.Topic{holder}, []finding.Topic{holder}
+const (
+	inDate stage = iota
+	overdue
+	missedRenewal
+	endsSoon
+	endsImminently
+	notYetValid
+	expired
+)
+
+func (s stage) severity() finding.Severity {
+	if s >= endsImminently {
+		return finding.Critical
 	}
-	return []finding.Finding{f}
+	return finding.Warning
 }
 
-func renewalFix(it *item) string {
+// stageOf returns an item's stage, and the certificate that puts it there: mostly the first
+// on its best path to end. renewBy is when its owner means to have renewed it, or zero.
+func stageOf(it *item, renewBy time.Time, t Thresholds, now time.Time) (stage, *pki.Cert) {
+	main, first := it.main(), it.limiting()
+	if main == nil {
+		return inDate, nil
+	}
+	hasAlternatives := it.path == nil && len(it.bundle) > 1
+	hasPlan := !renewBy.IsZero()
+	// An owner gets a little time to do the renewal that has fallen due.
+	grace := min(time.Hour, main.Lifetime()/100)
+	switch {
+	case now.After(first.NotAfter):
+		return expired, first
+	case main.NotBefore.Sub(now) > clockSkew && !hasAlternatives:
+		return notYetValid, main
+	case t.Critical.reached(first.NotBefore, first.NotAfter, now):
+		return endsImminently, first
+	case t.Warning.reached(first.NotBefore, first.NotAfter, now):
+		return endsSoon, first
+	case hasPlan && now.After(renewBy.Add(grace)):
+		return missedRenewal, main
+	case (!hasPlan || first != main) && t.Overdue.reached(first.NotBefore, first.NotAfter, now):
+		return overdue, first
+	}
+	return inDate, nil
+}
+
+// checkExpiry reads the stage that the certificate c puts an item in. Every stage but inDate is bad.
+func checkExpiry(it *item, s stage, c *pki.Cert, renewBy, now time.Time) finding.Verdict {
+	if s == inDate {
+		return finding.Verdict{}
+	}
+	reason, dates := describeStage(s, c, renewBy, now)
+	v := finding.Verdict{
+		Reason: reason, Cause: finding.CauseCertificate, Severity: s.severity(), Evidence: fmt.Sprintf("%s %s.", c, dates),
+	}
+	switch {
+	case s == notYetValid:
+		v.Fix = finding.Say("Correct the clock of the machine that issued it, or of this one, and issue it again.")
+	case c != it.main():
+		v.Cause = finding.CauseIssuer
+		v.Evidence = fmt.Sprintf("The chain of %q depends on %s, which %s.", it.main().Subject, c, dates)
+		v.Fix = finding.Say("Renew that CA, give clients the new one, and issue the certificate again.")
+	case it.path == nil:
+		v.Cause, v.Fix = finding.CauseBundle, finding.Say("Add the CA's successor to the bundle.")
+		if len(it.bundle) > 1 {
+			v.Evidence += " No CA in the bundle lasts longer."
+		}
+	default:
+		v.Fix = renewalFix(it)
+	}
+	return v
+}
+
+// describeStage returns the reason, and what a sentence says of the certificate.
+func describeStage(s stage, c *pki.Cert, renewBy, now time.Time) (finding.Reason, string) {
+	end := text.Time(c.NotAfter)
+	if s == expired {
+		return finding.CertificateExpired, fmt.Sprintf("expired %s ago, on %s", text.Duration(now.Sub(c.NotAfter)), end)
+	}
+	if s == notYetValid {
+		return finding.CertificateNotYetValid,
+			fmt.Sprintf("is not valid for another %s, until %s", text.Duration(c.NotBefore.Sub(now)), text.Time(c.NotBefore))
+	}
+	ends := fmt.Sprintf("ends in %s, on %s, after a life of %s",
+		text.Duration(c.NotAfter.Sub(now)), end, text.Duration(c.Lifetime()))
+	if s == missedRenewal {
+		return finding.CertificateRenewalOverdue, fmt.Sprintf("was due for renewal on %s, and %s", text.Time(renewBy), ends)
+	}
+	if s == overdue {
+		return finding.CertificateRenewalOverdue, ends + ", later than any automatic renewal waits"
+	}
+	return finding.CertificateExpiring, ends
+}
+
+func renewalFix(it *item) finding.Fix {
 	switch {
 	case it.certificate != "":
-		return "cert-manager owns this Secret, and would undo an edit. See why it has not renewed it:" +
-			text.Command("kubectl", "describe", "certificate", "-n", it.Namespace, it.certificate)
+		return finding.Say("cert-manager owns this Secret, and would undo an edit. See why it has not renewed it:").
+			Run(finding.Kubectl("describe", "certificate").Arg(it.certificate).In(it.Namespace))
 	case it.Kind == secretKind:
-		return "Renew it. If a controller should have, see why it has not:" + text.Command("kubectl", "get", "events", "-n", it.Namespace, "--field-selector", "type=Warning")
+		return finding.Say("Renew it. If a controller should have, see why it has not:").
+			Run(finding.Kubectl("get", "events").In(it.Namespace).Flag("--field-selector", "type=Warning"))
 	case it.Kind == fileKind && it.Item != "":
-		return "Generate this kubeconfig again, or point it at the certificate that is rotated, and restart what uses it."
+		return finding.Say("Generate this kubeconfig again, or point it at the certificate that is rotated, " +
+			"and restart what uses it.")
 	case it.Kind == fileKind:
-		return "Renew it and restart what uses it. kubeadm does so with `kubeadm certs renew all`; k3s and RKE2 do when they restart."
+		return finding.Say("Renew it and restart what uses it. k3s and RKE2 renew theirs when they restart. " +
+			"If it is one of kubeadm's:").Run(finding.Program("kubeadm", "certs", "renew", "all"))
 	}
-	return "Renew the server's certificate, and make it load the new one."
+	return finding.Say("Renew the server's certificate, and make it load the new one.")
 }
 
-// checkCRLs reports a revocation list that is past, or close to, its next update.
-func checkCRLs(it *item, t Thresholds, now time.Time) []finding.Finding {
+// checkCRLs reads an item's revocation lists. One that is past, or close to, its next update is bad.
+func checkCRLs(it *item, t Thresholds, now time.Time) finding.Verdict {
 	crl, ok := firstDue(it.more().crls)
 	if !ok || !t.Warning.reached(crl.ThisUpdate, crl.NextUpdate, now) {
-		return nil
+		return finding.Verdict{}
 	}
-	f := finding.Finding{
-		Reason: finding.CertificateExpiring, Cause: "crl", Severity: finding.Warning, Object: it.Object, Fix: "Fetch or sign a new list.",
-		Evidence: fmt.Sprintf("The revocation list of %q runs out on %s. After that, clients that check it refuse every certificate of this CA.", crl.Issuer, text.Time(crl.NextUpdate)),
+	v := finding.Verdict{
+		Reason: finding.CertificateExpiring, Cause: finding.CauseCRL, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("The revocation list of %q runs out on %s. "+
+			"After that, clients that check it refuse every certificate of this CA.", crl.Issuer, text.Time(crl.NextUpdate)),
+		Fix: finding.Say("Fetch or sign a new list."),
 	}
 	if now.After(crl.NextUpdate) {
-		f.Reason, f.Severity = finding.CertificateExpired, finding.Critical
+		v.Reason, v.Severity = finding.CertificateExpired, finding.Critical
 	}
-	return []finding.Finding{f}
+	return v
 }
 
 func firstDue(crls []pki.CRL) (first pki.CRL, ok bool) {

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -27,8 +28,8 @@ func indexIdentities(items []*item) identities {
 	return index
 }
 
-// checkStale reports a server that has not loaded its new certificate within the grace.
-func checkStale(it *item, stored identities, grace time.Duration, now time.Time) []finding.Finding {
+// notLoaded returns the stored certificate that a server should be serving by now and is not, or nil.
+func notLoaded(it *item, stored identities, grace time.Duration, now time.Time) *item {
 	s := it.server
 	if !it.live || s.stored.Kind == "" {
 		return nil
@@ -38,46 +39,45 @@ func checkStale(it *item, stored identities, grace time.Duration, now time.Time)
 		return nil
 	}
 	for _, candidate := range candidates {
-		fresh := candidate.main()
 		// A Secret that was only guessed must be for this name, and no older than what is served.
-		guessedWrong := s.stored.Name == "" && (!fresh.Covers(s.target.ServerName) || fresh.NotBefore.Before(serving.NotBefore))
-		if guessedWrong || now.Sub(candidate.written) < grace {
-			continue
+		fits := candidate.main().Covers(s.target.ServerName) && !candidate.main().NotBefore.Before(serving.NotBefore)
+		if (s.stored.Name != "" || fits) && now.Sub(candidate.written) >= grace {
+			return candidate
 		}
-		same := finding.About("stale", candidate.String())
-		return []finding.Finding{{
-			Reason: finding.CertificateStale, Cause: "served_differs_from_stored", Severity: finding.Warning, Object: it.Object,
-			Evidence: fmt.Sprintf("%s serves a certificate that ends on %s, but %s has held another, ending on %s, for %s.",
-				s.target.Address, text.Time(serving.NotAfter), candidate.Object, text.Time(fresh.NotAfter), text.Duration(now.Sub(candidate.written))),
-			Fix:      "The server reads its certificate only at start. Restart it now, and after each renewal.",
-			Explains: []finding.Topic{same, finding.About("dates held", string(serving.Fingerprint))}, ExplainedBy: []finding.Topic{same},
-		}}
 	}
 	return nil
 }
 
-// ingress is the hosts that an Ingress serves with each Secret.
-type ingress struct {
-	facts.Ref
-	hosts map[string][]string
+// checkReload reads what a server presents, and what notLoaded found for it. Any such certificate is bad.
+func checkReload(it, renewed *item, now time.Time) finding.Verdict {
+	if renewed == nil {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.CertificateStale, Cause: finding.CauseServedDiffersFromStored, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("%s serves a certificate that ends on %s, but %s has held another, ending on %s, for %s.",
+			it.server.target.Address, text.Time(it.main().NotAfter),
+			renewed.Object, text.Time(renewed.main().NotAfter), text.Duration(now.Sub(renewed.written))),
+		Fix: finding.Say("The server reads its certificate only at start. Restart it now, and after each renewal."),
+	}
 }
 
-// checkIngress reports hosts that their Secret's certificate does not cover.
-func checkIngress(in ingress, stored identities) (findings []finding.Finding) {
-	for secret, hosts := range in.hosts {
-		held := stored[finding.Object{Kind: secretKind, Namespace: in.Namespace, Name: secret}]
-		i := slices.IndexFunc(held, func(it *item) bool { return it.Item == "tls.crt" })
-		if i < 0 {
-			continue
-		}
-		cert := held[i].main()
-		if uncovered := slices.DeleteFunc(slices.Clone(hosts), cert.Covers); len(uncovered) > 0 {
-			findings = append(findings, finding.Finding{
-				Reason: finding.CertificateNameMismatch, Cause: "ingress_host", Severity: finding.Warning, Object: in.Object(secret),
-				Evidence: fmt.Sprintf("It serves %s with Secret %s, whose certificate is valid for %s.", text.List(uncovered), secret, cmp.Or(text.List(cert.Names), "no name")),
-				Fix:      "Issue the certificate for these hosts too, or name the Secret that covers them.",
-			})
-		}
+// checkIngress reads the hosts that an Ingress serves with a Secret. One that its certificate does not cover is bad.
+func checkIngress(in ingress, secret string, stored identities) finding.Verdict {
+	held := stored[finding.Object{Kind: secretKind, Namespace: in.Namespace, Name: secret}]
+	i := slices.IndexFunc(held, func(it *item) bool { return it.Item == corev1.TLSCertKey })
+	if i < 0 {
+		return finding.Verdict{}
 	}
-	return findings
+	cert := held[i].main()
+	uncovered := slices.DeleteFunc(slices.Clone(in.hosts[secret]), cert.Covers)
+	if len(uncovered) == 0 {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.CertificateNameMismatch, Cause: finding.CauseIngressHost, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("Ingress %s serves %s with Secret %s, whose certificate is valid for %s.",
+			in.Name, text.List(uncovered), secret, cmp.Or(text.List(cert.Names), "no name")),
+		Fix: finding.Say("Issue the certificate for these hosts too, or name the Secret that covers them."),
+	}
 }

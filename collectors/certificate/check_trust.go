@@ -2,133 +2,120 @@ package certificate
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// checkServer verifies what a server presents against the bundle that its client holds.
-func checkServer(it *item, intermediates []*pki.Cert, now time.Time) []finding.Finding {
-	s := it.more().server
-	if s == nil || s.chain == nil || s.unverified {
-		return nil
+// verifyServer verifies what a server presents as its client would. The fault is nil if there is nothing to verify.
+func verifyServer(it *item, now time.Time) (pki.Path, *pki.Fault) {
+	s := it.server
+	if s.chain == nil || s.datesOnly {
+		return nil, nil
 	}
 	// From outside, another certificate may answer at this address than the one that pods get.
 	if s.target.ServerName == inClusterName && !s.own && !s.chain[0].Covers(inClusterName) {
-		return nil
+		return nil, nil
 	}
-	path, fault := pki.VerifyServer(s.chain, it.bundle, s.target.ServerName, now)
+	return pki.VerifyServer(s.chain, it.bundle, s.target.ServerName, now)
+}
+
+// checkServer reads why a client refuses what its server presents. Every fault is bad, but
+// the dates of an item that stands for the server itself are left to checkExpiry.
+func checkServer(it *item, fault *pki.Fault, intermediates []*pki.Cert, now time.Time) finding.Verdict {
 	if fault == nil {
-		return nil
+		return finding.Verdict{}
 	}
-	same := finding.About("trust", s.target.Address, fault.Detail)
-	f := finding.Finding{
-		Reason: finding.CertificateUntrusted, Cause: fault.Cause, Severity: finding.Critical, Object: it.Object,
-		Evidence: fmt.Sprintf("Its clients cannot verify the certificate that %s serves: %s.", s.target.Address, fault.Detail),
-		Fix:      "Issue the server a new certificate, and make it load that.",
-		Explains: []finding.Topic{same, finding.About("x509", s.target.Address)}, ExplainedBy: []finding.Topic{same},
+	s := it.server
+	v := finding.Verdict{
+		Reason: finding.CertificateUntrusted, Cause: fault.Cause, Severity: finding.Critical,
+		Evidence: fmt.Sprintf("Clients that use %s cannot verify the certificate that %s serves: %s.",
+			trustedBy(it), s.target.Address, fault.Detail),
+		Fix: finding.Say("Issue the server a new certificate, and make it load that."),
 	}
 	switch fault.Cause {
-	case pki.Expired, pki.NotYetValid:
-		if s.own && fault.Cause == pki.Expired || s.own && now.Before(s.chain[0].NotBefore) {
-			return nil // checkExpiry's
+	case pki.Expired:
+		if s.own {
+			return finding.Verdict{}
 		}
-		f.Reason, f.Cause = finding.CertificateExpired, "served"
-		if fault.Cause == pki.NotYetValid {
-			f.Reason = finding.CertificateNotYetValid
+		v.Reason, v.Cause = finding.CertificateExpired, finding.CauseServed
+	case pki.NotYetValid:
+		if s.own && now.Before(s.chain[0].NotBefore) {
+			return finding.Verdict{}
 		}
-		ending := string(path.End().Fingerprint)
-		f.ExplainedBy = []finding.Topic{finding.About("dates held", ending), finding.About("dates", ending), same}
+		v.Reason, v.Cause = finding.CertificateNotYetValid, finding.CauseServed
 	case pki.NoSAN, pki.SANMismatch:
-		f.Reason, f.Fix = finding.CertificateNameMismatch, fmt.Sprintf("Add %s to the names of the server's certificate, or have the client use one of those.", s.target.ServerName)
+		v.Reason = finding.CertificateNameMismatch
+		v.Fix = finding.Say("Add %s to the names of the server's certificate, or have the client use one of those.",
+			s.target.ServerName)
 	case pki.StaleCA, pki.UnknownIssuer:
-		f.Fix = "If the CA was replaced by mistake, restore the old one. Otherwise put the CA that signs the server now into this bundle, or generate it anew, and restart what uses it."
-		blameIntermediate(&f, missingLink(s.chain, it.bundle, intermediates))
+		v.Fix = finding.Say("If the CA was replaced by mistake, restore the old one.").
+			Otherwise("Otherwise put the CA that signs the server now into this bundle, or generate it anew, " +
+				"and restart what uses it.")
+		return blameIntermediate(v, missingLink(s.chain, it.bundle, intermediates))
+	default:
 	}
-	return []finding.Finding{f}
+	return v
 }
 
-// blameIntermediate changes the finding if a CA known from elsewhere completes the chain.
-func blameIntermediate(f *finding.Finding, missing *pki.Cert) {
-	if missing != nil {
-		f.Reason, f.Cause = finding.CertificateChainBroken, "missing_intermediate"
-		f.Evidence += fmt.Sprintf(" The intermediate %s, found elsewhere, would complete the chain.", missing)
-		f.Fix = "Append that intermediate to the certificate, after the leaf."
-	}
-}
-
-// checkStoredCA verifies a certificate against the CA that is stored with it.
-func checkStoredCA(it *item) []finding.Finding {
-	s := it.more().stray
+// trustedBy names what the clients of an item's server take their CAs from.
+func trustedBy(it *item) string {
 	switch {
-	case s == nil:
-		return checkAnchor(it)
-	case s.public && s.missing == nil && it.Kind != fileKind:
-		return nil // a public certificate, beside the CA of its clients
+	case len(it.bundle) == 0:
+		return "the system's roots"
+	case it.Kind == apiServerKind:
+		return "the exporter's own CA bundle"
+	case it.Kind == endpointKind:
+		return text.List(it.caFiles)
 	}
-	same := finding.About("left behind", s.top.Issuer, string(s.top.IssuerKeyName), string(it.bundle[0].Key))
-	f := finding.Finding{
-		Reason: finding.CertificateUntrusted, Cause: s.fault.Cause, Severity: finding.Warning, Object: it.Object,
-		Evidence: fmt.Sprintf("The CA stored with it does not verify it: %s.", s.fault.Detail),
-		Fix:      "Issue it again from the current CA, or store the CA that signed it.",
-		Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{same},
-	}
-	if it.Kind == fileKind && s.fault.Cause != pki.WeakSignature {
-		f.Cause = "issuer_drift"
-	}
-	blameIntermediate(&f, s.missing)
-	return []finding.Finding{f}
+	return it.String()
 }
 
-// checkAnchor notes a bundle that Go accepts and OpenSSL does not.
-func checkAnchor(it *item) []finding.Finding {
-	if it.path == nil || it.Kind != secretKind || len(it.bundle) == 0 || slices.ContainsFunc(it.bundle, func(c *pki.Cert) bool { return c.SelfIssued }) {
-		return nil
+// blameIntermediate changes the verdict if a CA known from elsewhere completes the chain.
+func blameIntermediate(v finding.Verdict, missing *pki.Cert) finding.Verdict {
+	if missing != nil {
+		v.Reason, v.Cause = finding.CertificateChainBroken, finding.CauseMissingIntermediate
+		v.Evidence += fmt.Sprintf(" The intermediate %s, found elsewhere, would complete the chain.", missing)
+		v.Fix = finding.Say("Append that intermediate to the certificate, after the leaf.")
 	}
-	same := finding.About("anchor", string(it.path.Top().Fingerprint))
-	return []finding.Finding{{
-		Reason: finding.CertificateChainBroken, Cause: "anchor_not_root", Severity: finding.Info, Object: it.Object,
-		Evidence: fmt.Sprintf("Its ca.crt holds the intermediate %s and no root. Go clients accept that; clients built on OpenSSL do not.", it.path.Top()),
-		Fix:      fmt.Sprintf("Add the root %q to ca.crt.", it.path.Top().Issuer),
-		Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{same},
-	}}
+	return v
 }
 
-// checkEvents reports the objects whose Events quote a trust error. They are listed
-// under the finding that explains them, and are only information without one.
-func checkEvents(events []facts.Event, now time.Time) (findings []finding.Finding) {
-	const recent = 15 * time.Minute
-	server, seen := regexp.MustCompile(`https://([^/"\\\s]+)`), map[facts.Ref]bool{}
-	for _, event := range events {
-		at := strings.LastIndex(event.Message, "x509: ")
-		if at < 0 || now.Sub(event.Last) > recent || seen[event.About] || event.About.Kind == "" || strings.Contains(event.Message, "failed calling webhook") {
-			continue
-		}
-		seen[event.About] = true
-		quote, address := text.Shorten(event.Message[at:], 200), "a server"
-		if matches := server.FindAllStringSubmatch(event.Message[:at], -1); matches != nil {
-			address = matches[len(matches)-1][1]
-		}
-		same := finding.About("x509 event", address)
-		f := finding.Finding{
-			Reason: finding.CertificateUntrusted, Cause: "seen_in_events", Severity: finding.Info, Object: event.About.Object(""),
-			Evidence: fmt.Sprintf("An Event of %s says, of %s: %s.", text.Time(event.Last), address, quote),
-			Fix:      "Have that server checked against its client's CA, with --certificate.endpoint=HOST:PORT,ca=FILE.",
-			Explains: []finding.Topic{same}, ExplainedBy: []finding.Topic{finding.About("x509", address), finding.About("x509", address+":443")},
-		}
-		if strings.Contains(quote, "unknown authority") {
-			f.ExplainedBy = append(f.ExplainedBy, anyCAReplaced)
-		}
-		f.ExplainedBy = append(f.ExplainedBy, same)
-		findings = append(findings, f)
+// checkStoredCA reads a certificate and the CA that is stored with it. It is bad if that does not verify it.
+// missing is the intermediate that would complete the chain, or nil.
+func checkStoredCA(it *item, missing *pki.Cert) finding.Verdict {
+	chain := it.more().unverified
+	if chain == nil {
+		return finding.Verdict{}
 	}
-	return findings
+	if chain.public && missing == nil && it.Kind != fileKind {
+		return finding.Verdict{} // a public certificate, beside the CA of its clients
+	}
+	v := finding.Verdict{
+		Reason: finding.CertificateUntrusted, Cause: chain.fault.Cause, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("The CA stored with %q does not verify it: %s.", it.main().Subject, chain.fault.Detail),
+		Fix:      finding.Say("Issue it again from the current CA, or store the CA that signed it."),
+	}
+	if it.Kind == fileKind && chain.fault.Cause != pki.WeakSignature {
+		v.Cause = finding.CauseIssuerDrift
+	}
+	return blameIntermediate(v, missing)
 }
 
-const anyCAReplaced finding.Topic = "a CA was replaced"
+// checkAnchor reads the ca.crt that verifies a Secret. One without a root is worth a note: OpenSSL refuses it.
+func checkAnchor(it *item) finding.Verdict {
+	verified := it.path != nil && len(it.bundle) > 0 && it.more().unverified == nil
+	isRoot := func(c *pki.Cert) bool { return c.SelfIssued }
+	if it.Kind != secretKind || !verified || slices.ContainsFunc(it.bundle, isRoot) {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.CertificateChainBroken, Cause: finding.CauseAnchorNotRoot, Severity: finding.Info,
+		Evidence: fmt.Sprintf("The ca.crt of Secret %s holds the intermediate %s and no root. "+
+			"Go clients accept that; clients built on OpenSSL do not.", it.Name, it.path.Top()),
+		Fix: finding.Say("Add the root %q to ca.crt.", it.path.Top().Issuer),
+	}
+}

@@ -2,7 +2,6 @@ package certificate
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
 // endpoint is a TLS server that the user named.
@@ -23,7 +21,8 @@ type endpoint struct {
 
 // parseEndpoint parses HOST:PORT[,sni=NAME][,ca=FILE][,secret=NAMESPACE/NAME|,file=PATH].
 func parseEndpoint(spec string) (endpoint, error) {
-	invalid := fmt.Errorf("--certificate.endpoint=%q is not HOST:PORT[,sni=NAME][,ca=FILE][,secret=NAMESPACE/NAME|,file=PATH]", spec)
+	const form = "HOST:PORT[,sni=NAME][,ca=FILE][,secret=NAMESPACE/NAME|,file=PATH]"
+	invalid := fmt.Errorf("--certificate.endpoint=%q is not %s", spec, form)
 	parts := strings.Split(spec, ",")
 	host, port, err := net.SplitHostPort(parts[0])
 	if err != nil || host == "" || port == "" || strings.Contains(parts[0], "/") {
@@ -50,22 +49,4 @@ func parseEndpoint(spec string) (endpoint, error) {
 	}
 	e.target.ServerName = cmp.Or(e.target.ServerName, host)
 	return e, nil
-}
-
-func (e endpoint) item(parser *pki.Parser) (*item, error) {
-	it := &item{Object: finding.Object{Kind: "Endpoint", Name: e.target.Address, Item: e.target.ServerName}}
-	it.edit().server = &server{target: e.target, own: true, stored: e.stored}
-	if e.caFile == "" {
-		return it, nil
-	}
-	data, err := readFile(e.caFile)
-	it.bundle = parser.Parse(data).Certs
-	if err == nil && len(it.bundle) == 0 {
-		err = errors.New(noCertificate)
-	}
-	if err != nil {
-		it.server.unverified = true
-		return it, fileGap(e.caFile, err)
-	}
-	return it, nil
 }

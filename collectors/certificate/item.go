@@ -6,11 +6,23 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
-// item is one place that holds certificates: a key of an object, a file, an entry
+// Kinds of the objects that findings are about, beside hooks and the subjects of Events.
+const (
+	secretKind      = "Secret"
+	configMapKind   = "ConfigMap"
+	trustBundleKind = "ClusterTrustBundle"
+	ingressKind     = "Ingress"
+	fileKind        = "File"
+	endpointKind    = "Endpoint"
+	apiServerKind   = "APIServer"
+)
+
+// item is one thing that holds certificates: a key of an object, a file, an entry
 // of a kubeconfig, a server. It is either an identity, with a path, or a bundle of CAs.
 type item struct {
 	finding.Object
@@ -26,8 +38,8 @@ type item struct {
 	renewBy time.Time
 	// certificate names the cert-manager Certificate that owns its Secret.
 	certificate string
-	// companion marks a ca.crt whose changes show on the certificate beside it.
-	companion bool
+	// besideLeaf marks a ca.crt whose changes show on the tls.crt beside it.
+	besideLeaf bool
 	// revision marks a numbered copy that an operator keeps of an older state.
 	revision bool
 	*details
@@ -38,16 +50,24 @@ type details struct {
 	problems, duplicates []string
 	locked               bool
 	crls                 []pki.CRL
-	// stray is set if the bundle stored with it does not verify it.
-	stray *stray
+	// unverified is set if the bundle stored with it does not verify it.
+	unverified *unverifiedChain
 	// keyFault is the cause for which the private key does not fit the certificate.
-	keyFault string
+	keyFault finding.Cause
 	// server is set if the bundle must verify what a server presents.
 	server *server
 	// live says that the path is what a server presented this round.
 	live bool
 	// hook is the mention of the webhook that the item belongs to.
 	hook string
+	// referredFile holds the certificates of a kubeconfig's entry, unless they are inline.
+	referredFile string
+	// caFiles hold the bundle, where that is kept apart from the item.
+	caFiles []string
+}
+
+func (it *item) ref() facts.Ref {
+	return facts.Ref{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name}
 }
 
 // more returns the details to read.
@@ -69,7 +89,9 @@ func (it *item) edit() *details {
 func newBundle(object finding.Object, contents pki.Contents) *item {
 	it := &item{Object: object, bundle: contents.Certs}
 	if len(contents.Problems)+len(contents.Duplicates)+len(contents.CRLs) > 0 || contents.Locked {
-		it.details = &details{problems: contents.Problems, duplicates: contents.Duplicates, locked: contents.Locked, crls: contents.CRLs}
+		it.details = &details{
+			problems: contents.Problems, duplicates: contents.Duplicates, locked: contents.Locked, crls: contents.CRLs,
+		}
 	}
 	return it
 }
@@ -83,16 +105,16 @@ func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cer
 	holdsKey := func(c *pki.Cert) bool { return slices.Contains(contents.Keys, c.Key) }
 	switch i := slices.IndexFunc(chain, holdsKey); {
 	case i > 0:
-		it.edit().keyFault = "chain_order"
+		it.edit().keyFault = finding.CauseChainOrder
 		chain = slices.Concat(chain[i:i+1], chain[:i], chain[i+1:])
 	case i < 0 && len(contents.Keys) > 0:
-		it.edit().keyFault = "key_mismatch"
+		it.edit().keyFault = finding.CauseKeyMismatch
 	}
 	var anchored bool
 	it.bundle = bundle
 	it.path, anchored = pki.BestPath(chain, bundle)
 	if !anchored && len(bundle) > 0 {
-		it.edit().stray = newStray(chain, it.path, bundle)
+		it.edit().unverified = newUnverifiedChain(chain, it.path, bundle)
 	}
 	if !chain[0].IsCA {
 		it.path[0] = chain[0].Facts()
@@ -117,11 +139,17 @@ func newItems(object finding.Object, contents pki.Contents, bundle []*pki.Cert) 
 // isIdentity leaves out lists of pinned or version 1 roots, which are self-issued without being CAs.
 func isIdentity(contents pki.Contents) bool {
 	certs := contents.Certs
+	if len(certs) == 0 {
+		return false
+	}
 	if len(certs) > 1 && !certs[0].SelfIssued && certs[0].IsCA { // an intermediate with its chain, or a bundle
 		path, _ := pki.BestPath(certs, nil)
 		return len(path) == len(certs) || len(contents.Keys) > 0
 	}
-	return len(certs) > 0 && (len(contents.Keys) > 0 && len(certs) < 10 || !certs[0].IsCA && (!certs[0].SelfIssued || len(certs) == 1))
+	const longestChain = 9
+	chainWithKey := len(contents.Keys) > 0 && len(certs) <= longestChain
+	startsWithLeaf := !certs[0].IsCA && (!certs[0].SelfIssued || len(certs) == 1)
+	return chainWithKey || startsWithLeaf
 }
 
 func (it *item) empty() bool { return it.main() == nil && it.details == nil }

@@ -1,51 +1,194 @@
 package certificate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-func judge(o observation, config Config, now time.Time) (findings []finding.Finding) {
-	stored := indexIdentities(o.items)
-	add := func(it *item, found []finding.Finding) {
-		for _, f := range found {
-			if hook := it.more().hook; hook != "" && f.Reason != finding.CertificateStale {
-				f.ExplainedBy = append(f.ExplainedBy, finding.HookCertificate(hook))
-			}
-			f.Labels = it.labels
-			findings = append(findings, f)
-		}
-	}
+// judge returns a round's findings. Sources and topics are built only once a check has found something.
+func judge(o observation) []finding.Finding {
+	j := judgement{observation: o, used: usedSecrets(o), stored: indexIdentities(o.items), latest: map[finding.Reason]int{}}
 	for _, it := range o.items {
 		if !o.superseded[it] {
-			add(it, checkContents(it))
-			add(it, checkExpiry(it, o.renewBy(it), config.Thresholds, now))
-			add(it, checkCRLs(it, config.Thresholds, now))
-			add(it, checkStoredCA(it))
+			j.contents(it)
+			j.dates(it)
+			j.storedChain(it)
 		}
 	}
 	for _, it := range o.servers {
 		if !o.superseded[it] {
-			add(it, checkServer(it, o.intermediates, now))
-			add(it, checkStale(it, stored, config.ReloadGrace, now))
+			j.served(it)
 		}
 	}
-	for _, in := range o.ingresses {
-		findings = append(findings, checkIngress(in, stored)...)
-	}
-	return append(findings, checkEvents(o.events, now)...)
+	j.ingressHosts()
+	j.trustErrors()
+	j.replacements()
+	return j.findings
 }
 
-// spareUnused makes a warning of what would page for a Secret that nothing is known to use.
-// CAs are left alone: controllers read those through the API.
-func spareUnused(findings []finding.Finding, used func(secret facts.Ref) bool) {
-	for i := range findings {
-		f := &findings[i]
-		if f.Kind == secretKind && f.Severity == finding.Critical && !used(facts.Ref{Kind: f.Kind, Namespace: f.Namespace, Name: f.Name}) {
-			f.Severity = finding.Warning
-			f.Evidence += " No pod or Ingress refers to this Secret. If no Gateway or controller reads it either, delete it."
+// gone reports whether the source of a finding's object was read whole, and no longer has that object.
+func gone(o observation, f finding.Finding) bool {
+	if o.lost.covers(f.Sources[0]) {
+		return false
+	}
+	is := func(object finding.Object) bool { return object.Kind == f.Kind && object.Printable() == f.Object }
+	isItem := func(it *item) bool { return is(it.Object) }
+	isHook := func(hook facts.Hook) bool { return is(hook.Object) }
+	isIngress := func(in ingress) bool { return in.hosts[f.Item] != nil && is(in.Object(f.Item)) }
+	exists := slices.ContainsFunc(o.items, isItem) ||
+		slices.ContainsFunc(o.servers, isItem) ||
+		slices.ContainsFunc(o.unread, is) ||
+		slices.ContainsFunc(o.hooks.Value, isHook) ||
+		slices.ContainsFunc(o.ingresses.Value, isIngress)
+	return !exists
+}
+
+// judgement gathers the findings of one call to judge.
+type judgement struct {
+	observation
+	used   map[facts.Ref]bool
+	stored identities
+
+	findings []finding.Finding
+	// latest is the index of the last finding with each reason.
+	latest map[finding.Reason]int
+}
+
+// add returns the new finding, which may be edited until the next is added.
+func (j *judgement) add(v finding.Verdict, object finding.Object, t topics, sources ...finding.Source) *finding.Finding {
+	f := v.On(object, sources...)
+	f.Explains, f.ExplainedBy = t.explains, t.explainedBy
+	// Thousands of Secrets can fail alike, so neighbours share what they have in common.
+	if i, ok := j.latest[f.Reason]; ok {
+		f.Steps, f.Sources = reuse(j.findings[i].Steps, f.Steps), reuse(j.findings[i].Sources, f.Sources)
+	}
+	j.latest[f.Reason] = len(j.findings)
+	j.findings = append(j.findings, f)
+	return &j.findings[len(j.findings)-1]
+}
+
+func reuse[S ~[]E, E comparable](earlier, s S) S {
+	if slices.Equal(earlier, s) {
+		return earlier
+	}
+	return s
+}
+
+func (j *judgement) addOn(it *item, v finding.Verdict, t topics, sources ...finding.Source) *finding.Finding {
+	// The webhook collector's finding on a hook's certificate stands for ours. It cannot see a missed reload.
+	if hook := it.more().hook; hook != "" && v.Reason != finding.CertificateStale {
+		t.explainedBy = append(slices.Clip(t.explainedBy), finding.HookCertificate(hook))
+	}
+	f := j.add(spareUnused(v, it, j.used), it.Object, t, sources...)
+	f.Labels = it.labels
+	return f
+}
+
+func (j *judgement) contents(it *item) {
+	if v := checkBlocks(it); v.Found() {
+		j.addOn(it, v, topics{}, it.sources()...)
+	}
+	if v := checkKey(it); v.Found() {
+		sources := it.sources()
+		if key := keyBeside(it.Name); it.Kind == fileKind && key != it.Name {
+			sources = append(sources, fileSource(key))
+		}
+		j.addOn(it, v, topics{}, sources...)
+	}
+}
+
+func (j *judgement) dates(it *item) {
+	renewBy := j.renewBy(it)
+	s, cert := stageOf(it, renewBy, j.config.Thresholds, j.now)
+	if v := checkExpiry(it, s, cert, renewBy, j.now); v.Found() {
+		sources := it.sources()
+		switch _, planned := j.plannedRenewal(it); {
+		case v.Cause == finding.CauseIssuer:
+			sources = it.chainSources()
+		case s == missedRenewal && planned:
+			sources = append(sources, finding.InCluster("certificates", it.Namespace))
+		case s == missedRenewal: // the time is from an annotation
+			v.Grade = finding.Hearsay
+		}
+		j.addOn(it, v, expiryTopics(it, s, cert), sources...)
+	}
+	if v := checkCRLs(it, j.config.Thresholds, j.now); v.Found() {
+		j.addOn(it, v, topics{}, it.sources()...)
+	}
+}
+
+func (j *judgement) storedChain(it *item) {
+	if v := checkStoredCA(it, j.missingLinks[it]); v.Found() {
+		j.addOn(it, v, storedCATopics(it), it.chainSources()...)
+	}
+	if v := checkAnchor(it); v.Found() {
+		j.addOn(it, v, shared("anchor", string(it.path.Top().Fingerprint)), it.sources()...)
+	}
+}
+
+func (j *judgement) served(it *item) {
+	address := it.server.target.Address
+	path, fault := verifyServer(it, j.now)
+	if v := checkServer(it, fault, j.intermediates, j.now); v.Found() {
+		sources := it.chainSources()
+		if !it.server.own {
+			sources = append(sources, serverSource(address))
+		}
+		j.addOn(it, v, serverTopics(address, path, fault), sources...)
+	}
+	renewed := notLoaded(it, j.stored, j.config.ReloadGrace, j.now)
+	if v := checkReload(it, renewed, j.now); v.Found() {
+		j.addOn(it, v, reloadTopics(it, renewed), slices.Concat(it.sources(), renewed.sources())...)
+	}
+}
+
+func (j *judgement) ingressHosts() {
+	for _, in := range j.ingresses.Value {
+		for secret := range in.hosts {
+			if v := checkIngress(in, secret, j.stored); v.Found() {
+				object := in.Object(secret)
+				j.add(v, object, topics{}, sourceOf(object), finding.InCluster("secrets", in.Namespace))
+			}
+		}
+	}
+}
+
+// trustErrors reports each object once, however many Events it has.
+func (j *judgement) trustErrors() {
+	reported := map[facts.Ref]bool{}
+	for _, event := range j.events.Value {
+		if reported[event.About] {
+			continue
+		}
+		if v := checkEvent(event, j.now); v.Found() {
+			reported[event.About] = true
+			j.add(v, event.About.Object(""), eventTopics(event), finding.InCluster("events", event.About.Namespace))
+		}
+	}
+}
+
+func (j *judgement) replacements() {
+	var signed byIssuer
+	if slices.ContainsFunc(j.drifts, func(d drift) bool { return d.item.isSigner() }) {
+		signed = indexByIssuer(j.tracked)
+	}
+	for _, d := range j.drifts {
+		it, c := d.item, compare(d.Old, d.New, time.Unix(d.At, 0))
+		var left []*item
+		if it.isSigner() && c.alarming() && c.ofKeys() {
+			left = signed.signedBy(d.Old)
+		}
+		v := checkDrift(d, c, left, j.config.DriftDuration)
+		if !v.Found() {
+			continue
+		}
+		f := j.addOn(it, v, driftTopics(it, c), it.sources()...)
+		f.Settled = c.oldKey != "" && it.path != nil && !it.isSigner() // it has the new CA's signature already
+		for _, leaf := range left {
+			f.Affects = append(f.Affects, leaf.Object)
 		}
 	}
 }

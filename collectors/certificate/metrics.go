@@ -4,9 +4,14 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 	"strconv"
+	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
@@ -21,49 +26,57 @@ const (
 	crlMetric        = "blindspot_certificate_crl_next_update_timestamp_seconds"
 )
 
-func (c *collector) Metrics() []metric.Family {
-	place := []string{"kind", "namespace", "name", "item"}
-	dated := slices.Concat(place, []string{"position"}, metric.CopiedLabelNames(c.config.CopyLabels))
+func families(copyLabels []string) []metric.Family {
+	object := []string{"kind", "namespace", "name", "item"}
+	dated := slices.Concat(object, []string{"position"}, metric.CopiedLabelNames(copyLabels))
 	return []metric.Family{
-		{Name: notAfterMetric, Help: "When a certificate ends. position counts the CAs of a bundle, and is 0 for a leaf. A renewal keeps the series.", Labels: dated},
-		{Name: notBeforeMetric, Help: "When a certificate begins.", Labels: dated},
-		{Name: chainEndMetric, Help: "When a leaf's best chain ends, if an issuer ends before the leaf does.", Labels: dated},
-		{Name: infoMetric, Help: "Names and public key digest of a certificate.", Labels: slices.Concat(place, []string{"position", "subject", "issuer", "key"})},
-		{Name: copiesMetric, Help: "How many places hold this very bundle. Only one of them has series.", Labels: place},
-		{Name: supersededMetric, Help: "1 for a place that something newer has replaced. It is not judged.", Labels: place},
-		{Name: fileCAMetric, Help: "Digest of the CA keys in a file, to compare between nodes.", Labels: []string{"name", "item", "keys"}},
-		{Name: crlMetric, Help: "When a revocation list runs out.", Labels: place},
+		{
+			Name: notAfterMetric, Labels: dated,
+			Help: "When a certificate ends. position counts the CAs of a bundle, and is 0 for a leaf. A renewal keeps the series.",
+		},
+		{
+			Name: notBeforeMetric, Labels: dated,
+			Help: "When a certificate begins.",
+		},
+		{
+			Name: chainEndMetric, Labels: dated,
+			Help: "When a leaf's best chain ends, if an issuer ends before the leaf does.",
+		},
+		{
+			Name: infoMetric, Labels: slices.Concat(object, []string{"position", "subject", "issuer", "key"}),
+			Help: "Names and public key digest of a certificate.",
+		},
+		{
+			Name: copiesMetric, Labels: object,
+			Help: "How many places hold this very bundle. Only one of them has series.",
+		},
+		{
+			Name: supersededMetric, Labels: object,
+			Help: "1 for a place that something newer has replaced. It is not judged.",
+		},
+		{
+			Name: fileCAMetric, Labels: []string{"name", "item", "keys"},
+			Help: "Digest of the CA keys in a file, to compare between nodes.",
+		},
+		{
+			Name: crlMetric, Labels: object,
+			Help: "When a revocation list runs out.",
+		},
 	}
 }
 
 // measure adds the soonest ends first, so that the series limit keeps those.
-func (c *collector) measure(samples metric.Samples, o observation) {
-	end := func(it *item) float64 {
-		if limiting := it.limiting(); limiting != nil && !o.superseded[it] {
-			return metric.Timestamp(limiting.NotAfter)
-		}
-		return math.MaxFloat64
-	}
-	slices.SortFunc(o.items, func(a, b *item) int {
-		if order := cmp.Compare(end(a), end(b)); order != 0 {
-			return order
-		}
-		return a.Compare(b.Object)
-	})
-	for _, it := range o.items {
+func measure(o observation, _ []finding.Finding) collectors.Measurements {
+	samples, expiries := metric.Samples{}, overview.Expiries{Ends: make([]time.Time, 0, len(o.items))}
+	for _, it := range soonestFirst(o) {
 		certs := it.bundle
 		if it.path != nil {
 			certs = it.path[:1]
 		}
-		for i, cert := range certs {
-			dated := make([]string, 5+len(c.config.CopyLabels))
-			copy(dated, []string{it.Kind, it.Namespace, it.Name, it.Item, strconv.Itoa(i)})
-			copy(dated[5:], it.labels)
-			samples.Add(notAfterMetric, metric.Timestamp(cert.NotAfter), dated...)
-			samples.Add(notBeforeMetric, metric.Timestamp(cert.NotBefore), dated...)
-			samples.Add(infoMetric, 1, it.Kind, it.Namespace, it.Name, it.Item, dated[4], cert.Subject, cert.Issuer, string(cert.Key))
-			if it.path != nil && it.limiting() != cert {
-				samples.Add(chainEndMetric, metric.Timestamp(it.limiting().NotAfter), dated...)
+		for position, cert := range certs {
+			measureCertificate(samples, it, cert, position, len(o.config.CopyLabels))
+			if !o.superseded[it] {
+				addExpiry(&expiries, it.Object, cert.NotAfter)
 			}
 		}
 		add := func(name string, value float64) { samples.Add(name, value, it.Kind, it.Namespace, it.Name, it.Item) }
@@ -78,5 +91,48 @@ func (c *collector) measure(samples metric.Samples, o observation) {
 		} else if it.Kind == fileKind && len(certs) > 0 && certs[0].IsCA {
 			samples.Add(fileCAMetric, 1, it.Name, it.Item, string(pki.KeysID(certs)))
 		}
+	}
+	return collectors.Measurements{Samples: samples, Tables: overview.Tables{Expiries: expiries}}
+}
+
+// soonestFirst returns a sorted copy of the items. Those that are not judged come last.
+func soonestFirst(o observation) []*item {
+	end := func(it *item) int64 {
+		if limiting := it.limiting(); limiting != nil && !o.superseded[it] {
+			return limiting.NotAfter.Unix()
+		}
+		return math.MaxInt64
+	}
+	items := slices.Clone(o.items)
+	slices.SortFunc(items, func(a, b *item) int {
+		if order := cmp.Compare(end(a), end(b)); order != 0 {
+			return order
+		}
+		return a.Compare(b.Object)
+	})
+	return items
+}
+
+func measureCertificate(samples metric.Samples, it *item, cert *pki.Cert, position, copiedLabels int) {
+	own := [...]string{it.Kind, it.Namespace, it.Name, it.Item, strconv.Itoa(position)}
+	dated := make([]string, len(own)+copiedLabels)
+	copy(dated, own[:])
+	copy(dated[len(own):], it.labels)
+	samples.Add(notAfterMetric, metric.Timestamp(cert.NotAfter), dated...)
+	samples.Add(notBeforeMetric, metric.Timestamp(cert.NotBefore), dated...)
+	samples.Add(infoMetric, 1, slices.Concat(own[:], []string{cert.Subject, cert.Issuer, string(cert.Key)})...)
+	if it.path != nil && it.limiting() != cert {
+		samples.Add(chainEndMetric, metric.Timestamp(it.limiting().NotAfter), dated...)
+	}
+}
+
+// addExpiry counts an end, and names it if it is among the soonest so far.
+func addExpiry(expiries *overview.Expiries, object finding.Object, end time.Time) {
+	expiries.Ends = append(expiries.Ends, end)
+	soonest := expiries.Soonest
+	i := sort.Search(len(soonest), func(i int) bool { return soonest[i].End.After(end) })
+	if i < overview.MostExpiries {
+		soonest = slices.Insert(soonest, i, overview.Expiry{Object: object.Printable(), End: end})
+		expiries.Soonest = soonest[:min(len(soonest), overview.MostExpiries)]
 	}
 }

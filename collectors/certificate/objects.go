@@ -8,22 +8,18 @@ import (
 	"strings"
 	"time"
 
-	certificatesv1 "k8s.io/api/certificates/v1"
-	certificatesv1beta1 "k8s.io/api/certificates/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 const (
-	secretKind = "Secret"
-	caKey      = "ca.crt"
+	caKey = "ca.crt"
 	// Older OpenShift operators wrote the name of the constant instead of its value.
 	legacyTLSType = "SecretTypeTLS"
 )
@@ -32,55 +28,6 @@ const (
 type objectReader struct {
 	config Config
 	parser *pki.Parser
-}
-
-// inScope returns the resource once for each namespace in scope, or once for all.
-func inScope(config Config, resource facts.Resource) (resources []facts.Resource) {
-	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(config.Namespaces))) {
-		resource.Namespace = namespace
-		resources = append(resources, resource)
-	}
-	if resources == nil {
-		return []facts.Resource{resource}
-	}
-	return resources
-}
-
-func (r objectReader) watchSecrets(cluster *source.Cluster) (watches objects.Watches[[]*item]) {
-	// The server filters by type, so Helm's large release Secrets are never even sent.
-	selectors := []string{"type=" + string(corev1.SecretTypeTLS), "type=" + legacyTLSType}
-	if len(r.config.SecretKeys) > 0 {
-		selectors = []string{"type!=helm.sh/release.v1"}
-	}
-	for _, resource := range inScope(r.config, facts.Core("secrets")) {
-		for _, resource.Fields = range selectors {
-			resource.Labels = r.config.Selector
-			watches = append(watches, objects.NewWatch(cluster.Cache, resource, r.secret))
-		}
-	}
-	return watches
-}
-
-func (r objectReader) watchConfigMaps(cluster *source.Cluster) (watches objects.Watches[[]*item]) {
-	for _, resource := range inScope(r.config, facts.Core("configmaps")) {
-		resource.Labels, resource.Page = r.config.Selector, 50
-		watches = append(watches, objects.NewWatch(cluster.Cache, resource, r.configMap))
-	}
-	return watches
-}
-
-func (r objectReader) watchTrustBundles(cluster *source.Cluster) objects.Watches[[]*item] {
-	read := func(o metav1.Object, bundle string) ([]*item, bool) {
-		return r.stamp(o, newItems(finding.Object{Kind: "ClusterTrustBundle", Name: o.GetName()}, r.parser.Parse([]byte(bundle)), nil))
-	}
-	stable := facts.V1(certificatesv1.GroupName, "clustertrustbundles")
-	stable.Optional = true
-	beta := stable
-	beta.Version = "v1beta1"
-	return objects.Watches[[]*item]{
-		objects.NewWatch(cluster.Cache, stable, func(o *certificatesv1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
-		objects.NewWatch(cluster.Cache, beta, func(o *certificatesv1beta1.ClusterTrustBundle) ([]*item, bool) { return read(o, o.Spec.TrustBundle) }),
-	}
 }
 
 func (r objectReader) secret(secret *corev1.Secret) ([]*item, bool) {
@@ -99,11 +46,33 @@ func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
 			data[key] = []byte(value)
 		}
 	}
-	return r.stamp(configMap, r.keys("ConfigMap", configMap, data, r.config.ConfigMapKeys, false))
+	return r.stamp(configMap, r.keys(configMapKind, configMap, data, r.config.ConfigMapKeys, false))
 }
 
-// keys reads the keys that match a pattern. With promised, they must hold certificates unless they are empty.
-func (r objectReader) keys(kind string, o metav1.Object, data map[string][]byte, patterns []string, promised bool) (items []*item) {
+func (r objectReader) trustBundle(o metav1.Object, bundle string) ([]*item, bool) {
+	object := finding.Object{Kind: trustBundleKind, Name: o.GetName()}
+	return r.stamp(o, newItems(object, r.parser.Parse([]byte(bundle)), nil))
+}
+
+func projectIngress(o *networkingv1.Ingress) (ingress, bool) {
+	in := ingress{facts.Ref{Kind: ingressKind, Namespace: o.Namespace, Name: o.Name}, map[string][]string{}}
+	for _, tls := range o.Spec.TLS {
+		if tls.SecretName != "" {
+			in.hosts[tls.SecretName] = append(in.hosts[tls.SecretName], tls.Hosts...)
+		}
+	}
+	return in, len(in.hosts) > 0
+}
+
+func projectRenewal(o *facts.ManagedCertificate) (renewal, bool) {
+	secret := facts.Ref{Kind: secretKind, Namespace: o.Namespace, Name: o.Spec.SecretName}
+	return renewal{secret, o.Status.RenewalTime.Time, o.Status.NotAfter.Time}, !o.Status.RenewalTime.IsZero()
+}
+
+// keys reads the keys that match a pattern. In a TLS Secret, tls.crt and ca.crt must hold certificates or be empty.
+func (r objectReader) keys(
+	kind string, o metav1.Object, data map[string][]byte, patterns []string, isTLS bool,
+) (items []*item) {
 	if matchesAny(r.config.ExcludeNamespaces, o.GetNamespace()) {
 		return nil
 	}
@@ -123,12 +92,12 @@ func (r objectReader) keys(kind string, o metav1.Object, data map[string][]byte,
 		if key != caKey {
 			contents = r.parser.Parse(data[key], passwords...)
 		}
-		if promised && (key == corev1.TLSCertKey || key == caKey) && len(contents.Certs)+len(contents.Problems) == 0 {
+		if isTLS && (key == corev1.TLSCertKey || key == caKey) && len(contents.Certs)+len(contents.Problems) == 0 {
 			contents.Problems = []string{noCertificate}
 		}
 		if key == caKey {
 			it := newBundle(object, contents)
-			it.companion = len(data[corev1.TLSCertKey]) > 0
+			it.besideLeaf = len(data[corev1.TLSCertKey]) > 0
 			items = append(items, it)
 			continue
 		}
@@ -166,7 +135,9 @@ func (r objectReader) stamp(o metav1.Object, items []*item) ([]*item, bool) {
 	for _, key := range r.config.CopyLabels {
 		labels = append(labels, o.GetLabels()[key])
 	}
-	revision := slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return strings.HasPrefix(owner.Name, "revision-status-") })
+	revision := slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return strings.HasPrefix(owner.Name, "revision-status-")
+	})
 	for _, it := range items {
 		it.written, it.labels, it.revision = written, labels, revision
 		if it.path != nil {

@@ -1,36 +1,65 @@
 package certificate
 
 import (
-	"cmp"
-	"context"
+	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 )
 
-// observation is everything that one round judges.
+// observation is everything that one round judges. Nothing that it points to changes once Observe has returned.
 type observation struct {
-	// items holds each place once, and of identical bundles only one, which copies counts.
+	now    time.Time
+	config Config
+
+	// items holds each object's certificates once, and of identical bundles only one, which copies counts.
 	items  []*item
 	copies map[*item]int
 	// servers holds every item with a server, a hook's endpoints one by one.
-	servers []*item
-	// tracked holds the items that have a baseline.
-	tracked    []*item
+	servers    []*item
 	superseded map[*item]bool
-	// intermediates are those seen anywhere, which may complete a chain.
+	// unread are the objects that exist, but whose certificates could not be had this round.
+	unread []finding.Object
+	// intermediates are those seen anywhere. missingLinks has the one that would complete an item's stored chain.
 	intermediates []*pki.Cert
-	// incomplete says that a source failed, so that absence does not mean deletion.
-	incomplete bool
-	ingresses  []ingress
-	renewals   map[facts.Ref]renewal
-	events     []facts.Event
+	missingLinks  map[*item]*pki.Cert
+
+	// tracked holds the items that have a baseline, and drifts those of them that were replaced.
+	tracked []*item
+	drifts  []drift
+
+	hooks     facts.Fact[[]facts.Hook]
+	ingresses facts.Fact[[]ingress]
+	renewals  facts.Fact[map[facts.Ref]renewal]
+	events    facts.Fact[[]facts.Event]
+	// pods are read only if needsSecretUsers says so.
+	pods facts.Fact[[]*facts.Pod]
+
+	// How the sources of the items and the baselines were read. Files and handshakes have readings only for gaps.
+	apiServer                                   facts.Reading
+	secrets, configMaps, trustBundles, backends facts.Readings
+	files, handshakes, state                    facts.Readings
+	// lost is what lostSources makes of those.
+	lost sourceList
+	// hadFiles says that files have held certificates, now or earlier. Their absence is then news too.
+	hadFiles bool
+}
+
+// drift is an item's last replacement that is worth reporting.
+type drift struct {
+	item *item
+	// Drift is shared with the baselines, which replace it and never edit it.
+	*state.Drift
+}
+
+// ingress is the hosts that an Ingress serves with each Secret.
+type ingress struct {
+	facts.Ref
+	hosts map[string][]string
 }
 
 // renewal is cert-manager's plan for the certificate that ends at notAfter.
@@ -39,118 +68,66 @@ type renewal struct {
 	at, notAfter time.Time
 }
 
-func (o observation) renewBy(it *item) time.Time {
-	plan, ok := o.renewals[facts.Ref{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name}]
-	if ok && it.path != nil && (plan.notAfter.IsZero() || plan.notAfter.Equal(it.main().NotAfter)) {
-		return plan.at
+// Readings has one subject, certificates, since any source may give them and none is needed.
+func (o observation) Readings() (subjects, supporting facts.Readings) {
+	if o.examinedAny() {
+		subjects = facts.Readings{{At: o.now}}
 	}
-	return it.renewBy
+	return subjects, slices.Concat(o.sourceReadings(), o.state, o.blindSpots())
 }
 
-// observe does a round's reading and dialling.
-func (c *collector) observe(ctx context.Context, round *collectors.Round) (o observation) {
-	items := c.readNamed(round, &o)
-	// While the API server is away, the watches still give what they last knew.
-	ping := c.cluster.Ping(ctx)
-	if round.Usable(ping) {
-		items = append(items, c.readCluster(ctx, round, &o)...)
-	} else if !finding.IsGap(ping, finding.Disabled) {
-		o.incomplete = true
-	}
-	if api, err := c.cluster.Endpoint(); err == nil {
-		o.servers = rootCAItems(items, api)
-		items = append(items, apiServerItem(c.parser, api))
-		if finding.IsGap(ping, finding.Untrusted) { // that is a finding in itself
-			round.Checked()
-		}
-	}
-	o.servers = append(withServer(items), o.servers...)
-	round.Usable(dialServers(ctx, c.tls, o.servers))
-	items = answered(items)
-	// The API server's own chain alone does not make a round: that can be read without any right.
-	if slices.ContainsFunc(items, func(it *item) bool { return it.Kind != "APIServer" && !it.empty() }) {
-		round.Checked()
-	}
-
-	o.items, o.copies = distinct(items)
-	o.superseded, o.intermediates = superseded(items), knownIntermediates(o.items)
-	completeStrays(c.parser, o.items, o.intermediates)
-	o.tracked = slices.DeleteFunc(items, func(it *item) bool {
-		return it.main() == nil || it.companion || it.more().hook != "" || o.superseded[it]
-	})
-	return o
+func (o observation) sourceReadings() facts.Readings {
+	return slices.Concat(
+		o.files, facts.Readings{o.apiServer}, o.secrets, o.configMaps, o.trustBundles, o.hooks.Readings, o.backends,
+		o.renewals.Readings, o.ingresses.Readings, o.events.Readings, o.handshakes, o.pods.Readings,
+	)
 }
 
-// readNamed returns the items of the files and endpoints that flags name.
-func (c *collector) readNamed(round *collectors.Round, o *observation) []*item {
-	items, err := c.files.read(c.config.Paths)
-	o.incomplete = !round.Usable(err)
-	if keys := c.files.foreignKeys; keys != nil {
-		round.Skip(finding.Gap{Source: "keys", Cause: finding.NotProbeable, Fix: "These keys belong to another user, so they are not compared with their certificates: " + text.List(keys) + "."})
+// examinedAny reports whether there is a certificate to judge, or a source that is known to hold none.
+func (o observation) examinedAny() bool {
+	if o.hadFiles || o.secrets.Known() || o.configMaps.Known() {
+		return true
 	}
-	if len(items) == 0 && len(c.config.Paths) > 0 && err == nil {
-		round.Skip(finding.Gap{Source: "files", Cause: finding.NotFound, Fix: "There is no certificate in " + text.List(c.config.Paths) + ". Correct --certificate.path."})
-	}
-	// Once there were files, their absence is news too: it clears their findings.
-	c.hadFiles = c.hadFiles || len(items) > 0
-	if c.hadFiles {
-		round.Checked()
-	}
-	for _, e := range c.endpoints {
-		it, err := e.item(c.parser)
-		round.Usable(err)
-		items = append(items, it)
-	}
-	return items
+	// The API server's own chain can be read without any right, so it counts only if it locks the exporter out.
+	lockedOut := facts.Readings{o.apiServer}.Has(finding.Untrusted)
+	isAPIServer := func(it *item) bool { return it.Kind == apiServerKind }
+	return lockedOut && slices.ContainsFunc(o.servers, isAPIServer) ||
+		slices.ContainsFunc(o.items, func(it *item) bool { return !isAPIServer(it) })
 }
 
-// distinct keeps one of each set of identical bundles in the cluster, and counts its copies.
-// It prefers the copy that is least likely to be deleted, so that its series last.
-func distinct(items []*item) (kept []*item, copies map[*item]int) {
-	type group struct {
-		best *item
-		size int
+func (o observation) blindSpots() (readings facts.Readings) {
+	if o.apiServer.Known() && !o.config.Secrets {
+		readings = append(readings, facts.Unread(finding.Gap{
+			Source: "secrets", Cause: finding.Disabled,
+			Fix: "Certificates in Secrets are not checked. Pass --certificate.secrets (chart: secrets.enabled), " +
+				"with --certificate.namespace (chart: secrets.namespaces) if access is limited to some.",
+		}))
 	}
-	groups := map[string]*group{}
-	for _, it := range items {
-		more := it.more()
-		if it.path != nil || it.Kind == fileKind || len(it.bundle) == 0 || it.revision || len(more.crls) > 0 {
-			kept = append(kept, it)
+	for _, it := range o.items {
+		if !it.more().locked {
 			continue
 		}
-		key := string(it.bundle[0].Fingerprint)
-		for _, c := range it.bundle[1:] {
-			key += string(c.Fingerprint)
+		reading := facts.Unread(finding.Gap{Source: "keystores", Cause: finding.Locked, Fix: fmt.Sprintf(
+			"No known password opens %s, or it is a form of PKCS#12 that cannot be read. "+
+				"Pass its password with --certificate.password-file (chart: extraArgs).", it.Object)})
+		if it.Kind == fileKind {
+			reading.Source = fileSource(it.Name)
 		}
-		key += strings.Join(more.problems, "") + strings.Join(more.duplicates, "")
-		g := groups[key]
-		if g == nil {
-			g = &group{best: it}
-			groups[key] = g
-		}
-		g.size++
-		if cmp.Or(cmp.Compare(transience(it), transience(g.best)), it.Compare(g.best.Object)) < 0 {
-			g.best = it
-		}
+		readings = append(readings, reading)
 	}
-	copies = map[*item]int{}
-	for _, g := range groups {
-		kept, copies[g.best] = append(kept, g.best), g.size
-	}
-	return kept, copies
+	return readings
 }
 
-// transience ranks the copies of a bundle, lowest for the one that will last longest.
-func transience(it *item) int {
-	switch {
-	case it.Name == rootCAName && it.Namespace == "kube-system":
-		return 0
-	case it.Name == rootCAName:
-		return 1
-	case it.Namespace == "":
-		return 2
-	case !it.companion:
-		return 3
+// plannedRenewal returns cert-manager's plan for the item, unless that is for an earlier certificate.
+func (o observation) plannedRenewal(it *item) (at time.Time, planned bool) {
+	plan, ok := o.renewals.Value[it.ref()]
+	return plan.at, ok && it.path != nil && (plan.notAfter.IsZero() || plan.notAfter.Equal(it.main().NotAfter))
+}
+
+// renewBy is when the item's owner means to have renewed it, or zero.
+func (o observation) renewBy(it *item) time.Time {
+	if at, planned := o.plannedRenewal(it); planned {
+		return at
 	}
-	return 4
+	return it.renewBy
 }

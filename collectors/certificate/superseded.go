@@ -7,13 +7,14 @@ import (
 	"strings"
 )
 
+var (
+	retiredFolder = regexp.MustCompile(`/(expired|old|backups?|bak)/`)
+	retiredName   = regexp.MustCompile(`^(.*?)([-_.]\d{4}-?\d\d-?\d\d[-\dT]*)(\.\w+)?$|^(.*)\.(old|bak|orig|backup)$`)
+	revisionPath  = regexp.MustCompile(`^(.*-pod)-(\d+)/`)
+)
+
 // superseded returns the items that something newer has replaced. They expire harmlessly, and are not judged.
 func superseded(items []*item) map[*item]bool {
-	var (
-		retiredFolder = regexp.MustCompile(`/(expired|old|backups?|bak)/`)
-		retiredName   = regexp.MustCompile(`^(.*?)([-_.]\d{4}-?\d\d-?\d\d[-\dT]*)(\.\w+)?$|^(.*)\.(old|bak|orig|backup)$`)
-		revisionPath  = regexp.MustCompile(`^(.*-pod)-(\d+)/`)
-	)
 	result, exists, newestRevision := map[*item]bool{}, map[string]bool{}, map[string]int{}
 	revisionOf := func(path string) (pod string, number int) {
 		if match := revisionPath.FindStringSubmatch(path); match != nil {
@@ -39,10 +40,14 @@ func superseded(items []*item) map[*item]bool {
 		pod, number := revisionOf(it.Name)
 		match := retiredName.FindStringSubmatch(name)
 		inRetiredFolder := retiredFolder.FindStringIndex("/" + it.Name)
+		besideCurrent := match != nil &&
+			(exists[folder+match[1]+"-current"+match[3]] || exists[folder+match[1]+match[3]+match[4]])
+		kubeletRotates := exists[folder+"kubelet-server-current.pem"] ||
+			exists[folder+"kubelet-client-current.pem"] && strings.Contains(subjectOf(it), "@")
 		switch {
 		case number < newestRevision[pod]:
-		case match != nil && (exists[folder+match[1]+"-current"+match[3]] || exists[folder+match[1]+match[3]+match[4]]):
-		case name == "kubelet.crt" && (exists[folder+"kubelet-server-current.pem"] || exists[folder+"kubelet-client-current.pem"] && strings.Contains(subjectOf(it), "@")):
+		case besideCurrent:
+		case name == "kubelet.crt" && kubeletRotates:
 			// The kubelet signs this one itself, and nothing verifies it.
 		case inRetiredFolder != nil && scanned[it.Name[:inRetiredFolder[0]]]:
 			// Without files in the folder above, the user asked for the old ones.

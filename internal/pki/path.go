@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -77,19 +78,19 @@ func better(best, other Path) Path {
 // Causes of a failed verification.
 const (
 	// StaleCA means that the bundle has a CA of the issuer's name, with another key.
-	StaleCA       = "stale_ca"
-	UnknownIssuer = "unknown_issuer"
-	WeakSignature = "weak_signature"
-	Expired       = "expired"
-	NotYetValid   = "not_yet_valid"
-	WrongUsage    = "wrong_usage"
-	NoSAN         = "no_san"
-	SANMismatch   = "san_mismatch"
+	StaleCA       = finding.CauseStaleCA
+	UnknownIssuer = finding.CauseUnknownIssuer
+	WeakSignature = finding.CauseWeakSignature
+	Expired       = finding.CauseExpired
+	NotYetValid   = finding.CauseNotYetValid
+	WrongUsage    = finding.CauseWrongUsage
+	NoSAN         = finding.CauseNoSAN
+	SANMismatch   = finding.CauseSANMismatch
 )
 
 // Fault says why a client refuses a chain.
 type Fault struct {
-	Cause string
+	Cause finding.Cause
 	// Detail is a clause for the evidence.
 	Detail string
 }

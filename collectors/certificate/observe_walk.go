@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
@@ -30,13 +31,14 @@ type file struct {
 
 // walker expands files, folders and globs. It resolves links anew on every scan.
 type walker struct {
-	files   []file
-	gaps    []error
-	seen    map[string]bool
-	entries int
+	files    []file
+	readings facts.Readings
+	seen     map[string]bool
+	entries  int
 }
 
-func walk(patterns []string) ([]file, error) {
+// walk returns the files, and a reading for each path that it had to skip.
+func walk(patterns []string) ([]file, facts.Readings) {
 	w := &walker{seen: map[string]bool{}}
 	for _, pattern := range patterns {
 		if _, err := os.Lstat(pattern); err == nil {
@@ -44,8 +46,8 @@ func walk(patterns []string) ([]file, error) {
 			continue
 		}
 		matches, err := filepath.Glob(pattern)
-		if len(matches) == 0 {
-			w.gaps = append(w.gaps, fileGap(pattern, cmp.Or(err, fs.ErrNotExist)))
+		if hidden := w.skipUnreadable(filepath.Clean(pattern)); len(matches) == 0 && !hidden {
+			w.skip(pattern, cmp.Or(err, fs.ErrNotExist))
 		}
 		for _, match := range matches {
 			if !volumeInternal(filepath.Base(match)) {
@@ -54,9 +56,45 @@ func walk(patterns []string) ([]file, error) {
 		}
 	}
 	if w.entries > maxEntries {
-		w.gaps = append(w.gaps, fileGap(strings.Join(patterns, ", "), fmt.Errorf("there are more than %d files; name narrower folders", maxEntries)))
+		tooMany := fmt.Errorf("there are more than %d files; name narrower folders", maxEntries)
+		w.readings = append(w.readings, unreadFile("", strings.Join(patterns, ", "), tooMany))
 	}
-	return w.files, errors.Join(w.gaps...)
+	return w.files, w.readings
+}
+
+func (w *walker) skip(path string, err error) {
+	w.readings = append(w.readings, unreadFile(path, path, err))
+}
+
+// skipUnreadable names what a pattern cannot be followed into, and reports whether there
+// is any. filepath.Glob takes such a folder for empty, as if its files had been deleted.
+func (w *walker) skipUnreadable(pattern string) (found bool) {
+	isGlob := func(s string) bool { return strings.ContainsAny(s, `*?[\`) }
+	parent, name := filepath.Dir(pattern), filepath.Base(pattern)
+	folders := []string{parent}
+	if isGlob(parent) {
+		found = w.skipUnreadable(parent)
+		folders, _ = filepath.Glob(parent)
+	}
+	for _, path := range folders {
+		var err error
+		if isGlob(name) {
+			_, err = os.ReadDir(path)
+		} else {
+			path = filepath.Join(path, name)
+			_, err = os.Lstat(path)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			w.skip(path, err)
+			found = true
+		}
+	}
+	return found
+}
+
+func hasCertificateExtension(path string) bool {
+	extensions := []string{".crt", ".cer", ".cert", ".pem", ".der", ".p12", ".pfx", ".jks", ".crl", ".kubeconfig"}
+	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path)))
 }
 
 // volumeInternal recognises ..data and its targets, which a volume's own names link to.
@@ -67,11 +105,11 @@ func (w *walker) visit(path string, named bool, depth int) {
 	if w.entries > maxEntries || w.seen[path] {
 		return
 	}
-	expected := named || slices.Contains([]string{".crt", ".cer", ".cert", ".pem", ".der", ".p12", ".pfx", ".jks", ".crl", ".kubeconfig"}, strings.ToLower(filepath.Ext(path)))
+	expected := named || hasCertificateExtension(path)
 	info, err := os.Stat(path)
 	switch {
-	case err != nil && expected:
-		w.gaps = append(w.gaps, fileGap(path, err))
+	case err != nil && (expected || errors.Is(err, fs.ErrPermission)):
+		w.skip(path, err)
 	case err != nil:
 	case info.IsDir():
 		w.visitFolder(path, depth)
@@ -91,7 +129,7 @@ func (w *walker) visitFolder(path string, depth int) {
 		entries, err = nil, fmt.Errorf("it is more than %d folders deep", maxDepth)
 	}
 	if err != nil {
-		w.gaps = append(w.gaps, fileGap(path, err))
+		w.skip(path, err)
 	}
 	for _, entry := range entries {
 		if !volumeInternal(entry.Name()) {
@@ -123,12 +161,20 @@ func readFile(path string) ([]byte, error) {
 	return data, err
 }
 
-func fileGap(path string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return &finding.Gap{Source: "files", Cause: finding.NotFound, Fix: path + " does not exist. Correct --certificate.path, or mount the folder that holds it."}
-	}
+const pathFlag = "--certificate.path (chart: nodeFiles.folders)"
+
+// unreadFile is the reading of a file or folder that gave err. name is what the gap calls it.
+func unreadFile(path, name string, err error) facts.Reading {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return &finding.Gap{Source: "files", Cause: finding.Unreadable, Fix: fmt.Sprintf("%s was skipped: %v. Make it readable, or leave it out of --certificate.path.", path, err)}
+	gap := finding.Gap{
+		Source: filesSource, Cause: finding.Unreadable,
+		Fix: fmt.Sprintf("%s was skipped: %v. Make it readable, or leave it out of %s.", name, err, pathFlag),
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		gap.Cause = finding.NotFound
+		gap.Fix = fmt.Sprintf("%s does not exist. Correct %s, or mount the folder that holds it.", name, pathFlag)
+	}
+	return unread(fileSource(path), gap)
 }

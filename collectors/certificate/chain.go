@@ -3,47 +3,28 @@ package certificate
 import (
 	"slices"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
-// stray is a chain that the CA stored with it does not verify. A replaced CA makes
+// unverifiedChain is a chain that the CA stored with it does not verify. A replaced CA makes
 // thousands at once, so their signatures are checked on arrival and not every round.
-type stray struct {
+type unverifiedChain struct {
 	fault pki.Fault
 	// top is as far up as the chain could be verified.
 	top *pki.Cert
 	// public says that the system's roots verify it.
 	public bool
 	der    []byte
-	// missing is an intermediate that would complete it, among those that searched identifies.
-	missing  *pki.Cert
-	searched pki.ID
 }
 
-// newStray takes the partial path of a chain, before any of it is reduced to facts.
-func newStray(chain []*pki.Cert, partial pki.Path, bundle []*pki.Cert) *stray {
-	s := &stray{fault: pki.Untrusted(partial, bundle), top: partial.Top().Facts(), der: pki.DER(chain)}
+// newUnverifiedChain takes the partial path of a chain, before any of it is reduced to facts.
+func newUnverifiedChain(chain []*pki.Cert, partial pki.Path, bundle []*pki.Cert) *unverifiedChain {
+	s := &unverifiedChain{fault: pki.Untrusted(partial, bundle), top: partial.Top().Facts(), der: pki.DER(chain)}
 	if s.fault.Cause == pki.UnknownIssuer {
 		_, fault := pki.VerifyServer(chain, nil, "", chain[0].NotBefore)
 		s.public = fault == nil
 	}
 	return s
-}
-
-// completeStrays looks for each stray's missing link, if the known intermediates have changed.
-func completeStrays(parser *pki.Parser, items []*item, intermediates []*pki.Cert) {
-	known, names := pki.KeysID(intermediates), facts.Index(intermediates, func(c *pki.Cert) string { return c.Subject })
-	for _, it := range items {
-		s := it.more().stray
-		if s == nil || s.searched == known {
-			continue
-		}
-		s.missing, s.searched = nil, known
-		if names[s.top.Issuer] != nil {
-			s.missing = missingLink(parser.Parse(s.der).Certs, it.bundle, intermediates)
-		}
-	}
 }
 
 // missingLink returns the first of the intermediates that it takes to reach the bundle, or nil.

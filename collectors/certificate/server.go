@@ -1,25 +1,17 @@
 package certificate
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
-	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 )
 
 const (
-	serversSource    = "servers"
-	handshakesAtOnce = 32
-	rootCAName       = "kube-root-ca.crt"
-	inClusterName    = "kubernetes.default.svc"
+	rootCAName    = "kube-root-ca.crt"
+	inClusterName = "kubernetes.default.svc"
 )
 
 // server is a TLS server that an item's bundle must verify.
@@ -27,35 +19,16 @@ type server struct {
 	target facts.TLSTarget
 	// own says that the item stands for the server, and takes its chain as its path.
 	own bool
-	// unverified servers have their dates read, and nothing else.
-	unverified bool
+	// datesOnly servers are not verified.
+	datesOnly bool
 	// optional servers may be out of reach without that being a gap here.
 	optional bool
+	// viaService says that its address is an endpoint of a Service.
+	viaService bool
 	// stored is the Secret or file that it should be serving. Without a name, it is any in the namespace that fits.
 	stored finding.Object
 	// chain is what it presented this round, or nil.
 	chain []*pki.Cert
-}
-
-// dialServers fills in the chains. No credential is sent.
-func dialServers(ctx context.Context, prober *served.Prober, items []*item) error {
-	return errors.Join(parallel.Map(handshakesAtOnce, withServer(items), func(it *item) error {
-		s := it.server
-		result := prober.Handshake(ctx, s.target)
-		switch {
-		case result.Err != nil && s.optional:
-			return nil
-		case result.Err != nil:
-			return &finding.Gap{Source: serversSource, Cause: finding.Unreachable, Fix: fmt.Sprintf(
-				"%s, the server of %s, does not answer (%v). Run the exporter where that address can be reached.", s.target.Address, it.Object, result.Err)}
-		}
-		s.chain = pki.NewCerts(result.Chain)
-		if s.own {
-			it.path, _ = pki.VerifyServer(s.chain, it.bundle, "", time.Now())
-			it.live = true
-		}
-		return nil
-	})...)
 }
 
 func withServer(items []*item) (found []*item) {
@@ -70,10 +43,11 @@ func withServer(items []*item) (found []*item) {
 // apiServerItem verifies the API server by the exporter's own kubeconfig. It needs
 // no API call, so it still speaks when a new CA has locked the exporter out.
 func apiServerItem(parser *pki.Parser, endpoint facts.ServerEndpoint) *item {
-	it := &item{Object: finding.Object{Kind: "APIServer", Name: endpoint.Address}, bundle: parser.Parse(endpoint.CA).Certs}
+	it := &item{Object: finding.Object{Kind: apiServerKind, Name: endpoint.Address}}
+	it.bundle = parser.Parse(endpoint.CA).Certs
 	it.edit().server = &server{
 		target: facts.TLSTarget{Address: endpoint.Address, ServerName: endpoint.ServerName, Named: true},
-		own:    true, optional: true, unverified: endpoint.Insecure,
+		own:    true, optional: true, datesOnly: endpoint.Insecure,
 	}
 	return it
 }
@@ -81,10 +55,11 @@ func apiServerItem(parser *pki.Parser, endpoint facts.ServerEndpoint) *item {
 // rootCAItems returns each distinct kube-root-ca.crt as a client of the API server.
 func rootCAItems(items []*item, endpoint facts.ServerEndpoint) (clients []*item) {
 	roots, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != rootCAName }))
+	target := facts.TLSTarget{Address: endpoint.Address, ServerName: inClusterName, Named: true}
 	for _, it := range roots {
-		if it.Kind == "ConfigMap" && it.Item == caKey && it.path == nil && len(it.bundle) > 0 {
+		if it.Kind == configMapKind && it.Item == caKey && it.path == nil && len(it.bundle) > 0 {
 			client := *it
-			client.details = &details{server: &server{target: facts.TLSTarget{Address: endpoint.Address, ServerName: inClusterName, Named: true}, optional: true}}
+			client.details = &details{server: &server{target: target, optional: true}}
 			clients = append(clients, &client)
 		}
 	}
@@ -107,10 +82,13 @@ func hookItems(parser *pki.Parser, hooks []facts.Hook, backends map[facts.Target
 			continue
 		}
 		for _, endpoint := range backend.Endpoints {
-			items = append(items, &item{Object: hook.Object, bundle: bundle.bundle, details: &details{hook: hook.Mention, server: &server{
+			s := &server{
 				target: facts.TLSTarget{Address: endpoint.Address(), ServerName: backend.ServerName},
-				own:    true, optional: true, unverified: true, stored: finding.Object{Kind: secretKind, Namespace: backend.Namespace},
-			}}})
+				own:    true, optional: true, datesOnly: true, viaService: hook.Target.URL == "",
+				stored: finding.Object{Kind: secretKind, Namespace: backend.Namespace},
+			}
+			served := &item{Object: hook.Object, bundle: bundle.bundle, details: &details{hook: hook.Mention, server: s}}
+			items = append(items, served)
 		}
 	}
 	return items
@@ -119,11 +97,16 @@ func hookItems(parser *pki.Parser, hooks []facts.Hook, backends map[facts.Target
 // answered drops the servers that presented nothing, and keeps of a hook's endpoints the one that ends first.
 func answered(items []*item) []*item {
 	earliest := map[finding.Object]*item{}
-	own := func(it *item) bool { return it.more().server != nil && it.server.own }
 	for _, it := range items {
-		if known := earliest[it.Object]; own(it) && it.live && (known == nil || it.limiting().NotAfter.Before(known.limiting().NotAfter)) {
+		if !it.more().live {
+			continue
+		}
+		if known := earliest[it.Object]; known == nil || it.limiting().NotAfter.Before(known.limiting().NotAfter) {
 			earliest[it.Object] = it
 		}
 	}
-	return slices.DeleteFunc(items, func(it *item) bool { return own(it) && earliest[it.Object] != it })
+	return slices.DeleteFunc(items, func(it *item) bool {
+		s := it.more().server
+		return s != nil && s.own && earliest[it.Object] != it
+	})
 }

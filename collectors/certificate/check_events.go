@@ -1,0 +1,47 @@
+package certificate
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+var serverURL = regexp.MustCompile(`https://([^/"\\\s]+)`)
+
+// checkEvent reads a Warning Event. A recent trust error is worth a note, and is listed under
+// the finding that explains it. Failed calls of webhooks are left to the webhook collector.
+func checkEvent(event facts.Event, now time.Time) finding.Verdict {
+	const recent = 15 * time.Minute
+	if now.Sub(event.Last) > recent || event.About.Kind == "" || strings.Contains(event.Message, "failed calling webhook") {
+		return finding.Verdict{}
+	}
+	quote, address := trustError(event)
+	if quote == "" {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.CertificateUntrusted, Cause: finding.CauseSeenInEvents, Severity: finding.Info,
+		Evidence: fmt.Sprintf("An Event of %s says, of %s: %s.", text.Time(event.Last), address, quote),
+		Grade:    finding.Hearsay,
+		Fix: finding.Say("Have that server checked against its client's CA, " +
+			"with --certificate.endpoint=HOST:PORT,ca=FILE (chart: extraArgs)."),
+	}
+}
+
+// trustError returns the x509 error that an Event ends with, if any, and the last server that it names before that.
+func trustError(event facts.Event) (quote, address string) {
+	at := strings.LastIndex(event.Message, "x509: ")
+	if at < 0 {
+		return "", ""
+	}
+	address = "a server"
+	if matches := serverURL.FindAllStringSubmatch(event.Message[:at], -1); matches != nil {
+		address = matches[len(matches)-1][1]
+	}
+	return text.Shorten(event.Message[at:], 200), address
+}

@@ -1,0 +1,84 @@
+package certificate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source"
+	"github.com/blindspotexporter/blindspot-exporter/internal/state"
+)
+
+// observer does the reading and dialling, and holds what is remembered between rounds.
+type observer struct {
+	config    Config
+	cluster   *source.Cluster
+	tls       Prober
+	parser    *pki.Parser
+	endpoints []endpoint
+	watches   watches
+
+	files     fileReader
+	hadFiles  bool
+	links     linkFinder
+	baselines baselineKeeper
+}
+
+func newObserver(config Config, cluster *source.Cluster, tls Prober, store state.Store) (*observer, error) {
+	var endpoints []endpoint
+	for _, spec := range config.Endpoints {
+		e, err := parseEndpoint(spec)
+		if err != nil {
+			return nil, err
+		}
+		endpoints = append(endpoints, e)
+		if e.stored.Kind == fileKind {
+			config.Paths = append(slices.Clip(config.Paths), e.stored.Name)
+		}
+	}
+	parser := &pki.Parser{}
+	return &observer{
+		config: config, cluster: cluster, tls: tls, parser: parser, endpoints: endpoints,
+		watches:   newWatches(objectReader{config, parser}, cluster),
+		files:     fileReader{parser: parser, passwords: config.Passwords},
+		links:     linkFinder{parser: parser},
+		baselines: baselineKeeper{store: store},
+	}, nil
+}
+
+func (ob *observer) observe(ctx context.Context, now time.Time) observation {
+	o := observation{now: now, config: ob.config}
+	items := ob.readNamed(&o)
+	// While the API server is away, the watches still give what they last knew.
+	if o.apiServer = ob.cluster.Reach(ctx); o.apiServer.Known() {
+		items = append(items, ob.readCluster(ctx, &o)...)
+	}
+	items = ob.readServers(ctx, &o, items)
+
+	o.items, o.copies = distinct(items)
+	o.superseded = superseded(items)
+	o.intermediates = knownIntermediates(o.items)
+	o.missingLinks = ob.links.find(o.items, o.intermediates)
+	if needsSecretUsers(o) {
+		o.pods = ob.cluster.Pods.Observe(ctx)
+	}
+	o.lost = o.lostSources()
+
+	o.tracked = slices.DeleteFunc(items, func(it *item) bool {
+		return it.main() == nil || it.besideLeaf || it.more().hook != "" || o.superseded[it]
+	})
+	o.drifts, o.state = ob.baselines.update(ctx, o)
+	return o
+}
+
+// readNamed returns the items of the files and endpoints that flags name.
+func (ob *observer) readNamed(o *observation) []*item {
+	found := ob.files.read(ob.config.Paths)
+	ob.hadFiles = ob.hadFiles || len(found.items) > 0
+	for _, e := range ob.endpoints {
+		found.addEndpoint(e)
+	}
+	o.files, o.unread, o.hadFiles = found.readings, found.unread, ob.hadFiles
+	return found.items
+}

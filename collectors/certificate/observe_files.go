@@ -1,0 +1,160 @@
+package certificate
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/memo"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// fileReader reads the files anew each round, and parses only those that have changed:
+// opening a key store can take a second.
+type fileReader struct {
+	parser    *pki.Parser
+	passwords []string
+	contents  memo.Cache[[sha256.Size]byte, pki.Contents]
+}
+
+// scan is what one round finds in files.
+type scan struct {
+	parser   *pki.Parser
+	items    []*item
+	readings facts.Readings
+	// unread are the entries of kubeconfigs that refer to a file that cannot be read.
+	unread []finding.Object
+}
+
+// read returns the items in the files, telling their format by content.
+func (r *fileReader) read(patterns []string) *scan {
+	r.contents.NextRound()
+	files, readings := walk(patterns)
+	s := &scan{parser: r.parser, readings: readings}
+	parsed := map[string]pki.Contents{}
+	var foreignKeys []string
+	for _, f := range files {
+		data, err := readFile(f.path)
+		if errors.Is(err, fs.ErrPermission) && !f.expected && filepath.Ext(f.path) == ".key" {
+			// Hardened nodes give some keys to other users. Their certificates are still judged.
+			foreignKeys = append(foreignKeys, f.path)
+		} else if err != nil {
+			s.readings = append(s.readings, unreadFile(f.path, f.path, err))
+		} else if decoded := tidy(data); isKubeconfig(decoded) {
+			s.addKubeconfig(f.path, decoded)
+		} else {
+			parsed[f.path] = r.parse(f, data)
+		}
+	}
+	s.addFiles(files, parsed)
+
+	if len(s.items) == 0 && len(patterns) > 0 && len(s.readings) == 0 {
+		all := text.List(patterns)
+		s.readings = append(s.readings, unread(fileSource(all), finding.Gap{
+			Source: filesSource, Cause: finding.NotFound,
+			Fix: "There is no certificate in " + all + ". Correct " + pathFlag + ".",
+		}))
+	}
+	if foreignKeys != nil {
+		s.readings = append(s.readings, facts.Unread(finding.Gap{
+			Source: "keys", Cause: finding.NotProbeable,
+			Fix: "These keys belong to another user, so they are not compared with their certificates: " +
+				text.List(foreignKeys) + ".",
+		}))
+	}
+	return s
+}
+
+func (r *fileReader) parse(f file, data []byte) pki.Contents {
+	contents := r.contents.Get(sha256.Sum256(data), func() pki.Contents { return r.parser.Parse(data, r.passwords...) })
+	// A mounted TLS Secret has an empty ca.crt if its issuer gives none.
+	emptyCA := filepath.Base(f.path) == caKey && len(bytes.TrimSpace(data)) == 0
+	if !contents.Recognised && f.expected && !emptyCA {
+		contents.Problems = []string{noCertificate + ", key store or kubeconfig"}
+	}
+	return contents
+}
+
+// addFiles adds each file's items, verified by the key and the CAs in its folder.
+func (s *scan) addFiles(files []file, parsed map[string]pki.Contents) {
+	casByFolder := map[string][]folderCA{}
+	for _, f := range files {
+		if certs := parsed[f.path].Certs; len(certs) > 0 && certs[0].IsCA {
+			folder := filepath.Dir(f.path)
+			for _, ca := range certs {
+				casByFolder[folder] = append(casByFolder[folder], folderCA{ca, f.path})
+			}
+		}
+	}
+	for _, f := range files {
+		contents := parsed[f.path]
+		// A key is compared only if the scan came across it, so the user decides whether keys are read.
+		if key := keyBeside(f.path); key != f.path && (len(contents.Certs) == 1 || isIdentity(contents)) {
+			contents.Keys = slices.Concat(contents.Keys, parsed[key].Keys)
+		}
+		issuers, caFiles := issuersAmong(casByFolder[filepath.Dir(f.path)], contents.Certs)
+		found := newItems(finding.Object{Kind: fileKind, Name: f.path}, contents, issuers)
+		if len(found) == 0 {
+			continue
+		}
+		if info, err := os.Stat(f.path); err == nil {
+			found[0].written = info.ModTime()
+		}
+		if found[0].path != nil && caFiles != nil {
+			found[0].edit().caFiles = caFiles
+		}
+		s.items = append(s.items, found...)
+	}
+}
+
+// folderCA is a CA, and the file that holds it.
+type folderCA struct {
+	cert *pki.Cert
+	path string
+}
+
+// issuersAmong returns the CAs that bear the name of one of a chain's issuers, and their files.
+// A folder holds several CAs, and leaves whose CA lies elsewhere, so only these are its own.
+func issuersAmong(cas []folderCA, chain []*pki.Cert) (issuers []*pki.Cert, paths []string) {
+	if len(chain) == 0 || chain[0].SelfIssued && !chain[0].IsCA {
+		return nil, nil
+	}
+	// k3s and OpenShift append the time of creation to a signer's name.
+	stem := func(name string) string {
+		before, _, _ := strings.Cut(name, "@")
+		return before
+	}
+	for _, ca := range cas {
+		if slices.ContainsFunc(chain, func(c *pki.Cert) bool { return stem(c.Issuer) == stem(ca.cert.Subject) }) {
+			issuers, paths = append(issuers, ca.cert), append(paths, ca.path)
+		}
+	}
+	return issuers, slices.Compact(paths)
+}
+
+// addEndpoint adds the item of a server that the user named, with the bundle from its CA file.
+func (s *scan) addEndpoint(e endpoint) {
+	it := &item{Object: finding.Object{Kind: endpointKind, Name: e.target.Address, Item: e.target.ServerName}}
+	it.edit().server = &server{target: e.target, own: true, stored: e.stored}
+	s.items = append(s.items, it)
+	if e.caFile == "" {
+		return
+	}
+	data, err := readFile(e.caFile)
+	it.bundle, it.caFiles = s.parser.Parse(data).Certs, []string{e.caFile}
+	if err == nil && len(it.bundle) == 0 {
+		err = errors.New(noCertificate)
+	}
+	if err != nil {
+		it.server.datesOnly = true
+		s.readings = append(s.readings, unreadFile(e.caFile, e.caFile, err))
+	}
+}
