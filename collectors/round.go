@@ -34,7 +34,7 @@ func (r *Round) Checked() { r.checked = true }
 func (r *Round) Report(findings ...finding.Finding) {
 	r.findings = slices.Grow(r.findings, len(findings))
 	for _, f := range findings {
-		f.Object, f.Evidence, f.Fix = f.Printable(), text.Line(f.Evidence), text.Lines(f.Fix)
+		f.Object, f.Evidence = f.Printable(), text.Line(f.Evidence)
 		if f.Sources == nil {
 			f.Sources = []finding.Source{{Name: finding.APIServer}}
 		}

@@ -1,7 +1,7 @@
 package finding
 
 // Cause says why a reason holds. Catalogue lists those of each reason, and its runbook explains them.
-type Cause = string
+type Cause string
 
 // Causes of webhook findings. Other collectors share some.
 const (

@@ -21,10 +21,7 @@ func Complete(findings []Finding) {
 		if f.Cause != least[f.ID] {
 			f.ID = digest(f.ID, string(f.Cause))
 		}
-		f.Grade = cmp.Or(f.Grade, Measured)
-		if f.Steps != nil {
-			f.Fix = f.Steps.String()
-		}
+		f.Grade, f.Fix = cmp.Or(f.Grade, Measured), f.Steps.String()
 	}
 }
 

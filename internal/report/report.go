@@ -57,7 +57,7 @@ func Finding(f finding.Finding, style Style) string {
 	var b strings.Builder
 	colours := map[finding.Severity]string{finding.Critical: red, finding.Warning: yellow, finding.Info: cyan}
 	fmt.Fprintf(&b, "%s  %s  %s\n", style.paint(colours[f.Severity], strings.ToUpper(string(f.Severity))), style.paint(bold, string(f.Reason)), f.Object)
-	style.field(&b, "Cause", finding.Say("%s", f.Cause))
+	style.field(&b, "Cause", finding.Say("%s", string(f.Cause)))
 	style.field(&b, "Evidence", finding.Say("%s", f.Evidence))
 	style.field(&b, "Fix", f.Steps)
 	return b.String()

@@ -29,18 +29,6 @@ func Line(s string) string {
 
 func unprintable(r rune) bool { return !unicode.IsPrint(r) }
 
-// Lines is Line for text whose line breaks are our own.
-func Lines(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && unprintable(r) }) {
-		return s
-	}
-	lines := strings.Split(s, "\n")
-	for i := range lines {
-		lines[i] = Line(lines[i])
-	}
-	return strings.Join(lines, "\n")
-}
-
 // Shell returns s as one word for a POSIX shell.
 func Shell(s string) string {
 	special := func(r rune) bool {
@@ -50,15 +38,6 @@ func Shell(s string) string {
 		return s
 	}
 	return "'" + strings.ReplaceAll(Line(s), "'", `'\''`) + "'"
-}
-
-// Command returns an indented command on a line of its own, with every word quoted.
-func Command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = Shell(word)
-	}
-	return "\n  " + strings.Join(quoted, " ")
 }
 
 // Shorten cuts the middle out of s, since errors name their cause at the end.
@@ -107,28 +86,3 @@ func Duration(d time.Duration) string {
 
 // Time writes t in UTC, to the minute.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
-
-// Paragraph is a line of prose, or lines to paste.
-type Paragraph struct {
-	Code bool
-	Text string
-}
-
-// Paragraphs splits a fix. What is to be pasted is indented by two spaces, except
-// for the lines of a here-document, which a shell needs as they are.
-func Paragraphs(fix string) (all []Paragraph) {
-	inDocument := false
-	for line := range strings.SplitSeq(fix, "\n") {
-		code := inDocument
-		if !code {
-			line, code = strings.CutPrefix(line, "  ")
-		}
-		inDocument = inDocument && line != "EOF" || code && strings.HasSuffix(line, "<<'EOF'")
-		if last := len(all) - 1; code && last >= 0 && all[last].Code {
-			all[last].Text += "\n" + line
-		} else {
-			all = append(all, Paragraph{code, line})
-		}
-	}
-	return all
-}

@@ -1,7 +1,6 @@
 package text
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -15,15 +14,6 @@ func TestLine(t *testing.T) {
 	} {
 		if got := Line(in); got != want {
 			t.Errorf("Line(%q) = %q, want %q", in, got, want)
-		}
-	}
-}
-
-func TestShellWordsSurviveAShell(t *testing.T) {
-	for _, word := range []string{"plain", "", "a b", "it's", "$(echo x)", "`echo x`", "a;b|c>d", "*", "~", `"\`} {
-		output, err := exec.Command("sh", "-c", strings.TrimSpace(Command("printf", "[%s]", word))).Output()
-		if err != nil || string(output) != "["+word+"]" {
-			t.Errorf("%q came back as %q (%v)", word, output, err)
 		}
 	}
 }

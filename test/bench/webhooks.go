@@ -91,7 +91,7 @@ func benchHostileWebhooks(l *lab.Lab, flags []string) {
 		duration, _ := exporter.Metric("blindspot_collector_duration_seconds")
 		verdict := "no finding"
 		if f, err := exporter.Summary().Find(); err == nil {
-			verdict = f.Cause
+			verdict = string(f.Cause)
 		}
 		row("a hook with a 10 s timeout that "+hostile.name, fmt.Sprintf("%.1f s, peak RSS %s, %s", duration, mebibytes(exporter.Memory("VmHWM")), verdict))
 		t.Close()

@@ -108,7 +108,7 @@ func TestCertificatesInTheCluster(t *testing.T) {
 		l.Stage(lab.Secret("default", "wildcard", tlsType, lab.TLSData(ca.Issue("*.example.com"))))
 		ingress := "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: default, name: shop}, spec: {defaultBackend: {service: {name: a, port: {number: 1}}}, tls: [{secretName: wildcard, hosts: [%s]}]}}"
 		l.Stage(fmt.Sprintf(ingress, "shop.example.com, example.com"))
-		exporter.Await("warning CertificateNameMismatch/ingress_host", "It serves example.com with")
+		exporter.Await("warning CertificateNameMismatch/ingress_host", "Ingress shop serves example.com with")
 		l.Apply(fmt.Sprintf(ingress, `shop.example.com, "*.example.com"`))
 		exporter.AwaitQuiet()
 	})

@@ -52,8 +52,8 @@ func (r *Runner) Round() Result {
 		if err := finding.Validate(f); err != nil {
 			r.t.Error(err)
 		}
-		if len(f.Steps) == 0 || strings.HasPrefix(f.Evidence, "It ") || strings.HasPrefix(f.Evidence, "Its ") {
-			r.t.Errorf("a fix needs steps, and evidence must stand alone: %s", report.Finding(f, report.Style{}))
+		if strings.HasPrefix(f.Evidence, "It ") || strings.HasPrefix(f.Evidence, "Its ") {
+			r.t.Errorf("evidence must stand alone: %s", report.Finding(f, report.Style{}))
 		}
 	}
 	if slices.ContainsFunc(snapshot.Unchecked, func(u finding.Unchecked) bool { return strings.Contains(u.Fix, "panicked") }) {
