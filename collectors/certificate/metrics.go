@@ -48,11 +48,11 @@ func families(copyLabels []string) []metric.Family {
 		},
 		{
 			Name: copiesMetric, Labels: object,
-			Help: "How many places hold this very bundle. Only one of them has series.",
+			Help: "How many objects or files hold this very bundle. Only one of them has series.",
 		},
 		{
 			Name: supersededMetric, Labels: object,
-			Help: "1 for a place that something newer has replaced. It is not judged.",
+			Help: "1 for a certificate that something newer has replaced. It is not judged.",
 		},
 		{
 			Name: fileCAMetric, Labels: []string{"name", "item", "keys"},

@@ -36,7 +36,7 @@ func checkCertificate(h *hookState) finding.Verdict {
 			continue
 		}
 		v := finding.Verdict{
-			Reason: finding.WebhookUntrusted, Cause: finding.Cause(fault.Cause),
+			Reason: finding.WebhookUntrusted, Cause: fault.Cause,
 			Evidence: fmt.Sprintf("The API server cannot verify the certificate of %s: %s.", p, fault.Detail),
 			Fix:      finding.Say("Issue a new serving certificate, and restart the pods if they do not reload it."),
 		}

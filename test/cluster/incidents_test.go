@@ -113,7 +113,7 @@ func TestHealthyClusterHasNoFinding(t *testing.T) {
 	hook := c.Deploy(&lab.Webhook{Name: "policy", Replicas: 2, Match: lab.Rule("pods", "CREATE") + ", namespaceSelector: {matchLabels: {team: shop}}"})
 	c.Apply("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: policy, name: hook}, spec: {minAvailable: 1, selector: {matchLabels: {app: hook}}}}")
 	c.Namespace("shop", enforce+"restricted", "team: shop")
-	c.Apply(lab.Deployment("shop", "web", 3, busybox("exec httpd -f -p 8080", lab.Restricted, "")))
+	c.Apply(lab.Deployment("shop", "web", 3, busybox("exec httpd -f -p 8080", lab.Restricted)))
 	c.Apply(`{apiVersion: batch/v1, kind: Job, metadata: {namespace: shop, name: migrate}, spec: {template: {spec: {restartPolicy: Never,
 		containers: [{name: main, image: lab.invalid/busybox:1, args: ["true"], securityContext: {` + lab.Restricted + "}}]}}}}")
 	incident.Install(c, "dryRun.enabled=true", "dryRun.rules[0].apiGroups={}", "dryRun.rules[0].resources={pods}", "dryRun.rules[0].verbs={create}")

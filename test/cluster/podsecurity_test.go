@@ -33,8 +33,8 @@ func container(image, probe, securityContext, more string) string {
 		image, probe, securityContext, more)
 }
 
-func busybox(script, securityContext, more string) string {
-	return container("busybox", "tcpSocket: {port: 8080}", securityContext, fmt.Sprintf("args: [%q], %s", script, more))
+func busybox(script, securityContext string) string {
+	return container("busybox", "tcpSocket: {port: 8080}", securityContext, fmt.Sprintf("args: [%q]", script))
 }
 
 // nginx is ready only if a worker answers.
@@ -54,13 +54,13 @@ func TestPodSecurityFixesLeadToAServingContainer(t *testing.T) {
 		first []string
 		ends  string
 	}{
-		"read-only-root": {"restricted", busybox("touch /tmp/x && touch /var/lib/y"+serve, lab.Restricted+", "+readOnlyRoot, ""),
+		"read-only-root": {"restricted", busybox("touch /tmp/x && touch /var/lib/y"+serve, lab.Restricted+", "+readOnlyRoot),
 			[]string{"/readonly_rootfs", "/tmp/x"}, "restricted"},
-		"chown-as-user": {"restricted", busybox("chown 33 /data"+serve, lab.Restricted, ""),
+		"chown-as-user": {"restricted", busybox("chown 33 /data"+serve, lab.Restricted),
 			[]string{"/capability_dropped", "does nothing for a user other than root"}, "baseline"},
 		"low-port": {"restricted", container("busybox", "tcpSocket: {port: 80}", lab.Restricted, "args: [exec httpd -f], ports: [{containerPort: 80}]"),
 			[]string{"/privileged_port", "port 80"}, "restricted"},
-		"init-container": {"restricted", busybox("true"+serve, lab.Restricted, "") +
+		"init-container": {"restricted", busybox("true"+serve, lab.Restricted) +
 			", initContainers: [{name: setup, image: lab.invalid/busybox:1, args: [touch /root/ready], securityContext: {" + lab.Restricted + "}}]",
 			[]string{"/needs_root", "(setup)", "/root/ready"}, "restricted"},
 		"nginx-as-root": {"baseline", nginx(dropAll), []string{"/capability_dropped", "add: [CHOWN, NET_BIND_SERVICE, SETGID, SETUID]"}, "baseline"},

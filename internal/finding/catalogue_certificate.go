@@ -1,0 +1,74 @@
+package finding
+
+import "time"
+
+// Reasons of the certificate collector.
+const (
+	CertificateExpired        Reason = "CertificateExpired"
+	CertificateExpiring       Reason = "CertificateExpiring"
+	CertificateNotYetValid    Reason = "CertificateNotYetValid"
+	CertificateRenewalOverdue Reason = "CertificateRenewalOverdue"
+	CertificateExpiryDrift    Reason = "CertificateExpiryDrift"
+	CertificateNameMismatch   Reason = "CertificateNameMismatch"
+	CertificateStale          Reason = "CertificateStale"
+	CertificateChainBroken    Reason = "CertificateChainBroken"
+	CertificateKeyMismatch    Reason = "CertificateKeyMismatch"
+	CertificateIssuerChanged  Reason = "CertificateIssuerChanged"
+	CertificateUntrusted      Reason = "CertificateUntrusted"
+	CertificateUnreadable     Reason = "CertificateUnreadable"
+)
+
+// Causes of certificate findings.
+const (
+	CauseCertificate             Cause = "certificate"
+	CauseIssuer                  Cause = "issuer"
+	CauseBundle                  Cause = "bundle"
+	CauseServed                  Cause = "served"
+	CauseCRL                     Cause = "crl"
+	CauseEndMovedEarlier         Cause = "end_moved_earlier"
+	CauseLifetimeShrank          Cause = "lifetime_shrank"
+	CauseIngressHost             Cause = "ingress_host"
+	CauseServedDiffersFromStored Cause = "served_differs_from_stored"
+	CauseMissingIntermediate     Cause = "missing_intermediate"
+	CauseAnchorNotRoot           Cause = "anchor_not_root"
+	CauseDuplicate               Cause = "duplicate"
+	CauseKeyMismatch             Cause = "key_mismatch"
+	CauseChainOrder              Cause = "chain_order"
+	CauseCAKeyChanged            Cause = "ca_key_changed"
+	CauseIssuerChanged           Cause = "issuer_changed"
+	CauseStaleCA                 Cause = "stale_ca"
+	CauseUnknownIssuer           Cause = "unknown_issuer"
+	CauseIssuerDrift             Cause = "issuer_drift"
+	CauseSeenInEvents            Cause = "seen_in_events"
+	CauseMalformed               Cause = "malformed"
+	CauseBundlePartlyUnreadable  Cause = "bundle_partly_unreadable"
+)
+
+func certificateEntries() []Entry {
+	return []Entry{
+		{Reason: CertificateExpired, For: soon, Summary: "A certificate, or a CA on its chain, has expired.",
+			Causes: []Cause{CauseCertificate, CauseIssuer, CauseBundle, CauseServed, CauseCRL}},
+		{Reason: CertificateExpiring, For: later, Summary: "A certificate, or a CA on its chain, is near the end of its life.",
+			Causes: []Cause{CauseCertificate, CauseIssuer, CauseBundle, CauseCRL}},
+		{Reason: CertificateNotYetValid, For: soon, Summary: "A certificate's validity has not begun.",
+			Causes: []Cause{CauseCertificate, CauseServed}},
+		{Reason: CertificateRenewalOverdue, For: later, Summary: "A certificate should have been renewed by now.",
+			Causes: []Cause{CauseCertificate, CauseIssuer, CauseBundle}},
+		{Reason: CertificateExpiryDrift, For: time.Minute, Summary: "A certificate was replaced by one that ends earlier or lives shorter.",
+			Causes: []Cause{CauseEndMovedEarlier, CauseLifetimeShrank}},
+		{Reason: CertificateNameMismatch, For: later, Summary: "A certificate does not cover the name that it is used for.",
+			Causes: []Cause{CauseSANMismatch, CauseNoSAN, CauseIngressHost}},
+		{Reason: CertificateStale, For: later, Summary: "A server still serves the certificate from before its renewal.",
+			Causes: []Cause{CauseServedDiffersFromStored}},
+		{Reason: CertificateChainBroken, For: later, Summary: "A chain lacks a link that clients need.",
+			Causes: []Cause{CauseMissingIntermediate, CauseAnchorNotRoot, CauseDuplicate}},
+		{Reason: CertificateKeyMismatch, For: soon, Summary: "A private key does not belong to its certificate.",
+			Causes: []Cause{CauseKeyMismatch, CauseChainOrder}},
+		{Reason: CertificateIssuerChanged, For: time.Minute, Summary: "A CA's key or a certificate's issuer was replaced.",
+			Causes: []Cause{CauseCAKeyChanged, CauseIssuerChanged}},
+		{Reason: CertificateUntrusted, For: soon, Summary: "A certificate is not signed by the CA that its client trusts.",
+			Causes: []Cause{CauseStaleCA, CauseUnknownIssuer, CauseIssuerDrift, CauseWeakSignature, CauseWrongUsage, CauseSeenInEvents}},
+		{Reason: CertificateUnreadable, For: later, Summary: "A certificate, bundle or key store cannot be parsed.",
+			Causes: []Cause{CauseMalformed, CauseBundlePartlyUnreadable}},
+	}
+}

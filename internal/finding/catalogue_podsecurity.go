@@ -1,0 +1,44 @@
+package finding
+
+// Reasons of the podsecurity collector.
+const (
+	PodSecurityRejected   Reason = "PodSecurityRejected"
+	PodSecurityWillReject Reason = "PodSecurityWillReject"
+	PodSecurityRootImage  Reason = "PodSecurityRootImage"
+	PodSecurityCrashLoop  Reason = "PodSecurityCrashLoop"
+)
+
+// Causes of podsecurity findings.
+const (
+	CausePSARejected             Cause = "psa_rejected"
+	CausePSARejectedInjected     Cause = "psa_rejected_injected"
+	CauseSCCRejected             Cause = "scc_rejected"
+	CauseWouldBeRejected         Cause = "would_be_rejected"
+	CauseWouldBeRejectedInjected Cause = "would_be_rejected_injected"
+	CauseImageRunsAsRoot         Cause = "image_runs_as_root"
+	CauseNonNumericUser          Cause = "non_numeric_user"
+	CauseRunAsUserZero           Cause = "run_as_user_zero"
+	CauseWindowsAdministrator    Cause = "windows_administrator"
+	CauseNeedsRoot               Cause = "needs_root"
+	CauseReadOnlyRootFS          Cause = "readonly_rootfs"
+	CauseReadOnlyVolume          Cause = "readonly_volume"
+	CauseVolumePermissions       Cause = "volume_permissions"
+	CauseCapabilityDropped       Cause = "capability_dropped"
+	CausePrivilegedPort          Cause = "privileged_port"
+	CauseMountConflict           Cause = "mount_conflict"
+	CauseSuspected               Cause = "suspected"
+)
+
+func podSecurityEntries() []Entry {
+	return []Entry{
+		{Reason: PodSecurityRejected, For: soon, Summary: "A workload's pods are refused by Pod Security.",
+			Causes: []Cause{CausePSARejected, CausePSARejectedInjected, CauseSCCRejected}},
+		{Reason: PodSecurityWillReject, For: later, Summary: "Pod Security will refuse a workload's next pod.",
+			Causes: []Cause{CauseWouldBeRejected, CauseWouldBeRejectedInjected}},
+		{Reason: PodSecurityRootImage, For: soon, Summary: "The kubelet will not start a container under runAsNonRoot.",
+			Causes: []Cause{CauseImageRunsAsRoot, CauseNonNumericUser, CauseRunAsUserZero, CauseWindowsAdministrator}},
+		{Reason: PodSecurityCrashLoop, For: soon, Summary: "A workload crash-loops because of its confinement.",
+			Causes: []Cause{CauseNeedsRoot, CauseReadOnlyRootFS, CauseReadOnlyVolume, CauseVolumePermissions, CauseCapabilityDropped,
+				CausePrivilegedPort, CauseMountConflict, CauseSuspected}},
+	}
+}

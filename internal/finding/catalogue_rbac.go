@@ -1,0 +1,54 @@
+package finding
+
+// Reasons of the rbac collector.
+const (
+	RBACDenied                Reason = "RBACDenied"
+	RBACDenialLoop            Reason = "RBACDenialLoop"
+	RBACAccessMissing         Reason = "RBACAccessMissing"
+	RBACAuthenticationFailing Reason = "RBACAuthenticationFailing"
+	RBACBindingBroken         Reason = "RBACBindingBroken"
+)
+
+// Causes of rbac findings.
+const (
+	CauseProbing               Cause = "probing"
+	CauseAnonymous             Cause = "anonymous"
+	CauseWebSocketFallback     Cause = "websocket_fallback"
+	CauseNowAllowed            Cause = "now_allowed"
+	CauseRoleMissing           Cause = "role_missing"
+	CauseUnauthorized          Cause = "unauthorized"
+	CauseImpersonationDenied   Cause = "impersonation_denied"
+	CauseEscalationPrevented   Cause = "escalation_prevented"
+	CauseFinalizersPermission  Cause = "finalizers_permission"
+	CauseNodeIdentityMismatch  Cause = "node_identity_mismatch"
+	CauseNodeRefused           Cause = "node_refused"
+	CauseRuleMissing           Cause = "rule_missing"
+	CauseBindingWrongNamespace Cause = "binding_wrong_namespace"
+	CauseScopeMismatch         Cause = "scope_mismatch"
+	CauseResourceNameMismatch  Cause = "resource_name_mismatch"
+	CauseAPIGroupMismatch      Cause = "api_group_mismatch"
+	CauseVerbMissing           Cause = "verb_missing"
+	CauseSubresourceMissing    Cause = "subresource_missing"
+)
+
+func rbacEntries() []Entry {
+	return []Entry{
+		{Reason: RBACDenied, InfoOnly: true, Summary: "A subject was refused, and is not looping.",
+			Causes: append(denialCauses(), CauseProbing, CauseAnonymous, CauseWebSocketFallback, CauseNowAllowed)},
+		{Reason: RBACDenialLoop, For: soon, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
+		{Reason: RBACBindingBroken, For: later, Summary: "A binding refers to a role that does not exist.",
+			Causes: []Cause{CauseRoleMissing}},
+		{Reason: RBACAccessMissing, For: soon, Summary: "A subject lacks a right that it was declared to need.", Causes: nearMisses()},
+		{Reason: RBACAuthenticationFailing, For: later, Summary: "A client keeps presenting a credential that is not accepted.", Causes: []Cause{CauseUnauthorized}},
+	}
+}
+
+func denialCauses() []Cause {
+	return append(nearMisses(), CauseImpersonationDenied, CauseEscalationPrevented, CauseFinalizersPermission, CauseNodeIdentityMismatch,
+		CauseNodeRefused)
+}
+
+func nearMisses() []Cause {
+	return []Cause{CauseRuleMissing, CauseRoleMissing, CauseBindingWrongNamespace, CauseScopeMismatch, CauseResourceNameMismatch,
+		CauseAPIGroupMismatch, CauseVerbMissing, CauseSubresourceMissing}
+}
