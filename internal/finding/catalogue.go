@@ -15,6 +15,9 @@ const AlertPrefix = "Blindspot"
 // Cause says why a reason holds. Catalogue lists those of each reason, and its runbook explains them.
 type Cause string
 
+// CauseUnexplained is that of a lasting symptom which no known cause explains.
+const CauseUnexplained Cause = "unexplained"
+
 // The usual values of Entry.For.
 const soon, later = 5 * time.Minute, 15 * time.Minute
 
