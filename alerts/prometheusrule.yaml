@@ -134,9 +134,61 @@ spec:
           labels:
             severity: '{{ $labels.severity }}'
           annotations:
-            description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A webhook would block the pods that it needs to come back.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+            description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A webhook would block what it needs to come back.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
             runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotWebhookDeadlockRisk.md
-            summary: A webhook would block the pods that it needs to come back.
+            summary: A webhook would block what it needs to come back.
+        - alert: BlindspotWebhookConditionsFailing
+          expr: |-
+            max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+              blindspot_finding{reason="WebhookConditionsFailing", severity!="info"}
+            )
+          for: 10m
+          keep_firing_for: 5m
+          labels:
+            severity: '{{ $labels.severity }}'
+          annotations:
+            description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A webhook''s match conditions cannot be evaluated.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+            runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotWebhookConditionsFailing.md
+            summary: A webhook's match conditions cannot be evaluated.
+        - alert: BlindspotWebhookMissedPods
+          expr: |-
+            max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+              blindspot_finding{reason="WebhookMissedPods", severity!="info"}
+            )
+          for: 15m
+          keep_firing_for: 5m
+          labels:
+            severity: '{{ $labels.severity }}'
+          annotations:
+            description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: Pods still run as they were admitted while a mutating webhook was skipped.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+            runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotWebhookMissedPods.md
+            summary: Pods still run as they were admitted while a mutating webhook was skipped.
+        - alert: BlindspotAdmissionBlocked
+          expr: |-
+            max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+              blindspot_finding{reason="AdmissionBlocked", severity!="info"}
+            )
+          for: 10m
+          keep_firing_for: 5m
+          labels:
+            severity: '{{ $labels.severity }}'
+          annotations:
+            description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A controller''s or a looping client''s requests keep being refused in admission.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+            runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotAdmissionBlocked.md
+            summary: A controller's or a looping client's requests keep being refused in admission.
+        - alert: BlindspotAdmissionPolicyBroken
+          expr: |-
+            max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+              blindspot_finding{reason="AdmissionPolicyBroken", severity!="info"}
+            )
+          for: 5m
+          keep_firing_for: 5m
+          labels:
+            severity: '{{ $labels.severity }}'
+          annotations:
+            description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: An admission policy cannot find its parameters.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+            runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotAdmissionPolicyBroken.md
+            summary: An admission policy cannot find its parameters.
         - alert: BlindspotAPIServiceUnavailable
           expr: |-
             max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (

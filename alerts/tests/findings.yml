@@ -141,6 +141,62 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookDeadlockRisk}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookDeadlockRisk}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookConditionsFailing
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 10m, exp_samples: &WebhookConditionsFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing",reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookConditionsFailing}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookConditionsFailing}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookMissedPods
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 15m, exp_samples: &WebhookMissedPods [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing",reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookMissedPods}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookMissedPods}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: AdmissionBlocked
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 10m, exp_samples: &AdmissionBlocked [{value: 1, labels: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing",reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 22m, exp_samples: *AdmissionBlocked}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 24m, exp_samples: *AdmissionBlocked}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: AdmissionPolicyBroken
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 5m, exp_samples: &AdmissionPolicyBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing",reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *AdmissionPolicyBroken}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *AdmissionPolicyBroken}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
   - name: APIServiceUnavailable
     interval: 1m
     input_series:

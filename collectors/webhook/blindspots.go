@@ -46,7 +46,8 @@ func blindSpots(h *hookState, dryRuns bool) []finding.Gap {
 	}
 	reviewable := dryRuns && h.hook.Admission != nil && h.probes.count(probe.answersDirectly) > 0
 	unreviewed := reviewable && !h.review.answered()
-	unrouted := h.backend.ClusterIP != "" && h.hook.Kind != facts.APIService && len(h.history.recent) == 0
+	mayNotRoute := h.backend.ClusterIP != "" || routingCaveat(h.backend) != ""
+	unrouted := mayNotRoute && h.hook.Kind != facts.APIService && len(h.history.recent) == 0
 	if !unreviewed && !unrouted || probeVerdict(h).Found() {
 		return gaps
 	}
@@ -93,7 +94,9 @@ func routingGap(h *hookState, dryRuns bool) finding.Gap {
 	gap := notProbeable("service-routing", fmt.Sprintf(
 		"No dry run is known to reach %s, so only real calls can test the API server's path through its ClusterIP.",
 		h.hook.Object))
-	switch {
+	switch caveat := routingCaveat(h.backend); {
+	case caveat != "":
+		gap.Fix = caveat + " No call has shown whether this one does. A Service with a ClusterIP works either way."
 	case h.hook.Admission != nil && !dryRuns:
 		gap.Cause = finding.Disabled
 		gap.Fix = "The API server's path through the ClusterIP is unchecked for webhooks that get no calls. " +

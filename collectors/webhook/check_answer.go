@@ -48,6 +48,19 @@ func checkAnswer(h *hookState) finding.Verdict {
 // slow is relative to the hook's own timeout.
 func slow(latency time.Duration, hook facts.Hook) bool { return latency >= hook.Timeout/2 }
 
+// checkTail reads the slowest of the real calls. Half of the timeout is bad, unless it was a single call.
+func checkTail(h *hookState) finding.Verdict {
+	slowest := sum(h.history.recent...).tail()
+	if slowest.calls < 2 || !slow(slowest.mean, h.hook) {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.WebhookSlow, Cause: finding.CauseSlowTail, Fix: speedUpFix(),
+		Evidence: fmt.Sprintf("%s is slow at times: %.0f of its last %.0f real calls took about %s, of a timeout of %s.",
+			h.subject(), slowest.calls, slowest.of, slowest.mean.Round(100*time.Millisecond), h.hook.Timeout),
+	}
+}
+
 // checkLatency reads the duration of real calls, or else of the review. Half of the timeout is bad.
 func checkLatency(h *hookState) finding.Verdict {
 	recent := sum(h.history.recent...)

@@ -74,6 +74,9 @@ func (h *hookState) callFailure(quote string, failing calls) finding.Verdict {
 			"If it logs no such calls, they never arrive: check the firewall, and Service routing on the control plane.")
 	case strings.Contains(quote, "x509:"):
 		v.Cause, v.Fix = finding.CauseTLS, h.bundleFix()
+	case quote == "" && failing.answered == 0 && routingCaveat(h.backend) != "":
+		v.Evidence = routingCaveat(h.backend) + " That is the likely cause."
+		v.Fix = serviceTypeFix().Otherwise("If the webhook logs these calls, they do arrive:").Then(v.Fix)
 	case h.hook.Kind == facts.Conversion && cause == "" && proxyReaches:
 		v.Cause = finding.CauseConversionRejectsObject
 		v.Fix = finding.Say("The converter is reachable, and fails on some object. " +

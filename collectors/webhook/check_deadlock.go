@@ -2,31 +2,33 @@ package webhook
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// checkDeadlockRisk reads a hook's rules and selectors, and its pods' labels. A hook that could not come
-// back after losing all its pods is bad. It is a warning only if the hook would really block them itself.
+// checkDeadlockRisk reads a hook's rules, selectors and conditions, and its pods' labels. A hook that could not
+// come back after losing all its pods is bad. It is a warning only if the hook would surely cause that itself.
 func checkDeadlockRisk(h *hookState) finding.Verdict {
-	if !guardsPods(h.hook) {
-		return finding.Verdict{}
-	}
+	ownPods, essential := h.blocksPodsOf(h), checkEssentialRequests(h)
 	v := finding.Verdict{Reason: finding.WebhookDeadlockRisk, Severity: finding.Info, Fix: h.exemptFix()}
 	switch other := h.lockedWith(); {
-	case h.blocksPodsOf(h) && h.hook.Admission.Conditional:
-		v.Cause = finding.CauseBlocksOwnPods
-		v.Evidence = h.subject() + " has rules and selectors that match its own pods. " +
-			"Unless its matchConditions exempt them, it cannot come back once they are all gone."
-	case h.blocksPodsOf(h):
+	case ownPods == conditions.Yes:
 		v.Severity, v.Cause = finding.Warning, finding.CauseBlocksOwnPods
 		v.Evidence = fmt.Sprintf("%s fails closed and matches its own pods in namespace %s. "+
 			"Once they are all gone, it refuses their replacements.", h.subject(), h.backend.Namespace)
+		v.Evidence, v.Fix = strings.TrimSpace(v.Evidence+" "+essential.Evidence), v.Fix.Then(essential.Fix)
+	case essential.Severity == finding.Warning:
+		return essential
+	case ownPods == conditions.Maybe:
+		v.Cause = finding.CauseBlocksOwnPods
+		v.Evidence = h.subject() + " has rules and selectors that match its own pods. " +
+			"Unless its matchConditions exempt them, it cannot come back once they are all gone."
 	case other != nil:
 		v.Cause = finding.CauseMutual
 		v.Evidence = fmt.Sprintf("%s and %s fail closed on each other's pods. If both go down at once, neither comes back.",
@@ -36,7 +38,7 @@ func checkDeadlockRisk(h *hookState) finding.Verdict {
 		v.Evidence = h.subject() + " fails closed on pods in kube-system. " +
 			"If it goes down with the network or DNS pods, it blocks what it needs to come back."
 	default:
-		return finding.Verdict{}
+		return essential
 	}
 	return v
 }
@@ -44,13 +46,17 @@ func checkDeadlockRisk(h *hookState) finding.Verdict {
 // withDeadlock raises "no endpoints" to the reason why they will not come back.
 func withDeadlock(h *hookState, v finding.Verdict) finding.Verdict {
 	unlock := finding.Say("Set failurePolicy: Ignore until its pods run:").Run(h.editCommand()).Then(h.exemptFix())
+	ownPods, essential := h.blocksPodsOf(h), checkEssentialRequests(h)
 	switch other := h.lockedWith(); {
-	case h.blocksPodsOf(h) && (!h.hook.Admission.Conditional || h.errors.count > 0):
+	case ownPods == conditions.Yes, ownPods == conditions.Maybe && h.errors.count > 0:
 		v.Cause, v.Fix = finding.CauseSelfDeadlock, unlock
 		v.Evidence += " It matches its own pods, so it refuses their replacements."
 	case other != nil && len(other.backend.Endpoints) == 0:
 		v.Cause, v.Fix = finding.CauseMutualDeadlock, unlock
 		v.Evidence += fmt.Sprintf(" It and %s are both down, and refuse each other's pods.", other.hook.Object)
+	case essential.Severity == finding.Warning:
+		v.Evidence += " " + essential.Evidence
+		v.Fix = v.Fix.Otherwise("If they wait for one of those requests:").Then(essential.Fix)
 	case h.blocksKubeSystem():
 		v.Evidence += " It also blocks pods in kube-system, which its own may be waiting for."
 	}
@@ -70,25 +76,35 @@ func guardsPods(hook facts.Hook) bool {
 		(matchesRules(hook.Admission, createPod(anywhere, nil)) || matchesRules(hook.Admission, bindPod(anywhere)))
 }
 
-// blocks reports whether the hook, while down, would stop pods with one of the label sets in a namespace.
-func (h *hookState) blocks(namespace string, podLabels []labels.Set) bool {
+// blocks says whether the hook, while down, would stop pods with one of the label sets in a namespace.
+func (h *hookState) blocks(namespace string, podLabels []labels.Set) conditions.Match {
 	in, known := h.cluster.namespaces[namespace]
-	blocksCreation := func(set labels.Set) bool { return matches(h.hook, createPod(in, set)) }
-	return known && guardsPods(h.hook) && (matches(h.hook, bindPod(in)) || slices.ContainsFunc(podLabels, blocksCreation))
+	if !known || len(podLabels) == 0 || !guardsPods(h.hook) {
+		return conditions.No
+	}
+	match := h.sees(bindPod(in))
+	for _, set := range podLabels {
+		match = max(match, h.sees(createPod(in, set)))
+	}
+	return match
 }
 
 func (h *hookState) blocksKubeSystem() bool {
-	return h.blocks(metav1.NamespaceSystem, []labels.Set{nil})
+	return h.blocks(metav1.NamespaceSystem, []labels.Set{nil}) != conditions.No
 }
 
-func (h *hookState) blocksPodsOf(other *hookState) bool {
-	return len(other.podLabels) > 0 && h.blocks(other.backend.Namespace, other.podLabels)
+func (h *hookState) blocksPodsOf(other *hookState) conditions.Match {
+	return h.blocks(other.backend.Namespace, other.podLabels)
 }
 
 // lockedWith returns another backend's hook that blocks this one's pods, and whose pods this one blocks.
 func (h *hookState) lockedWith() *hookState {
+	if !guardsPods(h.hook) {
+		return nil
+	}
 	for _, other := range h.cluster.guards {
-		if other.backend.ServerName != h.backend.ServerName && h.blocksPodsOf(other) && other.blocksPodsOf(h) {
+		sameServer := other.backend.ServerName == h.backend.ServerName
+		if !sameServer && h.blocksPodsOf(other) != conditions.No && other.blocksPodsOf(h) != conditions.No {
 			return other
 		}
 	}

@@ -3,6 +3,10 @@ package webhook
 import (
 	"cmp"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,23 +15,93 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// checkNamespace reads a namespace's conditions. A deletion failure is bad.
-func checkNamespace(namespace facts.Namespace) finding.Verdict {
+// checkNamespace reads a Terminating namespace. A deletion failure is bad, and so is outlasting the grace.
+func checkNamespace(namespace facts.Namespace, now time.Time, grace time.Duration) finding.Verdict {
+	if namespace.Deletion == nil {
+		return finding.Verdict{}
+	}
+	v := checkDeletionFailures(namespace)
+	if slices.Contains(remainingResources(namespace.Deletion), "pods") {
+		grace *= 6 // a pod may ask for a long time to stop, and holds its volumes meanwhile
+	}
+	if !v.Found() && now.Sub(namespace.Deleted) > grace {
+		v = explainWait(namespace.Name, namespace.Deletion)
+	}
+	if v.Found() {
+		v.Severity = finding.Warning
+		v.Evidence = fmt.Sprintf("Namespace %s has been Terminating since %s.%s", namespace.Name, text.Time(namespace.Deleted), v.Evidence)
+	}
+	return v
+}
+
+// The namespace controller lists what is left as "RESOURCE.GROUP has N resource instances".
+var remainingResource = regexp.MustCompile(`([a-z0-9.-]+?)\.? has \d+ resource instances`)
+
+func remainingResources(d *facts.Deletion) (resources []string) {
+	for _, match := range remainingResource.FindAllStringSubmatch(d.Content, -1) {
+		resources = append(resources, match[1])
+	}
+	return resources
+}
+
+// explainWait says what a namespace waits for, where nothing has failed.
+func explainWait(name string, d *facts.Deletion) finding.Verdict {
+	const columns = "custom-columns=KIND:.kind,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers"
+	resources := strings.Join(remainingResources(d), ",")
+	list := finding.Kubectl("get").Arg(cmp.Or(resources, "all")).In(name)
+	foreign := slices.DeleteFunc(slices.Concat(d.Finalizers, d.SpecFinalizers), func(finalizer string) bool {
+		return finalizer == string(corev1.FinalizerKubernetes)
+	})
+	quote := func(message string) string { return " " + text.Shorten(message, 500) + "." }
+
+	v := finding.Verdict{Reason: finding.NamespaceStuckTerminating}
+	switch {
+	case d.ContentFinalizers != "":
+		v.Cause, v.Evidence = finding.CauseFinalizersRemaining, quote(d.Content)+quote(d.ContentFinalizers)
+		v.Fix = finding.Say("Bring back the controller that each finalizer names, or read its log. These objects wait for it:").
+			Run(list.Flag("-o", columns)).
+			Otherwise("Only if that controller is gone for good, clean up by hand what it would have, " +
+				"and then remove its finalizer from those objects, not from the namespace:").
+			Run(finding.Kubectl("edit").Arg(cmp.Or(resources, "all")).In(name))
+	case d.Content != "":
+		v.Cause, v.Evidence = finding.CauseContentRemaining, quote(d.Content)
+		v.Fix = finding.Say("See why these do not go. A pod stays until its kubelet has stopped it, so look at its node:").
+			Run(list.Flag("-o", "wide"))
+	case d.Started && len(foreign) > 0:
+		v.Cause = finding.CauseNamespaceFinalizer
+		v.Evidence = fmt.Sprintf(" It is empty, and waits for its own finalizers: %s.", text.List(foreign))
+		v.Fix = finding.Say("Bring back the controller that each finalizer names, or read its log.").
+			Otherwise("Only if that controller is gone for good, clean up by hand what it would have, and remove its finalizer:").
+			Run(removeFinalizerCommand(name, d))
+	default:
+		v.Cause, v.Evidence = finding.CauseUnexplained, " Its conditions name nothing that it waits for."
+		v.Fix = finding.Say("Check that kube-controller-manager runs and leads, and search its log for the namespace's name:").
+			Run(finding.Kubectl("get", "lease", "kube-controller-manager").In("kube-system").Flag("-o", "yaml"))
+	}
+	return v
+}
+
+func removeFinalizerCommand(name string, d *facts.Deletion) finding.Command {
+	if len(d.Finalizers) == 0 { // those in the spec change only through this subresource
+		return finding.Kubectl("replace").Flag("--raw", "/api/v1/namespaces/"+name+"/finalize").Flag("-f", "EDITED_NAMESPACE.json")
+	}
+	return finding.Kubectl("edit", "namespace").Arg(name)
+}
+
+func checkDeletionFailures(namespace facts.Namespace) finding.Verdict {
 	var cause finding.Cause
-	var conditions string
+	var quotes string
 	for _, condition := range namespace.Failures {
 		if c := deletionCause(condition.Type); c != "" {
 			cause = cmp.Or(cause, c)
-			conditions += fmt.Sprintf(" %s: %s", condition.Type, text.Shorten(condition.Message, 500))
+			quotes += fmt.Sprintf(" %s: %s", condition.Type, text.Shorten(condition.Message, 500))
 		}
 	}
 	if cause == "" {
 		return finding.Verdict{}
 	}
 	return finding.Verdict{
-		Reason: finding.NamespaceStuckTerminating, Cause: cause, Severity: finding.Warning,
-		Evidence: fmt.Sprintf("Namespace %s has been Terminating since %s.%s",
-			namespace.Name, text.Time(namespace.Deleted), conditions),
+		Reason: finding.NamespaceStuckTerminating, Cause: cause, Evidence: quotes,
 		Fix: finding.Say("Repair what the condition names, and deletion goes on by itself. " +
 			"Do not remove the finalizer, which strands the contents. See:").
 			Run(finding.Kubectl("describe", "namespace").Arg(namespace.Name)),

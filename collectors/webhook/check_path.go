@@ -3,6 +3,7 @@ package webhook
 import (
 	"regexp"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
@@ -30,10 +31,29 @@ func checkControlPlanePath(message string) finding.Verdict {
 		v.Evidence = "The API server sends its webhook calls to an HTTP proxy."
 		v.Fix = finding.Say("Add .svc, .cluster.local and the Service and pod ranges to NO_PROXY " +
 			"in the API server's manifest, on every control-plane node.")
+	case containsAny(message, "cannot route to service with ClusterIP", "unsupported service type"):
+		v.Cause, v.Fix = finding.CauseServiceType, serviceTypeFix()
+		v.Evidence = "This API server does not route to that type of Service."
 	default:
 		return finding.Verdict{}
 	}
 	return v
+}
+
+func serviceTypeFix() finding.Fix {
+	return finding.Say("Point the hook at a Service that has a ClusterIP and selects its pods.").
+		Otherwise("For a server outside the cluster, give the hook a url in place of the Service.")
+}
+
+// routingCaveat says when the API server refuses to route to a backend, or is empty if it never does.
+func routingCaveat(b *facts.Backend) string {
+	switch {
+	case b.Headless:
+		return b.String() + " is headless, and the API server routes to it only with --enable-aggregator-routing."
+	case b.ExternalName:
+		return b.String() + " is an ExternalName, and the API server routes to it only without --enable-aggregator-routing."
+	}
+	return ""
 }
 
 // onAPIServersSide reports whether a cause breaks every hook at once.

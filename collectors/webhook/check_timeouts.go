@@ -5,7 +5,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -21,22 +23,24 @@ const (
 // endangersLeases reports whether the hook, while it hangs, makes the control plane lose its leases.
 func (h *hookState) endangersLeases() bool {
 	system, known := h.cluster.namespaces[metav1.NamespaceSystem]
-	return known && h.hook.Timeout >= leaseTimeout && matches(h.hook, renewLease(system)) && !h.hook.Admission.Conditional
+	renewal := renewLease(system, systemUser(user.KubeControllerManager))
+	return known && h.hook.Timeout >= leaseTimeout && h.sees(renewal) == conditions.Yes
 }
 
 // checkTimeoutBudget reads the timeouts of hooks that hang and fail open. It is bad if together they take
 // longer than creating a pod may. The error that controllers then get names none of them.
-func checkTimeoutBudget(hanging []facts.Hook, namespaces []facts.Namespace) finding.Verdict {
+func checkTimeoutBudget(hanging []*hookState, namespaces []facts.Namespace) finding.Verdict {
 	if len(hanging) < 2 {
 		return finding.Verdict{}
 	}
 	for _, namespace := range namespaces {
 		var inSeries, inParallel time.Duration
 		var hooks []string
-		for _, hook := range hanging {
-			if !matches(hook, createPod(namespace, nil)) || hook.Admission.Conditional {
+		for _, h := range hanging {
+			if h.sees(createPod(namespace, nil)) != conditions.Yes {
 				continue
 			}
+			hook := h.hook
 			hooks = append(hooks, fmt.Sprintf("%s (%s)", hook.Item, hook.Timeout))
 			if hook.Kind == facts.Mutating {
 				inSeries += hook.Timeout

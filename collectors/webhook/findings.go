@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -38,7 +39,7 @@ func (h *hookState) healthFinding(d diagnosis) finding.Finding {
 func (h *hookState) sharedCause(v finding.Verdict) finding.Topic {
 	routing := v.Cause == finding.CauseServiceRouting && v.Reason == finding.WebhookBlockedFromAPIServer
 	inHandler := v.Reason == finding.WebhookCallsFailing || v.Reason == finding.WebhookBadResponse ||
-		v.Cause == finding.CauseNearTimeout
+		aboutLatency(v.Cause)
 	switch {
 	case onAPIServersSide(v.Cause), routing:
 		return finding.About(fmt.Sprint(v.Cause))
@@ -52,11 +53,19 @@ func (h *hookState) sharedCause(v finding.Verdict) finding.Topic {
 
 func (h *hookState) deadlockFinding(v finding.Verdict) finding.Finding {
 	sources := h.sources(namespacesSource())
-	if v.Cause != finding.CauseBlocksKubeSystem {
+	if v.Cause == finding.CauseBlocksOwnPods || v.Cause == finding.CauseMutual {
 		sources = append(sources, finding.InCluster("pods", h.backend.Namespace))
 	}
 	f := v.On(h.hook.Object, sources...)
 	f.ExplainedBy = []finding.Topic{h.deadlockTopic()}
+	return f
+}
+
+func (h *hookState) conditionsFinding(v finding.Verdict) finding.Finding {
+	f := v.On(h.hook.Object, h.hook.Source(), metricsSource())
+	for _, condition := range h.hook.Admission.Conditions {
+		f.Explains = append(f.Explains, expressionTopic(condition.Expression))
+	}
 	return f
 }
 
@@ -67,13 +76,22 @@ func namespaceFinding(namespace facts.Namespace, v finding.Verdict) finding.Find
 		for _, mention := range mentionsIn(condition.Message) {
 			f.ExplainedBy = append(f.ExplainedBy, hookTopic(mention))
 		}
+		if refused, ok := parseRefusal(condition.Message); ok && refused.isPolicy() {
+			f.ExplainedBy = append(f.ExplainedBy, policyTopic(refused.by))
+		}
 	}
 	return f
 }
 
 func hookTopic(mention string) finding.Topic { return finding.About("webhook", mention) }
+func policyTopic(name string) finding.Topic  { return finding.About("admission policy", name) }
 func cutOffTopic() finding.Topic             { return finding.About("cut off") }
 
 func (h *hookState) deadlockTopic() finding.Topic {
 	return finding.About("deadlock", h.hook.Kind, h.hook.Name, h.hook.Item)
+}
+
+// expressionTopic ignores spacing, since messages are put on one line.
+func expressionTopic(expression string) finding.Topic {
+	return finding.About("expression", strings.Join(strings.Fields(expression), " "))
 }

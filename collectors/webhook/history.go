@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -13,15 +12,17 @@ type calls struct {
 	since, until                       time.Time
 	answered, failedClosed, failedOpen float64
 	timed, seconds                     float64
+	durations                          histogram
 }
 
-func callsOf(hook facts.Hook, increase facts.Increase) calls {
+func callsOf(hook facts.Hook, increase facts.Increase, durations histogram) calls {
 	grown := func(measure facts.Measure) float64 {
-		return increase.Counters[facts.Counter{Measure: measure, Kind: hook.Kind, Name: cmp.Or(hook.Item, hook.Name)}]
+		return increase.Counters[facts.Counter{Measure: measure, Kind: hook.Kind, Name: nameOf(hook).name}]
 	}
 	return calls{
 		since: increase.Since, until: increase.Until, answered: grown(facts.Answered),
 		failedClosed: grown(facts.FailedClosed), failedOpen: grown(facts.FailedOpen), timed: grown(facts.Calls), seconds: grown(facts.Seconds),
+		durations: durations,
 	}
 }
 
@@ -38,6 +39,7 @@ func sum(periods ...calls) (total calls) {
 		total.failedOpen += c.failedOpen
 		total.timed += c.timed
 		total.seconds += c.seconds
+		total.durations = total.durations.plus(c.durations)
 	}
 	return total
 }
@@ -62,10 +64,15 @@ type history struct {
 	madeUpCalls []time.Time
 	// disliked is when the hook last failed over one.
 	disliked time.Time
+	// outages are the latest times in which a hook that fails open was, or may have been, skipped.
+	outages []period
 }
+
+type period struct{ since, until time.Time }
 
 func (h history) clone() history {
 	h.recent, h.madeUpCalls = slices.Clone(h.recent), slices.Clone(h.madeUpCalls)
+	h.outages = slices.Clone(h.outages)
 	return h
 }
 

@@ -24,6 +24,8 @@ func (h *hookState) impact(v finding.Verdict, latent bool) (finding.Severity, st
 		return h.latentImpact(v)
 	case v.Cause == finding.CauseNearTimeout:
 		return finding.Warning, "Every request that it matches waits that long."
+	case v.Cause == finding.CauseSlowTail:
+		return finding.Warning, "Requests wait that long, and a call that takes a little longer fails."
 	case h.blocksLeases(v):
 		return finding.Critical, "It fails open, but matches leases: each renewal waits for it, " +
 			"so the controller manager and scheduler " + either("lose leadership.", "will lose leadership.")

@@ -15,8 +15,21 @@ type diagnosis struct {
 	latent bool
 }
 
-// judge weighs the probes against real calls, and gives at most one finding for each hook's health.
-func judge(o observation) (findings []finding.Finding) {
+// judge finds the known causes first, and then the symptoms, which fold into those that explain them.
+func judge(o observation) []finding.Finding {
+	o.victims = victims(o)
+	causes := slices.Concat(judgeHooks(o), judgePolicies(o))
+	findings := slices.Concat(causes, judgeRefusals(o, causes))
+	for _, namespace := range o.namespaces.Value {
+		if v := checkNamespace(namespace, o.now, o.config.terminatingGrace()); v.Found() {
+			findings = append(findings, namespaceFinding(namespace, v))
+		}
+	}
+	return findings
+}
+
+// judgeHooks weighs the probes against real calls, and gives at most one finding for each hook's health.
+func judgeHooks(o observation) (findings []finding.Finding) {
 	probed := make([]finding.Verdict, len(o.states))
 	// Hooks of one server share its fate, though only some of them may get calls.
 	surviving := map[facts.Target]bool{}
@@ -26,7 +39,7 @@ func judge(o observation) (findings []finding.Finding) {
 			surviving[h.hook.Target] = true
 		}
 	}
-	var hanging []facts.Hook
+	var hanging []*hookState
 	hangingSources := []finding.Source{namespacesSource()}
 	for i, h := range o.states {
 		d := h.diagnose(probed[i], surviving[h.hook.Target])
@@ -34,7 +47,13 @@ func judge(o observation) (findings []finding.Finding) {
 			findings = append(findings, h.healthFinding(d))
 		}
 		if d.verdict.Cause == finding.CauseTimeout && h.hook.FailOpen && !d.latent {
-			hanging, hangingSources = append(hanging, h.hook), addSources(hangingSources, d.sources)
+			hanging, hangingSources = append(hanging, h), addSources(hangingSources, d.sources)
+		}
+		if !d.verdict.Found() { // until it has recovered, a restart would miss it again
+			findings = append(findings, missedFindings(h)...)
+		}
+		if v := checkConditions(h, o); v.Found() {
+			findings = append(findings, h.conditionsFinding(v))
 		}
 		if v := checkDeadlockRisk(h); v.Found() {
 			findings = append(findings, h.deadlockFinding(v))
@@ -43,11 +62,6 @@ func judge(o observation) (findings []finding.Finding) {
 	if v := checkTimeoutBudget(hanging, o.namespaces.Value); v.Found() {
 		pods := finding.Object{Kind: "APIServer", Name: "kube-apiserver", Item: "pods"}
 		findings = append(findings, v.On(pods, hangingSources...))
-	}
-	for _, namespace := range o.namespaces.Value {
-		if v := checkNamespace(namespace); v.Found() {
-			findings = append(findings, namespaceFinding(namespace, v))
-		}
 	}
 	return findings
 }
@@ -87,7 +101,7 @@ func (h *hookState) diagnose(probed finding.Verdict, serverSurvives bool) diagno
 	if v := checkCalls(h); v.Found() {
 		return diagnosis{verdict: v, sources: h.callSources()}
 	}
-	if v := checkLatency(h); v.Found() {
+	if v := finding.First(h, checkLatency, checkTail); v.Found() {
 		return diagnosis{verdict: v, sources: h.latencySources()}
 	}
 	return diagnosis{}
@@ -97,6 +111,10 @@ func (h *hookState) diagnose(probed finding.Verdict, serverSurvives bool) diagno
 func sparesOpenConnections(v finding.Verdict) bool {
 	inHandler := v.Reason == finding.WebhookSlow || v.Reason == finding.WebhookBadResponse
 	return !inHandler && v.Cause != finding.CauseSomeEndpointsFailing
+}
+
+func aboutLatency(cause finding.Cause) bool {
+	return cause == finding.CauseNearTimeout || cause == finding.CauseSlowTail
 }
 
 func aboutCertificate(reason finding.Reason) bool {
@@ -124,6 +142,10 @@ func gone(o observation, f finding.Finding) bool {
 		allSeen := o.hooks.Fresh() && len(o.states) == len(o.hooks.Value)
 		return allSeen && !slices.ContainsFunc(o.states, mayHang)
 	}
+	if f.Kind == facts.ValidatingPolicy || f.Kind == facts.MutatingPolicy {
+		exists := slices.ContainsFunc(o.policies.Value, func(p facts.Policy) bool { return p.Kind == f.Kind && p.Name == f.Name })
+		return o.policies.Fresh() && !exists
+	}
 	if !slices.ContainsFunc(o.hooks.Value, func(hook facts.Hook) bool { return hook.Object == f.Object }) {
 		return kindIsFresh(o.hooks.Readings, f.Kind)
 	}
@@ -142,8 +164,11 @@ func (h *hookState) isCured(f finding.Finding) bool {
 		return true
 	}
 	// Calls are answered in spite of these.
-	toleratesCalls := f.Reason == finding.WebhookDeadlockRisk || aboutCertificate(f.Reason) ||
-		f.Cause == finding.CauseNearTimeout || f.Cause == finding.CauseSomeEndpointsFailing
+	tolerant := []finding.Reason{
+		finding.WebhookDeadlockRisk, finding.WebhookConditionsFailing, finding.WebhookMissedPods, finding.AdmissionBlocked,
+	}
+	toleratesCalls := slices.Contains(tolerant, f.Reason) || aboutCertificate(f.Reason) ||
+		aboutLatency(f.Cause) || f.Cause == finding.CauseSomeEndpointsFailing
 	return !toleratesCalls && h.answersCalls()
 }
 

@@ -7,10 +7,14 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
@@ -21,6 +25,9 @@ type request struct {
 	subresource string
 	namespace   facts.Namespace
 	labels      labels.Set
+	// kind and user matter only to match conditions.
+	kind string
+	user user.DefaultInfo
 }
 
 func (r request) isNamespace() bool {
@@ -32,22 +39,65 @@ func (r request) collection() facts.Resource {
 	return facts.Resource{GroupVersionResource: r.resource, Namespace: r.namespace.Name}
 }
 
+func systemAccount(name string) user.DefaultInfo {
+	return user.DefaultInfo{
+		Name:   serviceaccount.MakeUsername(metav1.NamespaceSystem, name),
+		Groups: append(serviceaccount.MakeGroupNames(metav1.NamespaceSystem), user.AllAuthenticated),
+	}
+}
+
+func systemUser(name string, groups ...string) user.DefaultInfo {
+	return user.DefaultInfo{Name: name, Groups: append(groups, user.AllAuthenticated)}
+}
+
+func kubelet() user.DefaultInfo { return systemUser("system:node:"+probeName, user.NodesGroup) }
+
 func createPod(namespace facts.Namespace, podLabels labels.Set) request {
-	return request{operation: admission.Create, resource: facts.Core("pods").GroupVersionResource, namespace: namespace, labels: podLabels}
+	return request{
+		operation: admission.Create, resource: facts.Core("pods").GroupVersionResource, namespace: namespace, labels: podLabels,
+		kind: "Pod", user: systemAccount("replicaset-controller"),
+	}
 }
 
 // bindPod is the scheduler's request. A Binding has no labels of its own.
 func bindPod(namespace facts.Namespace) request {
 	r := createPod(namespace, nil)
-	r.subresource = "binding"
+	r.subresource, r.kind, r.user = "binding", "Binding", systemUser(user.KubeScheduler)
 	return r
 }
 
-func renewLease(namespace facts.Namespace) request {
-	return request{operation: admission.Update, resource: facts.V1("coordination.k8s.io", "leases").GroupVersionResource, namespace: namespace}
+func renewLease(namespace facts.Namespace, holder user.DefaultInfo) request {
+	return request{
+		operation: admission.Update, resource: facts.V1("coordination.k8s.io", "leases").GroupVersionResource,
+		namespace: namespace, kind: "Lease", user: holder,
+	}
 }
 
-// matches applies the hook's rules and selectors as the API server does. It leaves out CEL match conditions.
+// attributes describes the request as admission sees it, with an object that has only metadata.
+func (r request) attributes() admission.Attributes {
+	kind := r.resource.GroupVersion().WithKind(r.kind)
+	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace.Name, Labels: r.labels}}
+	object.SetGroupVersionKind(kind)
+	var old runtime.Object
+	if r.operation == admission.Update {
+		old = object
+	}
+	return admission.NewAttributesRecord(
+		object, old, kind, r.namespace.Name, "", r.resource, r.subresource, r.operation, nil, false, &r.user)
+}
+
+// sees says whether the API server would call the hook for a request.
+func (h *hookState) sees(r request) conditions.Match {
+	switch {
+	case !matches(h.hook, r):
+		return conditions.No
+	case len(h.conditions) == 0:
+		return conditions.Yes
+	}
+	return h.conditions.Match(r.attributes())
+}
+
+// matches applies the hook's rules and selectors as the API server does. It leaves match conditions to sees.
 func matches(hook facts.Hook, r request) bool {
 	a := hook.Admission
 	switch {

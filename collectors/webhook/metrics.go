@@ -23,6 +23,7 @@ const (
 	lastSuccessMetric  = "blindspot_webhook_last_success_timestamp_seconds"
 	callsMetric        = "blindspot_webhook_calls_total"
 	latencyMetric      = "blindspot_webhook_call_duration_seconds"
+	tailMetric         = "blindspot_webhook_call_duration_tail_seconds"
 	failureRatioMetric = "blindspot_webhook_call_failure_ratio"
 	skippedMetric      = "blindspot_webhook_recent_fail_open_calls"
 )
@@ -40,6 +41,7 @@ func families() []metric.Family {
 		{Name: lastSuccessMetric, Help: "When the hook last passed its probes or answered a real call, or 0.", Labels: hook()},
 		{Name: callsMetric, Help: "Real calls seen in the API servers' metrics, by result: answered, failed_closed or failed_open.", Labels: hook("result"), Counter: true},
 		{Name: latencyMetric, Help: "Mean duration of the real calls within --webhook.traffic-window. Absent if there were none.", Labels: hook()},
+		{Name: tailMetric, Help: "Estimated mean duration of the slowest of those calls: the bucket of the 99th percentile, and above.", Labels: hook()},
 		{Name: failureRatioMetric, Help: "Share of those calls that failed, open or closed.", Labels: hook()},
 		{Name: skippedMetric, Help: "How many of those calls failed open.", Labels: hook()},
 	}
@@ -135,6 +137,9 @@ func (s hookSeries) addCalls(past history) time.Duration {
 		return 0
 	}
 	s.add(latencyMetric, recent.latency().Seconds())
+	if slowest := recent.tail(); slowest.calls > 0 {
+		s.add(tailMetric, slowest.mean.Seconds())
+	}
 	s.add(failureRatioMetric, recent.failed()/max(1, recent.failed()+recent.answered))
 	return recent.latency()
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
@@ -13,6 +14,7 @@ import (
 // observation is all that is known in one round.
 type observation struct {
 	config Config
+	now    time.Time
 	// complete is false if the API server failed, or no hook's backend could be resolved.
 	// A probe then says nothing about its hook.
 	complete   bool
@@ -22,6 +24,20 @@ type observation struct {
 	states []*hookState
 	// metrics is the reading of the API server's metrics.
 	metrics facts.Reading
+	// sample is the latest of them, and counted how the counters of refusals have grown lately.
+	sample  facts.Sample
+	counted map[facts.Counter][]counted
+
+	policies facts.Fact[[]facts.Policy]
+	bindings facts.Fact[[]facts.PolicyBinding]
+	bound    []boundPolicy
+
+	workloads facts.Fact[[]*facts.Workload]
+	events    facts.Fact[[]facts.Event]
+	audited   map[attempt]streak
+	// victims is derived from those three, by judge.
+	victims []victim
+
 	// supporting holds the readings of all other sources.
 	supporting facts.Readings
 }
@@ -31,7 +47,8 @@ func (o observation) Readings() (subjects, supporting facts.Readings) {
 	if !o.complete {
 		return nil, slices.Concat(o.supporting, o.hooks.Readings)
 	}
-	supporting = slices.Concat(o.supporting, o.namespaces.Readings, facts.Readings{o.metrics})
+	supporting = slices.Concat(o.supporting, o.namespaces.Readings, facts.Readings{o.metrics},
+		o.policies.Readings, o.bindings.Readings, o.workloads.Readings, o.events.Readings)
 	for _, h := range o.states {
 		supporting = append(supporting, h.missed()...)
 		for _, gap := range blindSpots(h, o.config.DryRun) {
@@ -41,11 +58,35 @@ func (o observation) Readings() (subjects, supporting facts.Readings) {
 	return o.hooks.Readings, supporting
 }
 
+// hookBehind returns the hook that a refusal names, or whose condition it quotes, or nil.
+func (o observation) hookBehind(r refusal) *hookState {
+	for _, h := range o.states {
+		if !r.isPolicy() && h.hook.Mention == r.by || h.hasCondition(r.expression) {
+			return h
+		}
+	}
+	return nil
+}
+
+// policy returns nil if there is none of that name.
+func (o observation) policy(name string) *facts.Policy {
+	if i := slices.IndexFunc(o.policies.Value, func(p facts.Policy) bool { return p.Name == name }); i >= 0 {
+		return &o.policies.Value[i]
+	}
+	return nil
+}
+
+// total is a hook's count since the start of the API server that was sampled last.
+func (o observation) total(h *hookState, measure facts.Measure) float64 {
+	return o.sample.Counters[facts.Counter{Measure: measure, Kind: h.hook.Kind, Name: h.hook.Item}]
+}
+
 // hookState is all that is known of one hook.
 type hookState struct {
-	hook    facts.Hook
-	backend *facts.Backend
-	probes  probes
+	hook       facts.Hook
+	backend    *facts.Backend
+	conditions conditions.Compiled
+	probes     probes
 	// unprobed counts the endpoints for which the round had no time left.
 	unprobed int
 	// review is nil if none was sent. reviewSkipped says that this was for lack of time.
@@ -59,14 +100,17 @@ type hookState struct {
 	// sharesName says that another configuration has a hook of this name. Metrics cannot tell them apart.
 	sharesName bool
 	// podLabels are those of the backend's pods and pod templates, where they matter.
-	podLabels []labels.Set
-	cluster   *clusterState
+	podLabels  []labels.Set
+	missedPods []missedPod
+	cluster    *clusterState
 }
 
 // clusterState is what the hooks of a round have in common.
 type clusterState struct {
 	now      time.Time
 	oneRound bool
+	// minor is the N of Kubernetes 1.N.
+	minor int
 	// podsAnswer says that some webhook's pod answers direct dials, so silence from one means something.
 	podsAnswer  bool
 	cutOffPorts []int32
@@ -113,6 +157,10 @@ type dryRun struct {
 	answered bool
 	// failure is the API server's error, if it could not call this hook.
 	failure string
+	// refused says that admission refused it, for whatever reason.
+	refused bool
+	// conditionError is the API server's error, if a match condition of this hook failed on a valid object.
+	conditionError string
 	// missingRights would have allowed a request to be sent.
 	missingRights string
 	// unanswered says that the API server itself gave no verdict.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
@@ -22,8 +23,14 @@ type observer struct {
 	audit   source.Audit
 	events  *objects.Watch[facts.Event]
 
-	prober    *prober
-	audited   *auditedErrors
+	prober   *prober
+	audited  *auditedErrors
+	refusals *auditedRefusals
+	skips    *auditedSkips
+	counted  countedRefusals
+	compiler *conditions.Compiler
+	// policies is nil until the API server has told its version.
+	policies  *policyWatches
 	increases apimetrics.Increases
 	// started is when the last round began.
 	started time.Time
@@ -36,27 +43,32 @@ type observer struct {
 func newObserver(config Config, cluster *source.Cluster, network Network, audit source.Audit) *observer {
 	o := &observer{
 		config: config, cluster: cluster, network: network, audit: audit,
-		events:  cluster.WatchEvents("webhook"),
-		prober:  &prober{config: config, cluster: cluster, network: network},
-		audited: &auditedErrors{window: config.window(), byMention: map[string]callErrors{}},
+		events:   cluster.WatchEvents(refusalPhrases()...),
+		prober:   &prober{config: config, cluster: cluster, network: network},
+		audited:  &auditedErrors{window: config.window(), byMention: map[string]callErrors{}},
+		refusals: &auditedRefusals{streaks: map[attempt]streak{}},
+		skips:    &auditedSkips{},
+		counted:  countedRefusals{recent: map[facts.Counter][]counted{}},
+		compiler: conditions.NewCompiler(),
 	}
 	audit.Subscribe(o.audited.add)
+	audit.Subscribe(o.refusals.add)
+	audit.Subscribe(o.skips.add)
 	return o
 }
 
 func (o *observer) observe(ctx context.Context, now time.Time) observation {
-	seen, budget := observation{config: o.config}, newBudget(ctx)
+	seen, budget := observation{config: o.config, now: now}, newBudget(ctx)
 	previous := cmp.Or(o.started, now)
 	o.started = now
 	if !o.reach(ctx, &seen) {
 		return seen
 	}
 	o.cluster.Namespaces.Start()
+	o.cluster.Workloads.Start()
+	o.events.Start()
 	seen.hooks = o.cluster.ObserveHooks(ctx)
 	hooks := seen.hooks.Value
-	if len(hooks) > 0 {
-		o.events.Start()
-	}
 	backends := o.cluster.ObserveBackends(ctx, hooks)
 	seen.supporting = append(seen.supporting, backends.Readings...)
 	if !seen.hooks.PartlyKnown() || !canProbe(backends) {
@@ -64,6 +76,7 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 	}
 
 	sampleAt := o.takeFirstSample(ctx, hooks, now)
+	o.addPolicies(ctx, budget, &seen)
 	probed := o.prober.probe(ctx, budget, backends.Value)
 	seen.supporting = append(seen.supporting, probed.proxy...)
 	// A pod that left during the probes, as in any rollout, was not at fault.
@@ -72,7 +85,7 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 	}
 	seen.namespaces = o.cluster.Namespaces.Observe(ctx)
 	cluster := &clusterState{
-		now: now, oneRound: o.config.OneRound,
+		now: now, oneRound: o.config.OneRound, minor: o.cluster.MinorVersion(),
 		namespaces: facts.Index(seen.namespaces.Value, func(n facts.Namespace) string { return n.Name }),
 	}
 	seen.states = o.newStates(hooks, backends.Value, probed, cluster)
@@ -84,17 +97,21 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 	}
 	parallel.Sleep(ctx, time.Until(sampleAt))
 	// If the API server failed meanwhile, so did every probe through it.
-	if seen.complete = o.reach(ctx, &seen); !seen.complete || len(seen.states) == 0 {
+	if seen.complete = o.reach(ctx, &seen); !seen.complete {
 		return seen
 	}
 
-	seen.supporting = append(seen.supporting, o.addCallErrors(ctx, seen.states, now)...)
-	seen.metrics = o.addCalls(ctx, seen.states, previous)
-	seen.supporting = append(seen.supporting, o.addPods(ctx, seen.states, cluster)...)
+	o.addErrors(ctx, &seen)
+	if len(seen.states)+len(seen.policies.Value) > 0 {
+		o.addCalls(ctx, &seen, previous)
+	}
+	seen.workloads = o.cluster.Workloads.Observe(ctx)
+	seen.supporting = append(seen.supporting, o.addPods(ctx, seen, cluster)...)
 	cluster.providerID = o.provider(ctx, seen.states)
 	for _, h := range seen.states {
 		o.advanceHistory(h)
 	}
+	seen.supporting = append(seen.supporting, o.addMissed(ctx, seen)...)
 	return seen
 }
 
@@ -136,8 +153,12 @@ func (o *observer) newStates(
 		if backend == nil {
 			continue
 		}
+		var compiled conditions.Compiled
+		if hook.Admission != nil {
+			compiled = o.compiler.Compile(hook.Admission.Conditions)
+		}
 		states = append(states, &hookState{
-			hook: hook, backend: backend, cluster: cluster,
+			hook: hook, backend: backend, conditions: compiled, cluster: cluster,
 			probes: probed.probes[hook.Target], unprobed: probed.unprobed[hook.Target],
 			history: o.histories[hook.Object].clone(), sharesName: named[name{hook.Kind, hook.Mention}] > 1,
 		})
@@ -161,32 +182,36 @@ func (o *observer) remember(hooks []facts.Hook, states []*hookState) {
 	o.histories = histories
 }
 
-// addCallErrors adds what Events and the audit log say of failed calls.
-func (o *observer) addCallErrors(ctx context.Context, states []*hookState, now time.Time) facts.Readings {
-	audit, events := o.audit.Supporting(ctx), o.events.Observe(ctx)
-	byMention := o.audited.recent(events.Value, now)
-	for _, h := range states {
+// addErrors adds what Events and the audit log say of failed calls and refused requests.
+func (o *observer) addErrors(ctx context.Context, seen *observation) {
+	seen.supporting = append(seen.supporting, o.audit.Supporting(ctx)...)
+	seen.events, seen.audited = o.events.Observe(ctx), o.refusals.current(seen.now)
+	byMention := o.audited.recent(seen.events.Value, seen.now)
+	for _, h := range seen.states {
 		h.errors = byMention[h.hook.Mention]
 	}
-	return slices.Concat(audit, events.Readings)
 }
 
 // addCalls adds the real calls that the API server's metrics have counted since its last sample.
-func (o *observer) addCalls(ctx context.Context, states []*hookState, previousRound time.Time) facts.Reading {
+func (o *observer) addCalls(ctx context.Context, seen *observation, previousRound time.Time) {
 	sample, err := o.cluster.Metrics(ctx, time.Now())
 	if err != nil {
-		return facts.Read(metricsSource(), time.Now(), err)
+		seen.metrics = facts.Read(metricsSource(), time.Now(), err)
+		return
 	}
 	// Behind a load balancer, it takes several rounds to sample the same API server again.
 	// The previous round's sample always counts, however slow the rounds are.
 	const roundsPerReplica = 5
 	o.increases.MaxAge = max(o.config.TrafficWindow, roundsPerReplica*o.config.Interval, time.Since(previousRound))
 	if increase, ok := o.increases.Add(sample); ok {
-		for _, h := range states {
-			h.latest = h.history.record(callsOf(h.hook, increase), h.hook)
+		durations := bucketsOf(sample, increase)
+		for _, h := range seen.states {
+			h.latest = h.history.record(callsOf(h.hook, increase, durations[nameOf(h.hook)]), h.hook)
 		}
+		o.counted.add(increase, seen.states)
 	}
-	return facts.ReadPart(metricsSource(), time.Now(), o.increases.Gap())
+	seen.sample, seen.counted = sample, o.counted.since(seen.now.Add(-o.config.window()))
+	seen.metrics = facts.ReadPart(metricsSource(), time.Now(), o.increases.Gap())
 }
 
 // provider looks at one Node, once, when a firewall may need a rule. Without it the fix is only less specific.

@@ -18,14 +18,14 @@ type auditedErrors struct {
 }
 
 func (a *auditedErrors) add(e facts.AuditEvent) {
-	dryCreate := e.DryRun && e.Verb == "create"
-	// The log gives no error for a call that failed open, so only the exporter's own can be set aside.
-	if ownCreate := dryCreate && e.Name == probeName; !ownCreate {
+	// A healthy hook may fail on the exporter's made-up object. The log gives no error where it failed open.
+	ownCreate := e.DryRun && e.Verb == "create" && e.Name == probeName
+	if !ownCreate {
 		for _, name := range e.FailedOpen {
 			a.count(name, "", e.Time)
 		}
 	}
-	if e.Code != http.StatusInternalServerError || dryCreate && failedInHandler(e.Message) {
+	if e.Code != http.StatusInternalServerError || ownCreate && failedInHandler(e.Message) {
 		return
 	}
 	for _, mention := range mentionsIn(e.Message) {

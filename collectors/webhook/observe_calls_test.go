@@ -193,7 +193,7 @@ func TestAHookMayDislikeTheMadeUpObject(t *testing.T) {
 		}
 	}
 	dryRunBy := func(verb, message string) facts.AuditEvent {
-		return facts.AuditEvent{Access: facts.Access{Verb: verb}, DryRun: true, Code: 500, Message: callError(message)}
+		return facts.AuditEvent{Access: facts.Access{Verb: verb, Name: probeName}, DryRun: true, Code: 500, Message: callError(message)}
 	}
 	scenarios(t, map[string]func(*world){
 		"with an error": func(w *world) { w.dryRunsGet(serverError, facts.FailedClosed); staysQuietAndIsSpared(w) },
@@ -219,7 +219,7 @@ func TestAHookMayDislikeTheMadeUpObject(t *testing.T) {
 			w.auditTwice(facts.AuditEvent{Access: facts.Access{Verb: "create", Name: probeName}, DryRun: true, FailedOpen: []string{hookName}})
 			w.expect("")
 		},
-		"but a user's dry run that cannot dial counts": func(w *world) {
+		"but a dry run that cannot dial counts": func(w *world) {
 			w.auditTwice(dryRunBy("create", noRoute))
 			w.expect("critical WebhookCallsFailing/service_routing", "2 failed calls")
 		},

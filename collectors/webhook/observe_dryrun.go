@@ -24,6 +24,7 @@ type dryRunJob struct {
 	state   *hookState
 	plan    *plan
 	creates []sentCreate
+	refused []ownRefusal
 }
 
 // sentCreate is one request with a made-up object.
@@ -55,6 +56,8 @@ func (o *observer) sendDryRuns(ctx context.Context, budget budget, states []*hoo
 	})
 	for i, j := range jobs {
 		j.state.dryRun = results[i]
+		j.state.dryRun.refused = len(j.refused) > 0
+		o.counted.own = append(o.counted.own, j.refused...)
 	}
 	for _, h := range states {
 		noteCreates(h, jobs)
@@ -110,6 +113,12 @@ func (o *observer) sendDryRun(ctx context.Context, j *dryRunJob, timeout time.Du
 	if err != nil {
 		return dryRun{request: j.plan.String(), unanswered: true}
 	}
+	if refusal != nil {
+		j.refused = append(j.refused, ownRefusal{create.at, j.plan.request})
+		if parsed, _ := parseRefusal(refusal.Message); j.state.hasCondition(parsed.expression) && j.plan.isValid() {
+			return dryRun{request: j.plan.String(), conditionError: parsed.quote}
+		}
+	}
 	if j.plan.isCreate() {
 		if refusal != nil && failedInHandler(refusal.Message) {
 			create.dislikedBy = mentionsIn(refusal.Message)
@@ -126,7 +135,7 @@ func (o *observer) sendDryRun(ctx context.Context, j *dryRunJob, timeout time.Du
 func judgeDryRun(hook facts.Hook, serverName, request string, refusal *metav1.Status) dryRun {
 	result := dryRun{request: request}
 	// A request that gets past a hook proves a call only if it could not have been skipped.
-	mustAnswer := !hook.FailOpen && !hook.Admission.Conditional
+	mustAnswer := !hook.FailOpen && len(hook.Admission.Conditions) == 0
 	if refusal == nil {
 		result.answered = mustAnswer
 		return result

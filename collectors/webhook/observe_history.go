@@ -12,6 +12,9 @@ import (
 func (h *history) record(c calls, hook facts.Hook) calls {
 	h.total = sum(h.total, c)
 	c = h.discountMadeUp(c, hook)
+	if c.failedOpen > 0 {
+		h.addOutage(period{c.since, c.until})
+	}
 	if c.timed+c.answered+c.failed() == 0 || c.since.Before(h.recovered) {
 		return c
 	}
@@ -25,6 +28,17 @@ func (h *history) record(c calls, hook facts.Hook) calls {
 		h.answeredAfter = c.since
 	}
 	return c
+}
+
+func (h *history) addOutage(p period) {
+	const mostOutages = 20
+	if last := len(h.outages) - 1; last >= 0 && !p.since.After(h.outages[last].until) {
+		if p.since.After(h.outages[last].since) {
+			p.since = h.outages[last].since
+		}
+		h.outages = h.outages[:last]
+	}
+	h.outages = append(h.outages[max(0, len(h.outages)+1-mostOutages):], p)
 }
 
 // discountMadeUp takes out the failures that the exporter's own creates account for.
@@ -57,6 +71,7 @@ func (o *observer) advanceHistory(h *hookState) {
 	past.recent = slices.DeleteFunc(past.recent, func(c calls) bool { return now.Sub(c.until) > o.config.window() })
 	beforeAnyBaseline := func(at time.Time) bool { return now.Sub(at) > o.increases.MaxAge }
 	past.madeUpCalls = slices.DeleteFunc(past.madeUpCalls, beforeAnyBaseline)
+	past.outages = slices.DeleteFunc(past.outages, func(p period) bool { return now.Sub(p.until) > 24*time.Hour })
 	if !h.dryRun.prevented() {
 		past.dryRunFailed = h.dryRun.failed()
 	}
@@ -66,6 +81,7 @@ func (o *observer) advanceHistory(h *hookState) {
 	case h.unprobed > 0, h.reviewSkipped, h.dryRun.skipped: // what was left out might have found it
 	default:
 		if !past.faultySince.IsZero() {
+			past.addOutage(period{past.faultySince, now})
 			past.faultySince, past.recovered, past.recent = time.Time{}, now, nil
 		}
 		if h.probes.allAnswer() {

@@ -24,6 +24,16 @@ type plan struct {
 
 func (p plan) isCreate() bool { return p.Name == "" }
 
+// isValid reports whether a user could send just this object.
+func (p plan) isValid() bool {
+	return !p.isCreate() || p.Resource.Group == "" && slices.Contains(validWhenMadeUp(), p.Resource.Resource)
+}
+
+// validWhenMadeUp lists resources that every cluster has, the best for a dry run last.
+func validWhenMadeUp() []string {
+	return []string{"namespaces", "pods", "serviceaccounts", "configmaps"}
+}
+
 func (p plan) String() string {
 	resource, namespace := p.Resource.GroupResource(), p.Resource.Namespace
 	switch {
@@ -114,7 +124,7 @@ func (p *planner) writable(ctx context.Context, hook facts.Hook) []apiResource {
 		hiddenFromHooks := r.in.Group == "admissionregistration.k8s.io"
 		return !stored || hiddenFromHooks || !p.honoursDryRun(r.in)
 	})
-	preferred := []string{"namespaces", "pods", "serviceaccounts", "configmaps"} // the best last
+	preferred := validWhenMadeUp()
 	slices.SortStableFunc(resources, func(a, b apiResource) int {
 		return slices.Index(preferred, b.Name) - slices.Index(preferred, a.Name)
 	})

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -20,10 +19,10 @@ func needsPodOwners(h *hookState) bool {
 
 // addPods adds the labels of the pods that a deadlock would block, and the owners
 // of those that do not answer. Most clusters need neither, and then pods are not watched.
-func (o *observer) addPods(ctx context.Context, states []*hookState, cluster *clusterState) facts.Readings {
+func (o *observer) addPods(ctx context.Context, seen observation, cluster *clusterState) facts.Readings {
 	guardsIn := map[string][]*hookState{}
 	cluster.owners = map[facts.Ref]facts.Ref{}
-	for _, h := range states {
+	for _, h := range seen.states {
 		if needsPodLabels(h) {
 			cluster.guards = append(cluster.guards, h)
 			guardsIn[h.backend.Namespace] = append(guardsIn[h.backend.Namespace], h)
@@ -37,8 +36,7 @@ func (o *observer) addPods(ctx context.Context, states []*hookState, cluster *cl
 	if len(guardsIn)+len(cluster.owners) == 0 {
 		return nil
 	}
-	o.cluster.Workloads.Start()
-	pods, workloads := o.cluster.Pods.Observe(ctx), o.cluster.Workloads.Observe(ctx)
+	pods, workloads := o.cluster.Pods.Observe(ctx), seen.workloads
 
 	offer := func(namespace string, podLabels facts.Labels) {
 		for _, h := range guardsIn[namespace] {
@@ -58,5 +56,5 @@ func (o *observer) addPods(ctx context.Context, states []*hookState, cluster *cl
 	for _, workload := range workloads.Value {
 		offer(workload.Namespace, workload.Labels)
 	}
-	return slices.Concat(pods.Readings, workloads.Readings)
+	return pods.Readings
 }

@@ -266,7 +266,7 @@ func TestDeadlocks(t *testing.T) {
 
 func TestAggregatedAPIsAndNamespaces(t *testing.T) {
 	terminating := func(condition string) string {
-		return `{apiVersion: v1, kind: Namespace, metadata: {name: shop, deletionTimestamp: "1999-12-31T00:00:00Z"},
+		return `{apiVersion: v1, kind: Namespace, metadata: {name: shop, deletionTimestamp: "1999-12-31T23:59:00Z"},
 			status: {conditions: [{type: ` + condition + `, status: "True",
 			message: "unable to retrieve the complete list of server APIs: example.com/v1: stale"}]}}`
 	}

@@ -9,6 +9,7 @@ const (
 	directName  = "direct"
 	proxyName   = "pods/proxy"
 	dryRunName  = "dry-run"
+	paramsName  = "policy-parameters"
 	metricsName = "apiserver-metrics"
 )
 
@@ -65,7 +66,7 @@ func (h *hookState) callSources() []finding.Source {
 
 // latencySources are those of what checkLatency has found.
 func (h *hookState) latencySources() []finding.Source {
-	if h.history.hasLatency() {
+	if h.history.hasLatency() || checkTail(h).Found() {
 		return h.sources(metricsSource())
 	}
 	return h.sources(h.directSource(), h.reviewSource())

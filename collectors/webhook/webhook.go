@@ -1,9 +1,11 @@
 // Package webhook judges everything that the API server calls out to: admission
 // and conversion webhooks, and aggregated APIs. It combines their configuration,
 // a direct probe, a probe through the API server, and what real calls suffer.
+// It also judges admission policies, and reports whoever admission keeps refusing.
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,12 +28,19 @@ type Config struct {
 	// TrafficWindow is how long a real call counts as recent.
 	TrafficWindow time.Duration
 
+	// TerminatingGrace is how long a namespace may take to be deleted. The default is ten minutes.
+	TerminatingGrace time.Duration
 	// Interval is the time between rounds.
 	Interval time.Duration
 }
 
 // window is TrafficWindow, widened to reach back past the previous round so that no call goes unseen.
 func (c Config) window() time.Duration { return max(c.TrafficWindow, c.Interval*3/2) }
+
+func (c Config) terminatingGrace() time.Duration { return cmp.Or(c.TerminatingGrace, 10*time.Minute) }
+
+// loopGrace is how long refusals must go on to be a loop, and not one burst.
+func (c Config) loopGrace() time.Duration { return c.TrafficWindow / 10 }
 
 // Network is the exporter's own way to a hook's endpoints. served.Prober implements it, and documents each method.
 type Network interface {

@@ -33,9 +33,10 @@ func boards() []board {
 			{asGraph, 12, "From the API server", "1 if the API server reaches every endpoint.", "bool", `min by (` + hook + `) (blindspot_webhook_probe_success{CLUSTER, vantage="apiserver"})`, "{{name}} {{item}}"},
 			{asGraph, 12, "From the pod network", "1 if the exporter reaches every endpoint.", "bool", `min by (` + hook + `) (blindspot_webhook_probe_success{CLUSTER, vantage="direct"})`, "{{name}} {{item}}"},
 			{asGraph, 12, "Share of the timeout used", "Mean latency of real calls, over the hook's own timeout.", "percentunit", `topk(20, max by (` + hook + `) (blindspot_webhook_call_duration_seconds{CLUSTER} / blindspot_webhook_timeout_seconds{CLUSTER}))`, "{{name}} {{item}}"},
+			{asGraph, 12, "Share of the timeout used by the slowest calls", "The slowest hundredth of real calls, which a mean hides.", "percentunit", `topk(20, max by (` + hook + `) (blindspot_webhook_call_duration_tail_seconds{CLUSTER} / blindspot_webhook_timeout_seconds{CLUSTER}))`, "{{name}} {{item}}"},
 			{asGraph, 12, "Real calls", "Calls that were answered, failed closed, or skipped the policy.", "reqps", `sum by (result) (max by (` + hook + `, result) (rate(blindspot_webhook_calls_total{CLUSTER}[$__rate_interval])))`, "{{result}}"},
 			{asGraph, 12, "Probe duration", "The slowest endpoint of each hook.", "s", `topk(20, max by (` + hook + `, vantage) (blindspot_webhook_probe_duration_seconds{CLUSTER}))`, "{{name}} {{item}} {{vantage}}"},
-			{asTable, 12, "Ready endpoints", "Hooks with the fewest first.", "none", `sort(min by (` + hook + `) (blindspot_webhook_endpoints_ready{CLUSTER}))`, "Endpoints"},
+			{asTable, 24, "Ready endpoints", "Hooks with the fewest first.", "none", `sort(min by (` + hook + `) (blindspot_webhook_endpoints_ready{CLUSTER}))`, "Endpoints"},
 		}},
 		{"certificate", "Certificates", "Expiry, drift and trust.", []panel{
 			findings("certificate"),

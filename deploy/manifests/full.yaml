@@ -37,6 +37,8 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, watch]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings], verbs: [list, watch]}
   - {nonResourceURLs: [/metrics], verbs: [get]}
   - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}

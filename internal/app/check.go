@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -44,7 +45,20 @@ func check(ctx context.Context, runner *collectors.Runner, output string, stream
 	case snapshot.Count(finding.Info) < len(snapshot.Findings):
 		return exitFindings, nil
 	}
+	if failed := failedSources(snapshot.Unchecked); failed != "" {
+		return exitTrouble, fmt.Errorf("nothing was found, but these sources failed: %s. See what is listed as unchecked", failed)
+	}
 	return exitClean, nil
+}
+
+func failedSources(unchecked []finding.Unchecked) string {
+	failed := sets.New[string]()
+	for _, gap := range unchecked {
+		if gap.Failure() {
+			failed.Insert(gap.Source)
+		}
+	}
+	return strings.Join(sets.List(failed), ", ")
 }
 
 func names(snapshot *collectors.Snapshot, keep func(collectors.Status) bool) string {

@@ -95,6 +95,7 @@ func (c *config) webhookFlags(app *kingpin.Application) {
 	app.Flag("webhook.proxy", "Probe webhooks through the API server's proxy.").Default("true").BoolVar(&c.webhook.Proxy)
 	app.Flag("webhook.dry-run", "Test hooks by server-side dry runs, where the rights allow, and by AdmissionReviews sent straight to them (default: on in check, off in serve).").SetValue(&c.dryRun)
 	app.Flag("webhook.traffic-window", "How long a real call counts as recent.").Default("5m").SetValue((*duration)(&c.webhook.TrafficWindow))
+	app.Flag("webhook.terminating-grace", "How long a namespace may take to be deleted. One that still has pods gets six times as long.").Default("10m").SetValue((*duration)(&c.webhook.TerminatingGrace))
 	app.Flag("webhook.concurrency", "Most endpoints probed at once.").Default("32").SetValue((*count)(&c.webhook.Concurrency))
 }
 

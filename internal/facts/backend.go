@@ -20,6 +20,8 @@ type Backend struct {
 	ServerName string
 	// ClusterIP is what the API server dials by default. It is empty where there is none.
 	ClusterIP string
+	// Headless and ExternalName Services each work with only one of the API server's two ways to route.
+	Headless, ExternalName bool
 	// ServiceFound and PortFound are also true for a URL.
 	ServiceFound, PortFound bool
 	// Ports are those that the Service does have; Elsewhere are other namespaces with a Service of its name.
@@ -143,10 +145,11 @@ func resolveService(target Target, sameName []Service, endpointSlices []Endpoint
 			backend.Elsewhere = append(backend.Elsewhere, s.Namespace)
 		}
 	}
-	if found.clusterIP != corev1.ClusterIPNone {
+	backend.Headless, backend.ExternalName = found.clusterIP == corev1.ClusterIPNone, found.externalName != ""
+	if !backend.Headless {
 		backend.ClusterIP = found.clusterIP
 	}
-	if found.externalName != "" {
+	if backend.ExternalName {
 		backend.PortFound, backend.Endpoints = true, []Endpoint{{Host: found.externalName, Port: target.Port}}
 		return backend
 	}

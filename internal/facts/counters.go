@@ -12,13 +12,23 @@ const (
 	FailedOpen
 	Calls
 	Seconds
+	// CallsWithin is a bucket of the histogram: the calls that took at most Counter.Bound.
+	CallsWithin
+	// Denied is also counted for each ValidatingAdmissionPolicy. It leaves out the Deferred, whose code is 429.
+	Denied
+	Deferred
+	// ConditionErrors and Excluded are the outcomes of match conditions. They are counted by name alone.
+	ConditionErrors
+	Excluded
 	Refusals
 )
 
-// Counter is a measure of the hooks with one Kind and CallName.
+// Counter is a measure of the hooks or policies with one kind and name.
 type Counter struct {
 	Measure    Measure
 	Kind, Name string
+	// Bound is in seconds.
+	Bound float64
 }
 
 // Sample is the counters of one API server process at one time.

@@ -58,8 +58,8 @@ type Target struct {
 type Admission struct {
 	Rules                             []admissionregistrationv1.RuleWithOperations
 	NamespaceSelector, ObjectSelector *metav1.LabelSelector
-	// Conditional hooks also have CEL match conditions.
-	Conditional    bool
+	// Conditions are CEL expressions that must all hold too.
+	Conditions     []admissionregistrationv1.MatchCondition
 	DryRunSafe     bool
 	ReviewVersions []string
 }
@@ -139,7 +139,7 @@ func admissionHook(kind string, configuration metav1.Object, w admissionregistra
 		Idle:     len(w.Rules) == 0,
 		Admission: &Admission{
 			Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
-			Conditional: len(w.MatchConditions) > 0, ReviewVersions: w.AdmissionReviewVersions,
+			Conditions: w.MatchConditions, ReviewVersions: w.AdmissionReviewVersions,
 			DryRunSafe: sideEffects == admissionregistrationv1.SideEffectClassNone || sideEffects == admissionregistrationv1.SideEffectClassNoneOnDryRun,
 		},
 	}

@@ -23,7 +23,8 @@ type Workload struct {
 	// Idle workloads will make no pod as they stand: scaled to zero, suspended or finished.
 	Idle bool
 	// Failure is the message of a ReplicaFailure condition.
-	Failure string
+	Failure      string
+	FailingSince time.Time
 	// LastSuccess is when a CronJob's Job last completed.
 	LastSuccess time.Time
 }
@@ -46,7 +47,7 @@ func ProjectReplicaSet(o *appsv1.ReplicaSet) (*Workload, bool) {
 	w := newWorkload("ReplicaSet", o, &o.Spec.Template, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas)
 	for _, condition := range o.Status.Conditions {
 		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-			w.Failure = condition.Message
+			w.Failure, w.FailingSince = condition.Message, condition.LastTransitionTime.Time
 		}
 	}
 	return w, w.Wanted+w.Existing > 0 // old revisions are many, and empty

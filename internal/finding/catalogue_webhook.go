@@ -12,6 +12,10 @@ const (
 	WebhookSlow                 Reason = "WebhookSlow"
 	WebhookCallsFailing         Reason = "WebhookCallsFailing"
 	WebhookDeadlockRisk         Reason = "WebhookDeadlockRisk"
+	WebhookConditionsFailing    Reason = "WebhookConditionsFailing"
+	WebhookMissedPods           Reason = "WebhookMissedPods"
+	AdmissionBlocked            Reason = "AdmissionBlocked"
+	AdmissionPolicyBroken       Reason = "AdmissionPolicyBroken"
 	APIServiceUnavailable       Reason = "APIServiceUnavailable"
 	NamespaceStuckTerminating   Reason = "NamespaceStuckTerminating"
 )
@@ -63,6 +67,26 @@ const (
 	CauseContentFailure             Cause = "content_failure"
 	CauseDiscoveryFailure           Cause = "discovery_failure"
 	CauseGroupVersionParsingFailure Cause = "group_version_parsing_failure"
+	CauseFinalizersRemaining        Cause = "finalizers_remaining"
+	CauseContentRemaining           Cause = "content_remaining"
+	CauseNamespaceFinalizer         Cause = "namespace_finalizer"
+	CauseServiceType                Cause = "service_type"
+	CauseBlocksLeases               Cause = "blocks_leases"
+	CauseBlocksNodes                Cause = "blocks_nodes"
+	CauseBlocksTokens               Cause = "blocks_tokens"
+	CauseBlocksReviews              Cause = "blocks_reviews"
+	CauseBlocksCSRs                 Cause = "blocks_csrs"
+	CauseSlowTail                   Cause = "slow_tail"
+	CauseExpressionError            Cause = "expression_error"
+	CauseWebhookDenied              Cause = "webhook_denied"
+	CausePolicyDenied               Cause = "policy_denied"
+	CausePolicyError                Cause = "policy_error"
+	CauseParamKindMissing           Cause = "param_kind_missing"
+	CauseParamMissing               Cause = "param_missing"
+	CauseParamScope                 Cause = "param_scope"
+	CauseMutationMissing            Cause = "mutation_missing"
+	CauseSkipped                    Cause = "skipped"
+	CauseAdmittedDuringOutage       Cause = "admitted_during_outage"
 )
 
 func webhookEntries() []Entry {
@@ -76,7 +100,8 @@ func webhookEntries() []Entry {
 				CauseDNS, CauseSomeEndpointsFailing, CauseTimeoutBlocksLeases}},
 		{Reason: WebhookBlockedFromAPIServer, For: soon, Summary: "The API server cannot reach a webhook that pods can reach.",
 			Causes: []Cause{CauseTimeout, CauseRefused, CauseNoRoute, CauseReset, CauseNotTLS,
-				CauseDNS, CauseTimeoutBlocksLeases, CausePodNetworkNotRoutable, CauseControlPlaneTunnelDown, CauseAPIServerProxy, CauseServiceRouting}},
+				CauseDNS, CauseTimeoutBlocksLeases, CausePodNetworkNotRoutable, CauseControlPlaneTunnelDown, CauseAPIServerProxy, CauseServiceRouting,
+				CauseServiceType}},
 		{Reason: WebhookUntrusted, For: soon, Summary: "The API server cannot verify a webhook's certificate.",
 			Causes: []Cause{CauseCABundleInvalid, CauseCABundleEmpty, CauseCABundleMismatch, CauseExpired, CauseNotYetValid,
 				CauseWeakSignature, CauseWrongUsage}},
@@ -85,17 +110,27 @@ func webhookEntries() []Entry {
 		{Reason: WebhookBadResponse, For: soon, Summary: "A webhook's answer is not a valid AdmissionReview.",
 			Causes: []Cause{CausePathNotFound, CauseBadResponse, CauseRedirect, CauseTooLarge}},
 		{Reason: WebhookSlow, For: 2 * soon, Summary: "A webhook uses up most or all of its timeout.",
-			Causes: []Cause{CauseNearTimeout, CauseTimeout, CauseTimeoutBlocksLeases, CauseTimeoutBudgetExceeded}},
+			Causes: []Cause{CauseNearTimeout, CauseSlowTail, CauseTimeout, CauseTimeoutBlocksLeases, CauseTimeoutBudgetExceeded}},
 		// It waits longer than the traffic window, so that one burst of failures does not alert.
 		{Reason: WebhookCallsFailing, For: 2 * soon, Summary: "Real calls to a webhook fail, though the probes find nothing.",
 			Causes: []Cause{CauseCallFailed, CauseFailingOpen, CauseTimeout, CauseTimeoutBlocksLeases, CauseTLS,
 				CauseConversionRejectsObject, CauseServiceRouting}},
-		{Reason: WebhookDeadlockRisk, For: later, Summary: "A webhook would block the pods that it needs to come back.",
-			Causes: []Cause{CauseBlocksOwnPods, CauseMutual, CauseBlocksKubeSystem}},
+		{Reason: WebhookDeadlockRisk, For: later, Summary: "A webhook would block what it needs to come back.",
+			Causes: []Cause{CauseBlocksOwnPods, CauseMutual, CauseBlocksKubeSystem,
+				CauseBlocksLeases, CauseBlocksNodes, CauseBlocksTokens, CauseBlocksReviews, CauseBlocksCSRs}},
+		{Reason: WebhookConditionsFailing, For: 2 * soon, Summary: "A webhook's match conditions cannot be evaluated.",
+			Causes: []Cause{CauseExpressionError}},
+		{Reason: WebhookMissedPods, For: later, Summary: "Pods still run as they were admitted while a mutating webhook was skipped.",
+			Causes: []Cause{CauseMutationMissing, CauseSkipped, CauseAdmittedDuringOutage}},
+		{Reason: AdmissionBlocked, For: 2 * soon, Summary: "A controller's or a looping client's requests keep being refused in admission.",
+			Causes: []Cause{CauseWebhookDenied, CausePolicyDenied, CausePolicyError, CauseExpressionError, CauseCallFailed, CauseUnexplained}},
+		{Reason: AdmissionPolicyBroken, For: soon, Summary: "An admission policy cannot find its parameters.",
+			Causes: []Cause{CauseParamKindMissing, CauseParamMissing, CauseParamScope}},
 		{Reason: APIServiceUnavailable, For: soon, Summary: "An aggregated API is not available.",
 			Causes: []Cause{CauseServiceMissing, CausePortMissing, CauseNoEndpoints, CauseUnreachable, CauseBlockedFromAPIServer,
 				CauseDiscoveryFailed, CausePodNetworkNotRoutable, CauseControlPlaneTunnelDown, CauseAPIServerProxy, CauseServiceRouting}},
 		{Reason: NamespaceStuckTerminating, For: later, Summary: "A namespace cannot finish deleting.",
-			Causes: []Cause{CauseContentFailure, CauseDiscoveryFailure, CauseGroupVersionParsingFailure}},
+			Causes: []Cause{CauseContentFailure, CauseDiscoveryFailure, CauseGroupVersionParsingFailure,
+				CauseFinalizersRemaining, CauseContentRemaining, CauseNamespaceFinalizer, CauseUnexplained}},
 	}
 }

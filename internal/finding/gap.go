@@ -60,6 +60,15 @@ func ChosenCauses() []GapCause { return []GapCause{NotConfigured, Disabled, NotP
 // Chosen reports whether the gap follows from how the user set things up.
 func (g *Gap) Chosen() bool { return slices.Contains(ChosenCauses(), g.Cause) }
 
+// State is the source of the gaps of the drift baselines.
+const State = "state"
+
+// Failure reports whether a source that the user has set up and allowed did not work.
+func (g *Gap) Failure() bool {
+	unusableState := g.Source == State && g.Cause == Unreadable
+	return unusableState || slices.Contains([]GapCause{Failed, TimedOut, Unreachable, Throttled, Unauthorized, Untrusted}, g.Cause)
+}
+
 // Unchecked is a gap as one collector met it.
 type Unchecked struct {
 	Collector string `json:"collector"`

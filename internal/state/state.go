@@ -105,5 +105,5 @@ func decode(data []byte) (Baselines, error) {
 }
 
 func gap(cause finding.GapCause, fix string) error {
-	return &finding.Gap{Source: "state", Cause: cause, Fix: fix}
+	return &finding.Gap{Source: finding.State, Cause: cause, Fix: fix}
 }

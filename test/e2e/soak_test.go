@@ -3,9 +3,11 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +23,9 @@ func TestSoak(t *testing.T) {
 	exporter := l.Serve(l.Pods, "--state.configmap=state", "--audit.file="+l.AuditLog, "--interval=2s", "--probe.timeout=4s",
 		"--webhook.dry-run", "--webhook.traffic-window=5s", "--web.enable-pprof")
 	monitoring := l.Monitor(exporter)
+	var denial atomic.Int32
+	guard := l.Deploy(&lab.Webhook{Name: "guard", Port: 9443, Handler: denyWith(&denial)})
+	l.Deploy(&lab.Webhook{Name: "injector", Port: 9444, Mutating: true, Policy: "Ignore", Match: lab.Rule("pods", "CREATE")})
 
 	samples := map[string][]float64{}
 	cycles := 0
@@ -32,12 +37,24 @@ func TestSoak(t *testing.T) {
 		l.Apply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca)))
 		l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+lab.Restricted+"}}]"))
 		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
+		// A chart brings its own policy, and a person is denied once. A drain is asked to wait.
+		policySpec, bindingSpec, parameter := parameterOf(namespace)
+		policy := parameter + "\n---\n" + admissionPolicy("Validating", namespace, policySpec+`, validations: [{expression: "true"}]`, bindingSpec)
+		l.Apply(policy)
+		if cycles%5 == 0 {
+			denial.Store(http.StatusBadRequest)
+			_ = guard.Call()
+		}
+		denial.Store(http.StatusTooManyRequests)
+		awaitFailure(l, guard.Call, "being drained")
+		denial.Store(0)
 		// The old pod drains, and the API server has a moment to see its connections close.
 		time.Sleep(2 * time.Second)
 		lab.Check(t, hook.Servers[cycles].Shutdown(t.Context()))
 		time.Sleep(time.Second)
 		l.Eventually("a real call", hook.Call)
 		l.Delete("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
+		l.Delete(policy)
 		for range 2 { // two collections empty the pools, so that the next goal is twice what is live
 			exporter.Get("/debug/pprof/heap?gc=1")
 		}

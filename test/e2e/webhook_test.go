@@ -214,9 +214,10 @@ func TestHealthyWebhooksStayQuiet(t *testing.T) {
 	awaitFailure(l, denying.Call, "denied the request")
 
 	exporter := l.Serve(l.Pods, only("webhook")...)
-	stop := keepCalling(l, denying.Call)
-	exporter.StaysQuiet()
-	stop()
+	for range 2 { // a person's tries
+		awaitFailure(l, denying.Call, "denied the request")
+		exporter.StaysQuiet()
+	}
 	exporter.AwaitMetric(0, "blindspot_webhook_probe_success", hardened.HookName(), `vantage="direct"`)
 	exporter.AwaitMetric(1, "blindspot_webhook_probe_success", hardened.HookName(), `vantage="apiserver"`)
 	exporter.AwaitMetric(0, "blindspot_webhook_call_failure_ratio", denying.HookName())

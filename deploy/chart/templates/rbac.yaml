@@ -42,6 +42,8 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 {{- end }}
 {{- if $on.webhook }}
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, watch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings], verbs: [list, watch]}
 {{- end }}
 {{- if or $on.webhook $on.rbac }}
 - {nonResourceURLs: [/metrics], verbs: [get]}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -17,19 +18,26 @@ import (
 )
 
 const (
-	startTime      = "process_start_time_seconds"
-	webhookPrefix  = "apiserver_admission_webhook_"
-	requests       = webhookPrefix + "request_total"
-	rejections     = webhookPrefix + "rejection_count"
-	latency        = webhookPrefix + "admission_duration_seconds"
-	conversions    = "apiserver_crd_conversion_webhook_duration_seconds"
-	authorizations = "authorization_attempts_total"
+	startTime       = "process_start_time_seconds"
+	webhookPrefix   = "apiserver_admission_webhook_"
+	requests        = webhookPrefix + "request_total"
+	rejections      = webhookPrefix + "rejection_count"
+	latency         = webhookPrefix + "admission_duration_seconds"
+	conversions     = "apiserver_crd_conversion_webhook_duration_seconds"
+	conditionErrors = "apiserver_admission_match_condition_evaluation_errors_total"
+	exclusions      = "apiserver_admission_match_condition_exclusions_total"
+	policyChecks    = "apiserver_validating_admission_policy_check_total"
+	authorizations  = "authorization_attempts_total"
 )
 
 // Parse parses only the few lines that it needs, of several megabytes.
 func Parse(r io.Reader) (facts.Sample, error) {
 	const longestLine = 1 << 20
-	wanted := []string{startTime, requests, rejections, latency + "_sum", latency + "_count", conversions + "_sum", conversions + "_count", authorizations}
+	wanted := []string{
+		startTime, requests, rejections, conditionErrors, exclusions, policyChecks, authorizations,
+		latency + "_sum", latency + "_count", latency + "_bucket",
+		conversions + "_sum", conversions + "_count", conversions + "_bucket",
+	}
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, longestLine)
@@ -87,6 +95,28 @@ func add(s *facts.Sample, name string, series *dto.Metric) {
 		}
 	case rejections:
 		either(label["error_type"] == "no_error", facts.FailedClosed)
+		switch {
+		case label["error_type"] != "no_error":
+		case label["rejection_code"] == "429":
+			count(facts.Deferred)
+		default:
+			count(facts.Denied)
+		}
+	case conditionErrors, exclusions:
+		counter.Kind = "" // the two families spell the type differently
+		if label["kind"] == "webhook" {
+			count(map[string]facts.Measure{conditionErrors: facts.ConditionErrors, exclusions: facts.Excluded}[name])
+		}
+	case policyChecks:
+		counter = facts.Counter{Kind: facts.ValidatingPolicy, Name: label["policy"]}
+		if label["enforcement_action"] == "deny" {
+			count(facts.Denied)
+		}
+	case latency + "_bucket", conversions + "_bucket":
+		if bound, err := strconv.ParseFloat(label["le"], 64); err == nil && bound > 0 {
+			counter.Bound = bound
+			count(facts.CallsWithin)
+		}
 	case conversions + "_count":
 		either(label["succeeded"] == "true", facts.FailedClosed)
 		count(facts.Calls)

@@ -17,6 +17,11 @@ apiserver_admission_webhook_request_total{code="400",name="h",operation="CREATE"
 apiserver_admission_webhook_request_total{code="400",name="h",operation="CREATE",rejected="true",type="admit"} 4
 apiserver_admission_webhook_rejection_count{error_type="no_error",name="h",type="admit"} 1
 apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error",name="h",type="admit"} 3
+apiserver_admission_webhook_rejection_count{error_type="no_error",name="h",rejection_code="429",type="admit"} 8
+apiserver_admission_webhook_admission_duration_seconds_bucket{name="h",type="admit",le="2.5"} 11
+apiserver_admission_match_condition_evaluation_errors_total{kind="webhook",name="h",type="admit"} 12
+apiserver_validating_admission_policy_check_total{enforcement_action="deny",policy="p"} 13
+apiserver_validating_admission_policy_check_total{enforcement_action="warn",policy="p"} 14
 apiserver_request_total{this is never parsed
 authorization_attempts_total{result="allowed"} 70
 authorization_attempts_total{result="no-opinion"} 9
@@ -25,7 +30,13 @@ authorization_attempts_total{result="no-opinion"} 9
 func TestParseSample(t *testing.T) {
 	sample, err := Parse(strings.NewReader(scraped))
 	hook := func(m facts.Measure) facts.Counter { return facts.Counter{Measure: m, Kind: facts.Mutating, Name: "h"} }
-	want := map[facts.Counter]float64{hook(facts.Answered): 6, hook(facts.FailedOpen): 2, hook(facts.FailedClosed): 3, {Measure: facts.Refusals}: 9}
+	want := map[facts.Counter]float64{
+		hook(facts.Answered): 14, hook(facts.FailedOpen): 2, hook(facts.FailedClosed): 3, hook(facts.Denied): 1, hook(facts.Deferred): 8,
+		{Measure: facts.CallsWithin, Kind: facts.Mutating, Name: "h", Bound: 2.5}: 11,
+		{Measure: facts.ConditionErrors, Name: "h"}:                               12,
+		{Measure: facts.Denied, Kind: facts.ValidatingPolicy, Name: "p"}:          13,
+		{Measure: facts.Refusals}:                                                 9,
+	}
 	if err != nil || sample.Process != 1.7e9 || !maps.Equal(sample.Counters, want) {
 		t.Errorf("got %+v, %v", sample, err)
 	}

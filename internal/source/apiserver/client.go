@@ -43,6 +43,7 @@ type Client struct {
 	health   health
 	refusals refusals
 	samples  samples
+	control  controlProbe
 }
 
 // New returns a client that has contacted nothing yet.

@@ -134,3 +134,25 @@ func TestWatchThatGetsNoAnswerKeepsItsGap(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestFrontProxyThatAnswersProbesIsAGap(t *testing.T) {
+	for name, refusesUpgrades := range map[string]bool{"a front proxy": true, "the API server itself": false} {
+		cluster := newStandIn(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			switch {
+			case r.Method == http.MethodPost:
+				fmt.Fprint(w, `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "status": {"allowed": true}}`)
+			case refusesUpgrades, strings.Contains(r.URL.Path, "https:hook:"): // a webhook may answer 403 too
+				w.WriteHeader(http.StatusForbidden)
+			default:
+				w.Header().Set("Audit-Id", "1")
+				w.WriteHeader(http.StatusNotFound)
+				fmt.Fprint(w, `{"kind": "Status", "details": {"kind": "pods"}}`)
+			}
+		})
+		err := cluster.Proxy(t.Context(), "pods", "a", "hook", 8443, time.Minute)
+		if finding.IsGap(err, finding.NotProbeable) != refusesUpgrades || !refusesUpgrades && err != nil {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

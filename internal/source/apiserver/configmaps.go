@@ -32,7 +32,7 @@ func (m ConfigMaps) do(ctx context.Context, verb, method, name string, send func
 	namespace := cmp.Or(m.Namespace, conn.namespace)
 	return m.Client.guarded(ctx, facts.Access{Verb: verb, Resource: "configmaps", Namespace: namespace, Name: name}, func() error {
 		if err := send(conn.api.Verb(method).AbsPath("/api/v1/namespaces", namespace, "configmaps", name).Timeout(requestTimeout)); err != nil {
-			gap := conn.explain(err, "state", strings.TrimSpace(verb+" ConfigMap "+name)+" in namespace "+namespace)
+			gap := conn.explain(err, finding.State, strings.TrimSpace(verb+" ConfigMap "+name)+" in namespace "+namespace)
 			if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 				gap.Cause = finding.Conflict
 			}

@@ -30,7 +30,8 @@ func (c *Client) FirstObjects(ctx context.Context, resource facts.Resource) ([]m
 		return nil, err
 	}
 	body, err := conn.api.Get().AbsPath(resource.Path()).SetHeader("Accept", acceptMetadataList).
-		Param("labelSelector", resource.Labels).Param("limit", strconv.Itoa(size)).MaxRetries(0).Timeout(pingTimeout).DoRaw(ctx)
+		Param("labelSelector", resource.Labels).Param("fieldSelector", resource.Fields).
+		Param("limit", strconv.Itoa(size)).MaxRetries(0).Timeout(pingTimeout).DoRaw(ctx)
 	if err != nil {
 		return nil, conn.explain(err, resource.Resource, "list "+resource.GroupResource().String())
 	}

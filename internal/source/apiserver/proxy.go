@@ -10,6 +10,7 @@ import (
 	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,41 @@ import (
 // "services", and GET ProbePath there. Any answer from the backend is success.
 // A *ProxyError says that the API server could not reach it; any other error is a gap.
 func (c *Client) Proxy(ctx context.Context, resource, namespace, name string, port int32, timeout time.Duration) error {
+	if err := c.proxy(ctx, resource, namespace, name, port, timeout); err != nil {
+		return err
+	}
+	return c.checkWhoAnswers(ctx, resource, namespace, timeout)
+}
+
+// controlProbe remembers who answers probes.
+type controlProbe struct {
+	mu  sync.Mutex
+	at  time.Time
+	gap error
+}
+
+// checkWhoAnswers probes a backend that does not exist. The API server says so. If that probe
+// is answered too, something in front of the API server answers them all, and they prove nothing.
+func (c *Client) checkWhoAnswers(ctx context.Context, resource, namespace string, timeout time.Duration) error {
+	const absent, validFor = "blindspot-control-probe", 10 * time.Minute
+	control := &c.control
+	control.mu.Lock()
+	defer control.mu.Unlock()
+	if time.Since(control.at) < validFor {
+		return control.gap
+	}
+	control.at, control.gap = time.Now(), nil
+	// A right to one named Service does not cover it, and the exporter must not be refused again and again.
+	right := facts.Access{Verb: "get", Resource: resource, Subresource: "proxy", Namespace: namespace}
+	if allowed, _ := c.Can(ctx, right); allowed && c.proxy(ctx, resource, namespace, absent, 443, timeout) == nil {
+		control.gap = &finding.Gap{Source: resource + "/proxy", Cause: finding.NotProbeable, Fix: "A proxy in front of " +
+			"the API server answers the probes itself, even one of a backend that does not exist. Let it pass " +
+			"requests with an Upgrade header, or run the exporter where it reaches the API server directly."}
+	}
+	return control.gap
+}
+
+func (c *Client) proxy(ctx context.Context, resource, namespace, name string, port int32, timeout time.Duration) error {
 	conn, err := c.connect()
 	if err != nil {
 		return err

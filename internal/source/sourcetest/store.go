@@ -142,15 +142,16 @@ func metadataOf(object runtime.Object) metav1.Object {
 }
 
 func fieldsOf(object runtime.Object) fields.Set {
+	set := fields.Set{"metadata.name": metadataOf(object).GetName()}
 	switch o := object.(type) {
 	case *corev1.Secret:
-		return fields.Set{"type": string(o.Type)}
+		set["type"] = string(o.Type)
 	case *corev1.Event:
-		return fields.Set{"type": o.Type}
+		set["type"] = o.Type
 	case *corev1.Pod:
-		return fields.Set{"status.phase": string(o.Status.Phase)}
+		set["status.phase"] = string(o.Status.Phase)
 	}
-	return nil
+	return set
 }
 
 func (s *Store) decode(manifests []string) map[objectKey]runtime.Object {

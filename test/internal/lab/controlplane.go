@@ -30,6 +30,11 @@ const APIServerURL = "https://" + APIServerIP + ":6443"
 
 const adminToken = "lab-admin"
 
+// MutatingPolicies returns the flags with which an API server before 1.36 serves MutatingAdmissionPolicies.
+func MutatingPolicies(*Lab) []string {
+	return []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
+}
+
 // startAPI starts etcd and the API server.
 func (l *Lab) startAPI() {
 	l.T.Helper()

@@ -37,7 +37,9 @@ const (
 	// lateness is how long after its time an event may still be ingested.
 	lateness = 5 * time.Minute
 	// filter keeps all else on the server, which charges for what it sends.
-	filter = "{ ($.responseStatus.code = 401) || ($.responseStatus.code = 403) || ($.responseStatus.code = 500) }"
+	// Unless they choose a code, webhooks deny with 400 and admission policies with 422.
+	filter = "{ ($.responseStatus.code = 400) || ($.responseStatus.code = 401) || ($.responseStatus.code = 403) || " +
+		"($.responseStatus.code = 422) || ($.responseStatus.code = 500) }"
 )
 
 // Input reads the log group.

@@ -13,7 +13,14 @@ import (
 func interesting(e *facts.AuditEvent) bool {
 	refused := e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden || e.Decision == "forbid"
 	failedClosed := e.Code == http.StatusInternalServerError && strings.Contains(e.Message, "webhook")
-	return refused || failedClosed || len(e.FailedOpen) > 0
+	denied := e.Code >= http.StatusBadRequest && containsDenial(e.Message)
+	return refused || denied || failedClosed || len(e.FailedOpen) > 0
+}
+
+// containsDenial recognises how the API server words the denials of webhooks, and of admission policies.
+// Their authors choose the code.
+func containsDenial(message string) bool {
+	return strings.Contains(message, "denied the request") || strings.Contains(message, "denied request")
 }
 
 // Bound shortens what a client controls, so that a kept event has a known size.

@@ -35,6 +35,8 @@ func boring(event []byte) bool {
 			return false
 		case code == "500" && bytes.Contains(event, []byte("webhook")):
 			return false
+		case code[0] >= '4' && bytes.Contains(event, []byte("denied ")):
+			return false
 		}
 		rest = after
 	}

@@ -27,8 +27,9 @@ type logEntry struct {
 func (l *logEntry) isEvent() bool { return l.ProtoPayload.ServiceName == "k8s.io" }
 
 func (l *logEntry) event(timestamp string) facts.AuditEvent {
-	const permissionDenied, internal, unauthenticated = 7, 13, 16 // gRPC's codes
+	const invalidArgument, permissionDenied, internal, unauthenticated = 3, 7, 13, 16 // gRPC's codes
 	httpCodes := map[code]int{
+		invalidArgument:  http.StatusBadRequest,
 		permissionDenied: http.StatusForbidden,
 		internal:         http.StatusInternalServerError,
 		unauthenticated:  http.StatusUnauthorized,

@@ -1,0 +1,70 @@
+package webhook
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// checkConditions reads the API server's count of errors in match conditions, the victims that quote
+// one, and the dry run. An error is bad: the request is refused, or the hook skipped, without a call.
+func checkConditions(h *hookState, o observation) finding.Verdict {
+	if len(h.conditions) == 0 {
+		return finding.Verdict{}
+	}
+	const leastErrors = 2
+	errors := sumCounted(o.counted[facts.Counter{Measure: facts.ConditionErrors, Name: h.hook.Item}])
+	quoting := slices.IndexFunc(o.victims, func(v victim) bool { return h.hasCondition(v.expression) })
+
+	v := finding.Verdict{
+		Reason: finding.WebhookConditionsFailing, Cause: finding.CauseExpressionError,
+		Severity: finding.Critical, Fix: h.conditionsFix(),
+	}
+	impact := "It fails closed, so those requests are refused."
+	switch {
+	case quoting >= 0:
+		v.Evidence = "on real requests: " + o.victims[quoting].quote
+		if o.victims[quoting].grade == finding.Hearsay && errors < leastErrors {
+			v.Severity, v.Grade = finding.Warning, finding.Hearsay
+		}
+	case errors >= leastErrors:
+		v.Evidence = fmt.Sprintf("on %.0f recent requests: %s", errors, cmp.Or(h.dryRun.conditionError, h.conditionList()))
+	case h.dryRun.conditionError != "":
+		v.Severity, impact = finding.Warning, "It fails closed, so any such request will be refused."
+		v.Evidence = fmt.Sprintf("on a server-side dry run of %s: %s", h.dryRun.request, h.dryRun.conditionError)
+	default:
+		return finding.Verdict{}
+	}
+	if h.hook.FailOpen {
+		v.Severity, impact = finding.Warning, "It fails open, so it is skipped for those requests."
+	}
+	v.Evidence = fmt.Sprintf("%s has a match condition that could not be evaluated %s. %s", h.subject(), v.Evidence, impact)
+	return v
+}
+
+func (h *hookState) hasCondition(expression string) bool {
+	return expression != "" && h.hook.Admission != nil &&
+		slices.ContainsFunc(h.hook.Admission.Conditions, func(c admissionregistrationv1.MatchCondition) bool {
+			return expressionTopic(c.Expression) == expressionTopic(expression)
+		})
+}
+
+func (h *hookState) conditionList() string {
+	var list []string
+	for _, c := range h.hook.Admission.Conditions {
+		list = append(list, fmt.Sprintf("%s (%s)", c.Name, text.Shorten(strings.Join(strings.Fields(c.Expression), " "), 200)))
+	}
+	return text.List(list)
+}
+
+func (h *hookState) conditionsFix() finding.Fix {
+	return finding.Say("Have the expression allow for fields that are absent, with has() or ?. and orValue(). " +
+		"On a DELETE, object is null:").Run(h.editCommand())
+}

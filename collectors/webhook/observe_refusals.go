@@ -1,0 +1,114 @@
+package webhook
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// auditedRefusals follows the streaks in the audit log.
+type auditedRefusals struct {
+	mu      sync.Mutex
+	streaks map[attempt]streak
+	swept   time.Time
+}
+
+func (a *auditedRefusals) add(e facts.AuditEvent) {
+	const mostStreaks = 5000
+	passedAuthorization := e.Code != http.StatusUnauthorized && e.Decision != "forbid"
+	// Nobody waits for a dry run's object, and 429 asks the client to try again.
+	if e.Code < http.StatusBadRequest || !passedAuthorization || e.DryRun || e.Code == http.StatusTooManyRequests {
+		return
+	}
+	refused, ok := parseRefusal(e.Message)
+	isWrite := slices.Contains([]string{"create", "update", "patch", "delete"}, e.Verb)
+	if !ok || refused.cause == finding.CauseUnexplained && !(isWrite && strings.Contains(e.Message, " is forbidden: ")) {
+		return
+	}
+	key := attempt{user: e.User, Access: e.Access, by: refused.by}
+	key.Name = "" // each attempt may make up a new one
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	earlier, known := a.streaks[key]
+	if e.Time.Sub(a.swept) > longestBackoff { // a long log is read within one round
+		a.forgetBefore(e.Time.Add(-longestBackoff))
+		a.swept = e.Time
+	}
+	latest := streak{refusal: refused, first: e.Time, last: e.Time, count: 1}
+	if pause := e.Time.Sub(earlier.last); known && pause <= longestBackoff {
+		// Requests that come in batches must not make the pause look short.
+		latest.pause = max(pause, earlier.pause*9/10)
+		latest = earlier.merge(latest)
+	}
+	if known || len(a.streaks) < mostStreaks {
+		a.streaks[key] = latest
+	}
+}
+
+func (a *auditedRefusals) forgetBefore(t time.Time) {
+	maps.DeleteFunc(a.streaks, func(_ attempt, s streak) bool { return s.last.Before(t) })
+}
+
+func (a *auditedRefusals) current(now time.Time) map[attempt]streak {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.forgetBefore(now.Add(-longestBackoff))
+	return maps.Clone(a.streaks)
+}
+
+// ownRefusal is a dry run of the exporter's that admission refused. The API server counts it like any request.
+type ownRefusal struct {
+	at      time.Time
+	request request
+}
+
+// countedRefusals follows the API server's counters of denials and of errors in match conditions.
+type countedRefusals struct {
+	own    []ownRefusal
+	recent map[facts.Counter][]counted
+}
+
+// add keeps what the exporter's own dry runs cannot account for.
+func (c *countedRefusals) add(increase facts.Increase, states []*hookState) {
+	for counter, n := range increase.Counters {
+		if counter.Measure != facts.Denied && counter.Measure != facts.ConditionErrors {
+			continue
+		}
+		i := slices.IndexFunc(states, func(h *hookState) bool { return h.hook.Item == counter.Name })
+		if counter.Measure == facts.ConditionErrors && i >= 0 {
+			// An error does no harm where another condition is false.
+			others := len(states[i].conditions) - 1
+			n -= float64(others) * increase.Counters[facts.Counter{Measure: facts.Excluded, Name: counter.Name}]
+		}
+		for _, own := range c.own {
+			const mostReplicas = 4 // each sends the same
+			inTime := !own.at.Before(increase.Since) && !own.at.After(increase.Until)
+			if inTime && (i < 0 || matches(states[i].hook, own.request)) {
+				n -= mostReplicas
+			}
+		}
+		if n > 0 {
+			c.recent[counter] = append(c.recent[counter], counted{period{increase.Since, increase.Until}, n})
+		}
+	}
+}
+
+// since forgets what is older, and returns the rest.
+func (c *countedRefusals) since(t time.Time) map[facts.Counter][]counted {
+	c.own = slices.DeleteFunc(c.own, func(own ownRefusal) bool { return own.at.Before(t) })
+	kept := map[facts.Counter][]counted{}
+	for counter, periods := range c.recent {
+		if periods = slices.DeleteFunc(slices.Clone(periods), func(p counted) bool { return p.until.Before(t) }); len(periods) > 0 {
+			kept[counter] = periods
+		}
+	}
+	c.recent = maps.Clone(kept)
+	return kept
+}

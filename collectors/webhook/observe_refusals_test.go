@@ -1,0 +1,179 @@
+package webhook
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+const (
+	hookDenies   = `admission webhook "` + hookName + `" denied the request: images must be signed`
+	policyDenies = `pods "web-1" is forbidden: ValidatingAdmissionPolicy 'limits' with binding 'limits' denied request: `
+	denied       = "warning AdmissionBlocked/webhook_denied"
+)
+
+func ago(d time.Duration) string { return time.Now().Add(-d).Format(time.RFC3339) }
+
+// refusedDeployment has had no pods for some time, because of an error.
+func refusedDeployment(name, message string, since time.Duration) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: default, name: %s}, spec: {replicas: 2}}
+---
+{apiVersion: apps/v1, kind: ReplicaSet, spec: {replicas: 2}, metadata: {namespace: default, name: %[1]s-1,
+	ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: %[1]s, uid: a, controller: true}]},
+	status: {replicas: 0, conditions: [{type: ReplicaFailure, status: "True", reason: FailedCreate, message: %q, lastTransitionTime: %q}]}}`,
+		name, message, ago(since))
+}
+
+// repeatedEvent has been written count times in the last two minutes.
+func repeatedEvent(kind, message string, count int) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {namespace: default, name: e}, type: Warning, count: %d, message: %q,
+		firstTimestamp: %q, lastTimestamp: %q, involvedObject: {kind: %s, namespace: default, name: db}}`,
+		count, message, ago(2*time.Minute), ago(0), kind)
+}
+
+// evictions sends a refused eviction every five seconds, up to now.
+func (w *world) evictions(user string, code, count int) {
+	w.round()
+	for i := range count {
+		w.audit.Send(facts.AuditEvent{
+			Time: time.Now().Add(time.Duration(i-count) * 5 * time.Second), User: user, Code: code, Decision: "allow", Message: hookDenies,
+			Access: facts.Access{Verb: "create", Resource: "pods", Subresource: "eviction", Namespace: "shop", Name: fmt.Sprint("pod-", i)},
+		})
+	}
+}
+
+func TestRefusedWorkloads(t *testing.T) {
+	const noAccount = `pods "web-1-" is forbidden: error looking up service account default/web: serviceaccount "web" not found`
+	for name, test := range map[string]struct {
+		message string
+		since   time.Duration
+		want    string
+	}{
+		"a hook denies":               {hookDenies, 0, denied},
+		"a hook that is deleted":      {strings.Replace(hookDenies, hookName, "gone.example.com", 1), time.Hour, ""},
+		"a policy denies":             {policyDenies + "no limits", 0, "warning AdmissionBlocked/policy_denied"},
+		"a policy's expression fails": {policyDenies + "expression 'a' resulted in error: no such key: a", 0, "critical AdmissionBlocked/policy_error"},
+		"an unknown error":            {noAccount, time.Hour, "warning AdmissionBlocked/unexplained"},
+		"an installation under way":   {noAccount, time.Second, ""},
+		"a quota":                     {`pods "web-1-" is forbidden: exceeded quota: compute`, time.Hour, ""},
+		"Pod Security":                {`pods "web-1-" is forbidden: violates PodSecurity "restricted:latest"`, time.Hour, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.Apply(policy("Validating", "", ""), refusedDeployment("web", test.message, test.since))
+				if test.want == "" {
+					w.expect("")
+					return
+				}
+				w.expect(test.want, "Deployment default/web cannot create pods", test.message[len(test.message)-9:], "0 of 2 pods")
+			})
+		})
+	}
+}
+
+func TestOtherVictimsOfAdmission(t *testing.T) {
+	const statefulSet = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: default, name: db}, spec: {replicas: 1}, status: {replicas: %d}}"
+	const drainer = "system:serviceaccount:ops:drainer"
+	scenarios(t, map[string]func(*world){
+		"victims of one error are one finding": func(w *world) {
+			w.Apply(refusedDeployment("web", hookDenies, 0), refusedDeployment("cart", hookDenies, 0))
+			w.expect(denied, "default/web", "default/cart")
+		},
+		"a broken hook explains its victims": func(w *world) {
+			w.Apply(backend("policy", 0), refusedDeployment("web", callError("no endpoints available for service"), time.Hour))
+			w.expect("critical WebhookNoEndpoints/no_endpoints", "default/web")
+			w.Apply(backend("policy", 1))
+			w.round()
+			time.Sleep(w.config.TrafficWindow)
+			w.expect("")
+		},
+		"a StatefulSet, until it has its pods": func(w *world) {
+			w.Apply(fmt.Sprintf(statefulSet, 0), repeatedEvent("StatefulSet", hookDenies, 4))
+			w.expect(denied, "StatefulSet default/db cannot create pods")
+			w.Apply(fmt.Sprintf(statefulSet, 1))
+			w.expect("")
+		},
+		"an operator's object, until its Events stop": func(w *world) {
+			w.Apply(repeatedEvent("Database", hookDenies, 2))
+			w.expect("")
+			w.Apply(repeatedEvent("Database", hookDenies, 9))
+			w.expect(denied, "Database default/db cannot be reconciled")
+			time.Sleep(w.config.TrafficWindow)
+			w.expect("")
+		},
+		"a drain that never ends": func(w *world) {
+			w.evictions(drainer, http.StatusBadRequest, 12)
+			w.expect(denied, "ops/drainer cannot create pods/eviction in namespace shop", "images must be signed", "429")
+			time.Sleep(w.config.TrafficWindow)
+			w.expect("")
+		},
+		"a drain that is asked to wait": func(w *world) {
+			w.evictions(drainer, http.StatusTooManyRequests, 50)
+			w.expect("")
+		},
+		"a person who tries a few times": func(w *world) {
+			w.evictions("admin", http.StatusBadRequest, 12)
+			w.expect("")
+		},
+		"steady denials with no audit log": func(w *world) {
+			w.round()
+			w.count(facts.Denied, 30)
+			for range 3 {
+				w.expect("")
+				w.count(facts.Denied, 6)
+			}
+			w.expect(denied, "keeps denying requests: 48", "--audit.file")
+		},
+		"a hook that denies all it gets, in one round": func(w *world) {
+			w.config.OneRound = true
+			w.count(facts.Calls, 40)
+			w.count(facts.Denied, 40)
+			w.OnMetrics = func() (facts.Sample, error) {
+				return facts.Sample{Process: float64(time.Now().Add(-10 * time.Minute).Unix()), At: time.Now(), Counters: w.counters}, nil
+			}
+			w.expect(denied, "has denied 40 of the 40 requests")
+		},
+	})
+}
+
+func TestMatchConditionsThatFail(t *testing.T) {
+	const expression = "object.metadata.labels.team == 'a'"
+	const condition = `, matchConditions: [{name: team, expression: "` + expression + `"}]`
+	errors := facts.Counter{Measure: facts.ConditionErrors, Name: hookName}
+	scenarios(t, map[string]func(*world){
+		"by the counter": func(w *world) {
+			w.Apply(w.hook("policy", onConfigMaps+condition))
+			w.expect("")
+			w.counters[errors] = 5
+			w.expect("critical WebhookConditionsFailing/expression_error", expression, "refused")
+			w.Apply(w.hook("policy", onConfigMaps+condition+failsOpen))
+			w.expect("warning WebhookConditionsFailing/expression_error", "skipped")
+		},
+		"by a victim": func(w *world) {
+			message := `pods "web-1-" is forbidden: expression '` + expression + `' resulted in error: no such key: team`
+			w.Apply(w.hook("policy", onConfigMaps+condition), refusedDeployment("web", message, 0))
+			w.expect("critical WebhookConditionsFailing/expression_error", "no such key: team", "default/web")
+		},
+		"not where another condition is false": func(w *world) {
+			w.Apply(w.hook("policy", onConfigMaps+strings.Replace(condition, "[", "[{name: other, expression: 'false'}, ", 1)))
+			w.expect("")
+			w.counters[errors], w.counters[facts.Counter{Measure: facts.Excluded, Name: hookName}] = 5, 5
+			w.expect("")
+		},
+	})
+}
+
+func FuzzParseRefusal(f *testing.F) {
+	for _, seed := range []string{hookDenies, policyDenies + "failed to configure binding", callError(dialTimeout), "a is forbidden: expression 'b' resulted in error"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, message string) {
+		if refused, ok := parseRefusal(message); ok && (refused.cause == "" || strings.Contains(refused.quote, "\n")) {
+			t.Errorf("got %+v", refused)
+		}
+	})
+}

@@ -1,0 +1,123 @@
+package webhook
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// refusal is the API server's error for a request that admission did not let through.
+type refusal struct {
+	cause finding.Cause
+	// by names the hook or policy, and binding the policy's binding, where the error does.
+	by, binding string
+	// expression is the match condition that could not be evaluated.
+	expression string
+	// quote is the error, from where it names who refused.
+	quote string
+}
+
+var (
+	hookDenial      = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+	policyDenial    = regexp.MustCompile(`(?:ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request: (.*)`)
+	policyFailure   = regexp.MustCompile(`^(failed to configure|compilation|composited variable|validation failed due to|error applying patch)|resulted in error|fails to evaluate`)
+	expressionError = regexp.MustCompile(`expression '(.*?)' resulted in error`)
+)
+
+// refusalPhrases are in every Event that parseRefusal can use.
+func refusalPhrases() []string {
+	return []string{"webhook", "denied request", "resulted in error", "Error creating", "Error deleting", " failed error: "}
+}
+
+// parseRefusal reads an error. It reports false for those that are deliberate, or that another collector judges.
+func parseRefusal(message string) (refusal, bool) {
+	const longestQuote = 500
+	message = strings.Join(strings.Fields(strings.ReplaceAll(message, `\"`, `"`)), " ")
+	from := func(start string) string { return text.Shorten(message[strings.Index(message, start):], longestQuote) }
+
+	if m := hookDenial.FindStringSubmatch(message); m != nil {
+		return refusal{cause: finding.CauseWebhookDenied, by: m[1], quote: from(m[0])}, true
+	}
+	if m := policyDenial.FindStringSubmatch(message); m != nil {
+		r := refusal{cause: finding.CausePolicyDenied, by: m[1], binding: m[2], quote: from(m[0])}
+		if policyFailure.MatchString(m[3]) {
+			r.cause = finding.CausePolicyError
+		}
+		return r, true
+	}
+	if mentions := mentionsIn(message); len(mentions) > 0 {
+		return refusal{cause: finding.CauseCallFailed, by: mentions[0], quote: quoteError(message)}, true
+	}
+	if m := expressionError.FindStringSubmatch(message); m != nil && strings.Contains(message, " is forbidden: ") {
+		return refusal{cause: finding.CauseExpressionError, expression: m[1], quote: from(m[0])}, true
+	}
+	expected := containsAny(message, "quota", "is being terminated", "is terminating", "already exists", "the object has been modified")
+	podSecurity := containsAny(message, "violates PodSecurity", "security context constraint")
+	authorization := containsAny(message, `forbidden: User "`, "(user=", "is attempting to grant", "cannot set ", "system:node:", `node "`)
+	r := refusal{cause: finding.CauseUnexplained, quote: text.Shorten(message, longestQuote)}
+	return r, message != "" && !expected && !podSecurity && !authorization
+}
+
+func (r refusal) isPolicy() bool {
+	return r.cause == finding.CausePolicyDenied || r.cause == finding.CausePolicyError
+}
+
+// isDenial reports whether a hook or policy meant to refuse.
+func (r refusal) isDenial() bool {
+	return r.cause == finding.CauseWebhookDenied || r.cause == finding.CausePolicyDenied
+}
+
+// topic is that of the finding which would explain it.
+func (r refusal) topic() finding.Topic {
+	switch r.cause {
+	case finding.CauseCallFailed:
+		return hookTopic(r.by)
+	case finding.CausePolicyError:
+		return policyTopic(r.by)
+	case finding.CauseExpressionError:
+		return expressionTopic(r.expression)
+	default:
+		return finding.About("refusal", r.quote)
+	}
+}
+
+// streak is one victim's refusals. The refusal is the latest.
+type streak struct {
+	refusal
+	first, last time.Time
+	count       int
+	// pause is the time between the last two, where that is known.
+	pause time.Duration
+}
+
+// longestBackoff is a little more than controllers ever wait before they try again.
+const longestBackoff = 20 * time.Minute
+
+func (s streak) merge(other streak) streak {
+	if other.last.Before(s.last) {
+		s, other = other, s
+	}
+	if s.count > 0 && s.first.Before(other.first) {
+		other.first = s.first
+	}
+	other.count += s.count
+	return other
+}
+
+// goesOn reports whether the next attempt is not yet overdue, even if each pause is longer than the last.
+func (s streak) goesOn(now time.Time, least time.Duration) bool {
+	pause := cmp.Or(3*s.pause, s.last.Sub(s.first))
+	return now.Sub(s.last) <= min(max(pause, least), longestBackoff)
+}
+
+// attempt is who keeps sending what, and who refuses it.
+type attempt struct {
+	user string
+	facts.Access
+	by string
+}

@@ -1,0 +1,148 @@
+package webhook
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// victim is someone whose requests keep being refused in admission.
+type victim struct {
+	streak
+	object finding.Object
+	// what says which requests, as the end of "X cannot".
+	what   string
+	grade  finding.Grade
+	source finding.Source
+	// workload is the one that lacks pods, if that is who it is.
+	workload *facts.Workload
+}
+
+// victims returns them all. A user is left out where an object shows the same refusal, since that says more.
+func victims(o observation) []victim {
+	owners, streaks := facts.NewOwners(o.workloads.Value), eventStreaks(o)
+	all := slices.Concat(refusedWorkloads(o, owners, streaks), refusedObjects(o, owners, streaks))
+	shown := facts.Index(all, victim.topic)
+	for _, user := range refusedUsers(o) {
+		if _, same := shown[user.topic()]; !same || user.cause == finding.CauseCallFailed && !user.makesPods() {
+			all = append(all, user)
+		}
+	}
+	all = slices.DeleteFunc(all, func(v victim) bool { return !o.refuserExists(v.refusal) })
+	slices.SortStableFunc(all, func(a, b victim) int { return a.object.Compare(b.object) })
+	return slices.CompactFunc(all, func(a, b victim) bool { return a.object == b.object })
+}
+
+func (v victim) makesPods() bool { return v.object.Item == "create pods" }
+
+// refuserExists is false once the hook or policy is seen to be deleted. The next attempt will then get past it.
+func (o observation) refuserExists(r refusal) bool {
+	switch {
+	case r.isPolicy():
+		bound := slices.ContainsFunc(o.bindings.Value, func(b facts.PolicyBinding) bool {
+			return b.Policy.Name == r.by && (r.binding == "" || b.Name == r.binding)
+		})
+		return !o.policies.Fresh() || !o.bindings.Fresh() || bound && o.policy(r.by) != nil
+	case r.by != "" || r.expression != "":
+		return !o.hooks.Fresh() || o.hookBehind(r) != nil
+	}
+	return true
+}
+
+// eventStreaks sums the Events of each object, since a message that differs makes a new Event.
+func eventStreaks(o observation) map[facts.Ref]streak {
+	streaks := map[facts.Ref]streak{}
+	for _, event := range o.events.Value {
+		if refused, ok := parseRefusal(event.Message); ok && !event.Last.After(o.now.Add(time.Minute)) {
+			latest := streak{refusal: refused, first: event.First, last: event.Last, count: event.Count}
+			streaks[event.About] = streaks[event.About].merge(latest)
+		}
+	}
+	return streaks
+}
+
+// refusedWorkloads returns those that lack pods, and were refused them.
+func refusedWorkloads(o observation, owners facts.Owners, streaks map[facts.Ref]streak) (all []victim) {
+	for _, w := range o.workloads.Value {
+		s, reported := streaks[w.Ref]
+		if !reported && w.Failure == "" {
+			continue
+		}
+		v := victim{streak: s, object: owners.Top(w.Ref).Object(""), what: "create pods", workload: w}
+		switch refused, failing := parseRefusal(w.Failure); {
+		case failing: // the condition lasts exactly as long as the refusals do
+			v.refusal, v.first = refused, w.FailingSince
+			v.grade, v.source = finding.Measured, finding.InCluster("replicasets", w.Namespace)
+			if w.Existing > w.Wanted {
+				v.what = "delete pods"
+			}
+		case w.Kind == "ReplicaSet", w.Kind == "Deployment", w.Kind == "CronJob", w.Idle, w.Existing >= w.Wanted:
+			continue
+		case s.count > 1 && s.goesOn(o.now, o.config.window()):
+			v.grade, v.source = finding.Hearsay, finding.InCluster("events", "")
+		default:
+			continue
+		}
+		// An installation may lack a service account, or its webhook's pods, for a moment.
+		mayPass := v.cause == finding.CauseUnexplained || v.cause == finding.CauseCallFailed
+		if !mayPass || o.now.Sub(v.first) > 2*o.config.loopGrace() {
+			all = append(all, v)
+		}
+	}
+	return all
+}
+
+// refusedObjects returns the other objects whose controllers say, again and again, that they are refused.
+func refusedObjects(o observation, owners facts.Owners, streaks map[facts.Ref]streak) (all []victim) {
+	const leastCount = 3
+	for ref, s := range streaks {
+		makesPods := slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "Job"}, ref.Kind)
+		loops := s.count >= leastCount && s.last.Sub(s.first) >= o.config.loopGrace() && s.goesOn(o.now, o.config.window()/2)
+		inAdmission := s.cause != finding.CauseUnexplained || owners[ref] != nil
+		if !makesPods && loops && inAdmission && !o.onlyDefers(s.refusal) {
+			all = append(all, victim{
+				streak: s, object: ref.Object(""), what: "be reconciled",
+				grade: finding.Hearsay, source: finding.InCluster("events", ""),
+			})
+		}
+	}
+	return all
+}
+
+// onlyDefers reports whether all the hook's denials have had the code 429, which Events do not show.
+func (o observation) onlyDefers(r refusal) bool {
+	h := o.hookBehind(r)
+	return h != nil && o.total(h, facts.Deferred) > 0 && o.total(h, facts.Denied) == 0
+}
+
+// refusedUsers returns those that the audit log shows to loop.
+func refusedUsers(o observation) (all []victim) {
+	const leastForProgram, leastForPerson = 5, 20
+	for key, s := range o.audited {
+		least := leastForPerson
+		if strings.HasPrefix(key.user, "system:") {
+			least = leastForProgram
+		}
+		if s.count < least || s.last.Sub(s.first) < o.config.loopGrace() || !s.goesOn(o.now, 4*o.config.loopGrace()) {
+			continue
+		}
+		what := key.Verb + " " + path.Join(schema.GroupResource{Group: key.Group, Resource: key.Resource}.String(), key.Subresource)
+		object := finding.Object{Kind: "User", Name: key.user, Item: what}
+		if namespace, name, ok := facts.ServiceAccount(key.user); ok {
+			object = finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name, Item: what}
+		}
+		if key.Namespace != "" {
+			what += " in namespace " + key.Namespace
+		}
+		all = append(all, victim{streak: s, object: object, what: what, grade: finding.Measured, source: finding.AuditLog()})
+	}
+	slices.SortFunc(all, func(a, b victim) int { return cmp.Or(strings.Compare(a.what, b.what), strings.Compare(a.by, b.by)) })
+	return all
+}
