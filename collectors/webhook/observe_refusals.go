@@ -28,7 +28,8 @@ func (a *auditedRefusals) add(e facts.AuditEvent) {
 	}
 	refused, ok := parseRefusal(e.Message)
 	isWrite := slices.Contains([]string{"create", "update", "patch", "delete"}, e.Verb)
-	if !ok || refused.cause == finding.CauseUnexplained && !(isWrite && strings.Contains(e.Message, " is forbidden: ")) {
+	byPlugin := isWrite && strings.Contains(e.Message, " is forbidden: ")
+	if !ok || refused.cause == finding.CauseUnexplained && !byPlugin {
 		return
 	}
 	key := attempt{user: e.User, Access: e.Access, by: refused.by}

@@ -38,7 +38,10 @@ func refusalPhrases() []string {
 func parseRefusal(message string) (refusal, bool) {
 	const longestQuote = 500
 	message = strings.Join(strings.Fields(strings.ReplaceAll(message, `\"`, `"`)), " ")
-	from := func(start string) string { return text.Shorten(message[strings.Index(message, start):], longestQuote) }
+	from := func(start string) string {
+		_, rest, _ := strings.Cut(message, start)
+		return text.Shorten(start+rest, longestQuote)
+	}
 
 	if m := hookDenial.FindStringSubmatch(message); m != nil {
 		return refusal{cause: finding.CauseWebhookDenied, by: m[1], quote: from(m[0])}, true

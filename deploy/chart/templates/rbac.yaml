@@ -57,7 +57,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 {{- if $on.rbac }}
 {{- include "blindspot.auditRules" . }}
 {{- end }}
-{{- if and $on.podsecurity .Values.logs.enabled }}
+{{- if and (or $on.podsecurity $on.rbac) .Values.logs.enabled }}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 {{- end }}
 {{- end }}
