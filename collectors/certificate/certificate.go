@@ -1,5 +1,5 @@
-// Package certificate finds certificates that expire, are replaced, or are not
-// trusted by the clients that depend on them.
+// Package certificate finds certificates that expire, are replaced, are never issued,
+// or are not trusted by the clients that depend on them.
 package certificate
 
 import (
@@ -27,6 +27,8 @@ type Config struct {
 	Passwords []string
 
 	Secrets, ConfigMaps bool
+	// AllSecrets reads Secrets of every type, and finds their certificates by content.
+	AllSecrets bool
 	// SecretKeys and ConfigMapKeys are globs. TLS Secrets are read without one.
 	SecretKeys, ConfigMapKeys []string
 	// Namespaces, ExcludeNamespaces (globs) and Selector scope Secrets and ConfigMaps.
@@ -40,7 +42,14 @@ type Config struct {
 	DriftDuration time.Duration
 	// ReloadGrace is how long a server may take to serve what was stored.
 	ReloadGrace time.Duration
+	// RequestGrace is how long a controller may take to answer, and IssuanceGrace how long a CA may take to issue.
+	RequestGrace, IssuanceGrace time.Duration
 }
+
+func (c Config) readsEveryType() bool { return c.AllSecrets || len(c.SecretKeys) > 0 }
+
+// seesEverySecret reports whether a Secret that is not seen, in a namespace that is read, does not exist.
+func (c Config) seesEverySecret() bool { return c.Secrets && c.readsEveryType() && c.Selector == "" }
 
 func (c Config) validate() error {
 	if _, err := labels.Parse(c.Selector); err != nil {

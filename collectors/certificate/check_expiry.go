@@ -126,6 +126,13 @@ func renewalFix(it *item) finding.Fix {
 	case it.certificate != "":
 		return finding.Say("cert-manager owns this Secret, and would undo an edit. See why it has not renewed it:").
 			Run(finding.Kubectl("describe", "certificate").Arg(it.certificate).In(it.Namespace))
+	case it.Kind == credentialsKind:
+		return finding.Say("This is the client certificate in the kubeconfig that the exporter runs with. Get a new kubeconfig. " +
+			"If it is a copy of kubeadm's admin.conf, renew that on a control plane node, and copy it again:").
+			Run(finding.Program("kubeadm", "certs", "renew", "admin.conf"))
+	case it.Kind == secretKind && it.isSigner() && !it.main().SelfIssued:
+		return finding.Say("Reissue it from its root, %q, and store it in this Secret. "+
+			"Clients that trust that root need no change.", it.main().Issuer)
 	case it.Kind == secretKind:
 		return finding.Say("Renew it. If a controller should have, see why it has not:").
 			Run(finding.Kubectl("get", "events").In(it.Namespace).Flag("--field-selector", "type=Warning"))

@@ -22,7 +22,7 @@ func needsSecretUsers(o observation) bool {
 	})
 }
 
-// usedSecrets returns the Secrets that a pod or an Ingress refers to, or nil if that is not known.
+// usedSecrets returns the Secrets that a pod, an Ingress or a Gateway refers to, or nil if that is not known.
 // Those of CAs count as used: controllers read them through the API.
 func usedSecrets(o observation) map[facts.Ref]bool {
 	if !o.pods.Known() || !o.ingresses.Known() {
@@ -40,6 +40,11 @@ func usedSecrets(o observation) map[facts.Ref]bool {
 	for _, in := range o.ingresses.Value {
 		for name := range in.hosts {
 			use(in.Namespace, name)
+		}
+	}
+	for _, l := range o.listeners() {
+		for _, secret := range l.secrets {
+			used[secret] = true
 		}
 	}
 	for _, it := range o.items {

@@ -17,6 +17,9 @@ const (
 	configMapKind   = "ConfigMap"
 	trustBundleKind = "ClusterTrustBundle"
 	ingressKind     = "Ingress"
+	gatewayKind     = "Gateway"
+	// credentialsKind is that of the client certificate that the exporter itself presents.
+	credentialsKind = "Credentials"
 	fileKind        = "File"
 	endpointKind    = "Endpoint"
 	apiServerKind   = "APIServer"

@@ -24,6 +24,10 @@ func judge(o observation) []finding.Finding {
 		}
 	}
 	j.ingressHosts()
+	j.signingRequests()
+	s := newSupply(o)
+	j.certManager(s)
+	j.missingSecrets(s)
 	j.trustErrors()
 	j.replacements()
 	return j.findings
@@ -42,7 +46,8 @@ func gone(o observation, f finding.Finding) bool {
 		slices.ContainsFunc(o.servers, isItem) ||
 		slices.ContainsFunc(o.unread, is) ||
 		slices.ContainsFunc(o.hooks.Value, isHook) ||
-		slices.ContainsFunc(o.ingresses.Value, isIngress)
+		slices.ContainsFunc(o.ingresses.Value, isIngress) ||
+		o.awaits(is)
 	return !exists
 }
 
@@ -113,7 +118,11 @@ func (j *judgement) dates(it *item) {
 		case s == missedRenewal: // the time is from an annotation
 			v.Grade = finding.Hearsay
 		}
-		j.addOn(it, v, expiryTopics(it, s, cert), sources...)
+		t := expiryTopics(it, s, cert)
+		if j.owners[it.ref()] != nil && v.Cause == finding.CauseCertificate && s != notYetValid {
+			t.explainedBy = slices.Concat([]finding.Topic{unwritten(it.ref()), controllerDown}, t.explainedBy)
+		}
+		j.addOn(it, v, t, sources...)
 	}
 	if v := checkCRLs(it, j.config.Thresholds, j.now); v.Found() {
 		j.addOn(it, v, topics{}, it.sources()...)

@@ -9,11 +9,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
@@ -30,12 +28,33 @@ type objectReader struct {
 	parser *pki.Parser
 }
 
-func (r objectReader) secret(secret *corev1.Secret) ([]*item, bool) {
-	patterns, isTLS := r.config.SecretKeys, secret.Type == corev1.SecretTypeTLS || secret.Type == legacyTLSType
+// storedSecret is what is kept of any Secret: that it exists, and its certificates.
+type storedSecret struct {
+	namespace, name string
+	items           []*item
+	// hasPair says that neither tls.crt nor tls.key is empty.
+	hasPair bool
+}
+
+func isTLSSecret(secret *corev1.Secret) bool {
+	return secret.Type == corev1.SecretTypeTLS || secret.Type == legacyTLSType
+}
+
+func (r objectReader) secret(secret *corev1.Secret) (*storedSecret, bool) {
+	if matchesAny(r.config.ExcludeNamespaces, secret.Namespace) {
+		return nil, false
+	}
+	patterns, isTLS := r.config.SecretKeys, isTLSSecret(secret)
 	if isTLS {
 		patterns = append([]string{corev1.TLSCertKey, caKey}, patterns...)
 	}
-	return r.stamp(secret, r.keys(secretKind, secret, secret.Data, patterns, isTLS))
+	items := r.keys(secretKind, secret, secret.Data, patterns, isTLS)
+	if r.config.AllSecrets {
+		items = r.recognise(secret, patterns, items)
+	}
+	items, _ = r.stamp(secret, items)
+	hasPair := len(secret.Data[corev1.TLSCertKey]) > 0 && len(secret.Data[corev1.TLSPrivateKeyKey]) > 0
+	return &storedSecret{secret.Namespace, secret.Name, items, hasPair}, true
 }
 
 func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
@@ -54,26 +73,11 @@ func (r objectReader) trustBundle(o metav1.Object, bundle string) ([]*item, bool
 	return r.stamp(o, newItems(object, r.parser.Parse([]byte(bundle)), nil))
 }
 
-func projectIngress(o *networkingv1.Ingress) (ingress, bool) {
-	in := ingress{facts.Ref{Kind: ingressKind, Namespace: o.Namespace, Name: o.Name}, map[string][]string{}}
-	for _, tls := range o.Spec.TLS {
-		if tls.SecretName != "" {
-			in.hosts[tls.SecretName] = append(in.hosts[tls.SecretName], tls.Hosts...)
-		}
-	}
-	return in, len(in.hosts) > 0
-}
-
-func projectRenewal(o *facts.ManagedCertificate) (renewal, bool) {
-	secret := facts.Ref{Kind: secretKind, Namespace: o.Namespace, Name: o.Spec.SecretName}
-	return renewal{secret, o.Status.RenewalTime.Time, o.Status.NotAfter.Time}, !o.Status.RenewalTime.IsZero()
-}
-
 // keys reads the keys that match a pattern. In a TLS Secret, tls.crt and ca.crt must hold certificates or be empty.
 func (r objectReader) keys(
 	kind string, o metav1.Object, data map[string][]byte, patterns []string, isTLS bool,
 ) (items []*item) {
-	if matchesAny(r.config.ExcludeNamespaces, o.GetNamespace()) {
+	if len(patterns) == 0 || matchesAny(r.config.ExcludeNamespaces, o.GetNamespace()) {
 		return nil
 	}
 	passwords := slices.Clone(r.config.Passwords)

@@ -34,15 +34,25 @@ type observation struct {
 
 	hooks     facts.Fact[[]facts.Hook]
 	ingresses facts.Fact[[]ingress]
-	renewals  facts.Fact[map[facts.Ref]renewal]
+	gateways  facts.Fact[[][]listener]
+	secrets   facts.Fact[[]*storedSecret]
+	csrs      facts.Fact[[]csr]
 	events    facts.Fact[[]facts.Event]
 	// pods are read only if needsSecretUsers says so.
 	pods facts.Fact[[]*facts.Pod]
 
+	// cert-manager's objects. owners holds each Certificate under its Secret.
+	certificates facts.Fact[[]*managed]
+	owners       map[facts.Ref]*managed
+	issuers      facts.Fact[[]*issuer]
+	steps        facts.Fact[[]*step]
+	// controllers are read only if usesCertManager says so.
+	controllers facts.Fact[[]controller]
+
 	// How the sources of the items and the baselines were read. Files and handshakes have readings only for gaps.
-	apiServer                                   facts.Reading
-	secrets, configMaps, trustBundles, backends facts.Readings
-	files, handshakes, state                    facts.Readings
+	apiServer                          facts.Reading
+	configMaps, trustBundles, backends facts.Readings
+	files, handshakes, state           facts.Readings
 	// lost is what lostSources makes of those.
 	lost sourceList
 	// hadFiles says that files have held certificates, now or earlier. Their absence is then news too.
@@ -60,12 +70,8 @@ type drift struct {
 type ingress struct {
 	facts.Ref
 	hosts map[string][]string
-}
-
-// renewal is cert-manager's plan for the certificate that ends at notAfter.
-type renewal struct {
-	secret       facts.Ref
-	at, notAfter time.Time
+	// listeners is empty if its controller is known to read no Secret.
+	listeners []listener
 }
 
 // Readings has one subject, certificates, since any source may give them and none is needed.
@@ -78,8 +84,9 @@ func (o observation) Readings() (subjects, supporting facts.Readings) {
 
 func (o observation) sourceReadings() facts.Readings {
 	return slices.Concat(
-		o.files, facts.Readings{o.apiServer}, o.secrets, o.configMaps, o.trustBundles, o.hooks.Readings, o.backends,
-		o.renewals.Readings, o.ingresses.Readings, o.events.Readings, o.handshakes, o.pods.Readings,
+		o.files, facts.Readings{o.apiServer}, o.secrets.Readings, o.configMaps, o.trustBundles, o.hooks.Readings, o.backends,
+		o.certificates.Readings, o.issuers.Readings, o.steps.Readings, o.controllers.Readings, o.csrs.Readings,
+		o.ingresses.Readings, o.gateways.Readings, o.events.Readings, o.handshakes, o.pods.Readings,
 	)
 }
 
@@ -91,8 +98,18 @@ func (o observation) examinedAny() bool {
 	// The API server's own chain can be read without any right, so it counts only if it locks the exporter out.
 	lockedOut := facts.Readings{o.apiServer}.Has(finding.Untrusted)
 	isAPIServer := func(it *item) bool { return it.Kind == apiServerKind }
-	return lockedOut && slices.ContainsFunc(o.servers, isAPIServer) ||
-		slices.ContainsFunc(o.items, func(it *item) bool { return !isAPIServer(it) })
+	return lockedOut && slices.ContainsFunc(o.servers, isAPIServer) || slices.ContainsFunc(o.items, func(it *item) bool {
+		if it.Kind == credentialsKind { // and likewise the exporter's own certificate
+			return o.now.After(it.limiting().NotAfter)
+		}
+		return !isAPIServer(it)
+	})
+}
+
+// usesCertManager reports whether anything depends on cert-manager's controllers.
+func (o observation) usesCertManager() bool {
+	injected := func(hook facts.Hook) bool { return hook.Injector.Controller == facts.CertManagerInjector }
+	return len(o.certificates.Value)+len(o.issuers.Value) > 0 || o.config.Secrets && slices.ContainsFunc(o.hooks.Value, injected)
 }
 
 func (o observation) blindSpots() (readings facts.Readings) {
@@ -101,6 +118,13 @@ func (o observation) blindSpots() (readings facts.Readings) {
 			Source: "secrets", Cause: finding.Disabled,
 			Fix: "Certificates in Secrets are not checked. Pass --certificate.secrets (chart: secrets.enabled), " +
 				"with --certificate.namespace (chart: secrets.namespaces) if access is limited to some.",
+		}))
+	}
+	if len(o.ingresses.Value)+len(o.gateways.Value) > 0 && !o.config.seesEverySecret() {
+		readings = append(readings, facts.Unread(finding.Gap{
+			Source: "secrets", Cause: finding.Disabled,
+			Fix: "Only some Secrets are read, so one that an Ingress or a Gateway lacks goes unseen. " +
+				"Remove --certificate.selector and --no-certificate.all-secrets.",
 		}))
 	}
 	for _, it := range o.items {
@@ -120,8 +144,11 @@ func (o observation) blindSpots() (readings facts.Readings) {
 
 // plannedRenewal returns cert-manager's plan for the item, unless that is for an earlier certificate.
 func (o observation) plannedRenewal(it *item) (at time.Time, planned bool) {
-	plan, ok := o.renewals.Value[it.ref()]
-	return plan.at, ok && it.path != nil && (plan.notAfter.IsZero() || plan.notAfter.Equal(it.main().NotAfter))
+	plan := o.owners[it.ref()]
+	if plan == nil || plan.renewAt.IsZero() {
+		return time.Time{}, false
+	}
+	return plan.renewAt, it.path != nil && (plan.notAfter.IsZero() || plan.notAfter.Equal(it.main().NotAfter))
 }
 
 // renewBy is when the item's owner means to have renewed it, or zero.

@@ -54,6 +54,7 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	if o.apiServer = ob.cluster.Reach(ctx); o.apiServer.Known() {
 		items = append(items, ob.readCluster(ctx, &o)...)
 	}
+	items = append(items, credentialItems(ob.parser, ob.cluster.ClientCertificate())...)
 	items = ob.readServers(ctx, &o, items)
 
 	o.items, o.copies = distinct(items)
@@ -66,7 +67,7 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	o.lost = o.lostSources()
 
 	o.tracked = slices.DeleteFunc(items, func(it *item) bool {
-		return it.main() == nil || it.besideLeaf || it.more().hook != "" || o.superseded[it]
+		return it.main() == nil || it.Kind == credentialsKind || it.besideLeaf || it.more().hook != "" || o.superseded[it]
 	})
 	o.drifts, o.state = ob.baselines.update(ctx, o)
 	return o

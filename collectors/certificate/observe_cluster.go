@@ -9,6 +9,7 @@ import (
 	certificatesv1beta1 "k8s.io/api/certificates/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
@@ -17,28 +18,42 @@ import (
 
 // watches are those that only this collector needs.
 type watches struct {
-	events                            *objects.Watch[facts.Event]
-	secrets, configMaps, trustBundles objects.Watches[[]*item]
-	ingresses                         objects.Watches[ingress]
-	renewals                          objects.Watches[renewal]
+	events                   *objects.Watch[facts.Event]
+	csrs                     *objects.Watch[csr]
+	secrets                  objects.Watches[*storedSecret]
+	configMaps, trustBundles objects.Watches[[]*item]
+	ingresses                objects.Watches[ingress]
+	gateways                 objects.Watches[[]listener]
+	certificates             objects.Watches[*managed]
+	issuers                  objects.Watches[*issuer]
+	steps                    objects.Watches[*step]
+	controllers              *objects.Watch[controller]
 }
 
 func newWatches(reader objectReader, cluster *source.Cluster) watches {
-	w := watches{events: cluster.WatchEvents("x509:"), trustBundles: reader.watchTrustBundles(cluster)}
-	if reader.config.ConfigMaps {
+	config, cache := reader.config, cluster.Cache
+	w := watches{
+		events: cluster.WatchEvents("x509:"), trustBundles: reader.watchTrustBundles(cluster),
+		csrs: objects.NewWatch(cache, facts.V1(certificatesv1.GroupName, "certificatesigningrequests"), projectCSR),
+	}
+	if config.ConfigMaps {
 		w.configMaps = reader.watchConfigMaps(cluster)
 	}
-	if !reader.config.Secrets {
+	if !config.Secrets {
 		return w
 	}
 	w.secrets = reader.watchSecrets(cluster)
-	for _, resource := range inScope(reader.config, facts.V1(networkingv1.GroupName, "ingresses")) {
-		w.ingresses = append(w.ingresses, objects.NewWatch(cluster.Cache, resource, projectIngress))
-	}
-	for _, resource := range inScope(reader.config, facts.V1(facts.CertManagerGroup, "certificates")) {
-		resource.Optional = true
-		w.renewals = append(w.renewals, objects.NewWatch(cluster.Cache, resource, projectRenewal))
-	}
+	w.ingresses = watchInScope(cache, config, facts.V1(networkingv1.GroupName, "ingresses"), projectIngress)
+	w.gateways = watchInScope(cache, config, custom(facts.GatewayGroup, "gateways"), projectGateway)
+	w.certificates = watchInScope(cache, config, custom(facts.CertManagerGroup, "certificates"), projectManaged)
+	w.issuers = append(watchInScope(cache, config, custom(facts.CertManagerGroup, "issuers"), projectIssuer),
+		objects.NewWatch(cache, custom(facts.CertManagerGroup, "clusterissuers"), projectIssuer))
+	w.steps = slices.Concat(
+		watchInScope(cache, config, custom(facts.CertManagerGroup, "certificaterequests"), projectRequest),
+		watchInScope(cache, config, custom(facts.ACMEGroup, "orders"), projectOrder),
+		watchInScope(cache, config, custom(facts.ACMEGroup, "challenges"), projectChallenge),
+	)
+	w.controllers = objects.NewWatch(cache, facts.V1("apps", "deployments"), projectController)
 	return w
 }
 
@@ -46,31 +61,57 @@ func (w watches) start() {
 	w.secrets.Start()
 	w.configMaps.Start()
 	w.trustBundles.Start()
-	w.renewals.Start()
+	w.certificates.Start()
+	w.issuers.Start()
+	w.steps.Start()
+	w.csrs.Start()
 	w.ingresses.Start()
+	w.gateways.Start()
 	w.events.Start()
 }
 
 // readCluster returns the cluster's items. It adds the rest to o.
-func (ob *observer) readCluster(ctx context.Context, o *observation) []*item {
+func (ob *observer) readCluster(ctx context.Context, o *observation) (items []*item) {
 	w := ob.watches
 	w.start()
 	o.hooks = ob.cluster.ObserveHooks(ctx)
 	backends := ob.cluster.ObserveBackends(ctx, o.hooks.Value)
-	secrets, configMaps, trustBundles := w.secrets.Observe(ctx), w.configMaps.Observe(ctx), w.trustBundles.Observe(ctx)
-	o.secrets, o.configMaps = secrets.Readings, configMaps.Readings
-	o.trustBundles, o.backends = trustBundles.Readings, backends.Readings
+	o.secrets = w.secrets.Observe(ctx)
+	configMaps, trustBundles := w.configMaps.Observe(ctx), w.trustBundles.Observe(ctx)
+	o.configMaps, o.trustBundles, o.backends = configMaps.Readings, trustBundles.Readings, backends.Readings
 
-	renewals := w.renewals.Observe(ctx)
-	o.renewals.Value = facts.Index(renewals.Value, func(r renewal) facts.Ref { return r.secret })
-	o.renewals.Readings = renewals.Readings
-	o.ingresses, o.events = w.ingresses.Observe(ctx), w.events.Observe(ctx)
+	o.certificates, o.issuers, o.steps = w.certificates.Observe(ctx), w.issuers.Observe(ctx), w.steps.Observe(ctx)
+	o.owners = facts.Index(o.certificates.Value, func(c *managed) facts.Ref { return c.secret })
+	if o.usesCertManager() {
+		o.controllers = w.controllers.Observe(ctx)
+	}
+	o.ingresses, o.gateways = w.ingresses.Observe(ctx), w.gateways.Observe(ctx)
+	o.csrs, o.events = w.csrs.Observe(ctx), w.events.Observe(ctx)
 
-	items := append(slices.Concat(secrets.Value...), slices.Concat(configMaps.Value...)...)
+	for _, secret := range o.secrets.Value {
+		items = append(items, secret.items...)
+	}
+	items = append(items, slices.Concat(configMaps.Value...)...)
 	// A cluster may serve ClusterTrustBundles in two versions.
 	byName := facts.Index(slices.Concat(trustBundles.Value...), func(it *item) string { return it.Name })
 	items = slices.AppendSeq(items, maps.Values(byName))
 	return append(items, hookItems(ob.parser, o.hooks.Value, backends.Value)...)
+}
+
+// custom returns a resource that a cluster may not have.
+func custom(group, name string) facts.Resource {
+	resource := facts.V1(group, name)
+	resource.Optional = true
+	return resource
+}
+
+func watchInScope[O runtime.Object, T any](
+	cache *objects.Cache, config Config, resource facts.Resource, project func(O) (T, bool),
+) (watches objects.Watches[T]) {
+	for _, scoped := range inScope(config, resource) {
+		watches = append(watches, objects.NewWatch(cache, scoped, project))
+	}
+	return watches
 }
 
 // inScope returns the resource once for each namespace in scope, or once for all.
@@ -85,18 +126,20 @@ func inScope(config Config, resource facts.Resource) (resources []facts.Resource
 	return resources
 }
 
-func (r objectReader) watchSecrets(cluster *source.Cluster) (watches objects.Watches[[]*item]) {
-	// The server filters by type, so Helm's large release Secrets are never even sent.
-	selectors := []string{"type=" + string(corev1.SecretTypeTLS), "type=" + legacyTLSType}
-	if len(r.config.SecretKeys) > 0 {
-		selectors = []string{"type!=helm.sh/release.v1"}
+func (r objectReader) watchSecrets(cluster *source.Cluster) (watches objects.Watches[*storedSecret]) {
+	watch := func(fields string, page int) {
+		resource := facts.Core("secrets")
+		resource.Fields, resource.Labels, resource.Page = fields, r.config.Selector, page
+		watches = append(watches, watchInScope(cluster.Cache, r.config, resource, r.secret)...)
 	}
-	for _, resource := range inScope(r.config, facts.Core("secrets")) {
-		for _, resource.Fields = range selectors {
-			resource.Labels = r.config.Selector
-			watches = append(watches, objects.NewWatch(cluster.Cache, resource, r.secret))
-		}
+	const tlsType = string(corev1.SecretTypeTLS)
+	watch("type="+tlsType, 0)
+	if !r.config.readsEveryType() {
+		watch("type="+legacyTLSType, 0)
+		return watches
 	}
+	// The server filters by type, so Helm's releases are never even sent. Any of the rest may be a megabyte.
+	watch("type!="+tlsType+",type!=helm.sh/release.v1", 50)
 	return watches
 }
 

@@ -1,9 +1,7 @@
 package certificate
 
 import (
-	"encoding/base64"
 	"fmt"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,8 +20,7 @@ func expiredLeaf(ca *pkitest.Pair, name string) *pkitest.Pair {
 func TestSecretPagesOnlyIfItIsUsed(t *testing.T) {
 	ca := pkitest.NewCA("ca")
 	expired := secret("web", chain(expiredLeaf(ca, "web.example")))
-	key := base64.StdEncoding.EncodeToString(ca.KeyPEM())
-	wrongKey := strings.Replace(secret("web", chain(ca.Issue("a"))), "tls.crt:", "tls.key: "+key+", tls.crt:", 1)
+	wrongKey := secret("web", chain(&pkitest.Pair{Certificate: ca.Issue("a").Certificate, Key: ca.Key}))
 	for name, test := range map[string]struct {
 		objects       []string
 		want, mention string
@@ -174,8 +171,9 @@ func TestScopeOfSecrets(t *testing.T) {
 		configure  func(*Config)
 		want, gaps string
 	}{
-		"other types are left out": {func(*Config) {}, "", ""},
-		"by key":                   {func(c *Config) { c.SecretKeys = keys }, "warning CertificateExpiring/certificate", ""},
+		"by content":               {func(*Config) {}, "warning CertificateExpiring/certificate", ""},
+		"other types are left out": {func(c *Config) { c.AllSecrets = false }, "", ""},
+		"by key":                   {func(c *Config) { c.SecretKeys, c.AllSecrets = keys, false }, "warning CertificateExpiring/certificate", ""},
 		"another namespace":        {func(c *Config) { c.SecretKeys, c.Namespaces = keys, []string{"dev"} }, "", ""},
 		"an excluded namespace":    {func(c *Config) { c.SecretKeys, c.ExcludeNamespaces = keys, []string{"sh*"} }, "", ""},
 		"no Secrets":               {func(c *Config) { c.SecretKeys, c.Secrets = keys, false }, "", "secrets/disabled"},

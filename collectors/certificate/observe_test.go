@@ -30,7 +30,8 @@ func must[T any](value T, err error) T {
 
 func defaults() Config {
 	return Config{
-		Secrets: true, ConfigMaps: true, ConfigMapKeys: []string{"*.crt"}, DriftDuration: day,
+		RequestGrace: 2 * time.Minute, IssuanceGrace: 15 * time.Minute,
+		Secrets: true, AllSecrets: true, ConfigMaps: true, ConfigMapKeys: []string{"*.crt"}, DriftDuration: day,
 		Thresholds: Thresholds{Threshold{0.1, 60 * day}, Threshold{0.075, 30 * day}, Threshold{0.04, 7 * day}},
 	}
 }
@@ -113,10 +114,11 @@ func encoded(pairs ...*pkitest.Pair) string {
 	return base64.StdEncoding.EncodeToString(pkitest.PEM(pairs...))
 }
 
-// secret is a TLS Secret in the namespace shop, with a chain and the CAs beside it.
+// secret is a TLS Secret in the namespace shop, with a chain, its key, and the CAs beside it.
 func secret(name string, chain []*pkitest.Pair, cas ...*pkitest.Pair) string {
+	key := base64.StdEncoding.EncodeToString(chain[0].KeyPEM())
 	return fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: %s}, type: kubernetes.io/tls,
-		data: {tls.crt: %q, ca.crt: %q}}`, name, encoded(chain...), encoded(cas...))
+		data: {tls.crt: %q, tls.key: %q, ca.crt: %q}}`, name, encoded(chain...), key, encoded(cas...))
 }
 
 func configMap(namespace, name string, cas ...*pkitest.Pair) string {

@@ -52,6 +52,15 @@ func apiServerItem(parser *pki.Parser, endpoint facts.ServerEndpoint) *item {
 	return it
 }
 
+// credentialItems returns the exporter's own client certificate, if it has one.
+func credentialItems(parser *pki.Parser, certificate []byte) []*item {
+	certs := parser.Parse(certificate).Certs
+	if len(certs) == 0 {
+		return nil
+	}
+	return []*item{newIdentity(finding.Object{Kind: credentialsKind, Name: "kubeconfig"}, pki.Contents{Certs: certs}, nil)}
+}
+
 // rootCAItems returns each distinct kube-root-ca.crt as a client of the API server.
 func rootCAItems(items []*item, endpoint facts.ServerEndpoint) (clients []*item) {
 	roots, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != rootCAName }))

@@ -37,6 +37,8 @@ func sourceOf(object finding.Object) finding.Source {
 		return fileSource(object.Name)
 	case endpointKind, apiServerKind:
 		return serverSource(object.Name)
+	case credentialsKind:
+		return finding.Source{Name: "kubeconfig"}
 	case secretKind:
 		return finding.InCluster("secrets", object.Namespace)
 	case ingressKind:

@@ -23,7 +23,7 @@ func NewScheme() (*runtime.Scheme, error) {
 		admissionregistrationv1.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme,
 		appsv1.AddToScheme, authorizationv1.AddToScheme, batchv1.AddToScheme, certificatesv1.AddToScheme,
 		certificatesv1beta1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, rbacv1.AddToScheme,
-		addCertManager,
+		addCertManager, addGateway,
 	)
 	return scheme, builder.AddToScheme(scheme)
 }

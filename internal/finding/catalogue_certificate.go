@@ -16,6 +16,11 @@ const (
 	CertificateIssuerChanged  Reason = "CertificateIssuerChanged"
 	CertificateUntrusted      Reason = "CertificateUntrusted"
 	CertificateUnreadable     Reason = "CertificateUnreadable"
+	CertificateSigningStuck   Reason = "CertificateSigningStuck"
+	CertificateNotIssued      Reason = "CertificateNotIssued"
+	CertificateIssuerNotReady Reason = "CertificateIssuerNotReady"
+	CertificateControllerDown Reason = "CertificateControllerDown"
+	CertificateMissing        Reason = "CertificateMissing"
 )
 
 // Causes of certificate findings.
@@ -42,6 +47,19 @@ const (
 	CauseSeenInEvents            Cause = "seen_in_events"
 	CauseMalformed               Cause = "malformed"
 	CauseBundlePartlyUnreadable  Cause = "bundle_partly_unreadable"
+	CauseNotApproved             Cause = "not_approved"
+	CauseNotSigned               Cause = "not_signed"
+	CauseRequestDenied           Cause = "request_denied"
+	CauseRequestFailed           Cause = "request_failed"
+	CauseOrder                   Cause = "order"
+	CauseChallenge               Cause = "challenge"
+	CauseIssuerMissing           Cause = "issuer_missing"
+	CauseNoStatus                Cause = "no_status"
+	CauseSecretMissing           Cause = "secret_missing"
+	CauseSecretElsewhere         Cause = "secret_elsewhere"
+	CauseSecretIncomplete        Cause = "secret_incomplete"
+	CauseNotPermitted            Cause = "not_permitted"
+	CauseScaledToZero            Cause = "scaled_to_zero"
 )
 
 func certificateEntries() []Entry {
@@ -70,5 +88,16 @@ func certificateEntries() []Entry {
 			Causes: []Cause{CauseStaleCA, CauseUnknownIssuer, CauseIssuerDrift, CauseWeakSignature, CauseWrongUsage, CauseSeenInEvents}},
 		{Reason: CertificateUnreadable, For: later, Summary: "A certificate, bundle or key store cannot be parsed.",
 			Causes: []Cause{CauseMalformed, CauseBundlePartlyUnreadable}},
+		{Reason: CertificateSigningStuck, For: later, Summary: "CertificateSigningRequests get no certificate.",
+			Causes: []Cause{CauseNotApproved, CauseNotSigned, CauseRequestDenied, CauseRequestFailed}},
+		{Reason: CertificateNotIssued, For: later, Summary: "cert-manager does not issue or renew a certificate.",
+			Causes: []Cause{CauseIssuerMissing, CauseNotApproved, CauseNotSigned, CauseRequestDenied, CauseRequestFailed,
+				CauseOrder, CauseChallenge, CauseNoStatus, CauseSecretMissing, CauseUnexplained}},
+		{Reason: CertificateIssuerNotReady, For: later, Summary: "An Issuer or ClusterIssuer of cert-manager cannot issue.",
+			Causes: []Cause{CauseSecretMissing, CauseNoStatus, CauseUnexplained}},
+		{Reason: CertificateControllerDown, For: later, Summary: "cert-manager's controller or cainjector has no ready pod.",
+			Causes: []Cause{CauseScaledToZero, CauseUnexplained}},
+		{Reason: CertificateMissing, For: later, Summary: "An Ingress or a Gateway cannot get the certificate that it names.",
+			Causes: []Cause{CauseSecretMissing, CauseSecretElsewhere, CauseSecretIncomplete, CauseNotPermitted, CauseUnexplained}},
 	}
 }

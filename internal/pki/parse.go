@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
@@ -65,6 +66,17 @@ func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 		return contents
 	}
 	return p.parsePEM(text.Decode(data))
+}
+
+// Recognise is Parse for data that may be anything. It leaves out key stores, which can be made costly to
+// open, and PEM that is quoted or indented within another file, whose blocks need not belong together.
+func (p *Parser) Recognise(data []byte) Contents {
+	const begin = "-----BEGIN "
+	isPEM := bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \t\r\n"), []byte(begin)) || bytes.Contains(data, []byte("\n"+begin))
+	if isJKS(data) || isPKCS12(data) || !isPEM && !looksSigned(data) {
+		return Contents{}
+	}
+	return p.Parse(data)
 }
 
 // looksSigned recognises the start of a DER certificate or CRL: a long sequence within a long sequence.

@@ -24,6 +24,7 @@ type API interface {
 	Ping(ctx context.Context) error
 	MinorVersion() int
 	Endpoint() (facts.ServerEndpoint, error)
+	ClientCertificate() []byte
 	Metrics(ctx context.Context, notBefore time.Time) (facts.Sample, error)
 
 	Can(ctx context.Context, access facts.Access) (bool, error)

@@ -7,6 +7,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -19,10 +22,14 @@ type File struct{ Path string }
 // Load reads the file. One that cannot be understood is set aside, never overwritten.
 func (f File) Load(context.Context) (Baselines, error) {
 	data, err := os.ReadFile(f.Path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return Baselines{}, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, gap(finding.Unreadable, fmt.Sprintf("The state cannot be read (%v). Correct --state.file or its permissions.", err))
+	case len(data) == 0: // the exporter never leaves it so
+		return Baselines{}, gap(finding.Unreadable, fmt.Sprintf("The state in %s was empty. Drift from before now cannot be seen. "+
+			"For a first run, name a file that does not exist.", f.Path))
 	}
 	baselines, problem := decode(text.Decode(data))
 	if problem == nil {
@@ -37,8 +44,15 @@ func (f File) Load(context.Context) (Baselines, error) {
 
 // Save replaces the file atomically: a crash leaves the old one or the new one.
 func (f File) Save(_ context.Context, baselines Baselines, changed bool) error {
-	if _, err := os.Stat(f.Path); err == nil && !changed {
-		return nil
+	if info, err := os.Stat(f.Path); err == nil {
+		// Say so even when there is nothing to write, before a change is lost.
+		if info.Mode().Perm()&0o222 == 0 || unix.Access(filepath.Dir(f.Path), unix.W_OK) != nil {
+			return gap(finding.Failed, fmt.Sprintf("The state in %s is read-only, so the next run will not know what this one saw. "+
+				"Make the file and its folder writable.", f.Path))
+		}
+		if !changed && info.Size() > 0 {
+			return nil
+		}
 	}
 	if err := atomicfile.Write(f.Path, func(w io.Writer) error { return encode(w, baselines) }); err != nil {
 		return gap(finding.Failed, fmt.Sprintf("The state cannot be written (%v). Give --state.file a writable folder with free space.", err))

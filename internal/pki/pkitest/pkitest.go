@@ -11,6 +11,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
+	"strings"
 	"time"
 )
 
@@ -77,6 +78,17 @@ func issue(issuer *Pair, name string, options []Option) *Pair {
 	}
 	p.Certificate = must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, p.Certificate, issuer.Certificate, p.Key.Public(), issuer.Key))))
 	return p
+}
+
+// Request returns a signing request for a subject and its names, as PEM.
+func Request(subject string, names ...string) []byte {
+	p := NewCA(subject, Names(names...))
+	template := &x509.CertificateRequest{Subject: p.Subject, DNSNames: p.DNSNames, IPAddresses: p.IPAddresses}
+	if strings.HasPrefix(subject, "system:node:") {
+		template.Subject.Organization = []string{"system:nodes"}
+	}
+	der := must(x509.CreateCertificateRequest(rand.Reader, template, p.Key))
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
 }
 
 // PEM encodes certificates.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,4 +82,17 @@ func (c *Client) Endpoint() (facts.ServerEndpoint, error) {
 		Address:    net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
 		ServerName: cmp.Or(config.ServerName, server.Hostname()), CA: config.CAData, Insecure: config.Insecure,
 	}, nil
+}
+
+// ClientCertificate returns the PEM that the kubeconfig authenticates with, or nil. A plugin's is its own to renew.
+func (c *Client) ClientCertificate() []byte {
+	conn, err := c.connect()
+	if err != nil {
+		return nil
+	}
+	if conn.config.CertFile == "" {
+		return conn.config.CertData
+	}
+	certificate, _ := os.ReadFile(conn.config.CertFile) // client-go reads it too, and its error is a gap
+	return certificate
 }

@@ -29,6 +29,8 @@ type Cluster struct {
 	Down bool
 	// Server is how the exporter's own client reaches it, if it can be dialled.
 	Server *facts.ServerEndpoint
+	// Credentials is the PEM of its client certificate.
+	Credentials []byte
 	// Resources are what discovery lists.
 	Resources map[schema.GroupVersion][]metav1.APIResource
 	// Provider is the providerID of every Node.
@@ -81,6 +83,8 @@ func (a api) Endpoint() (facts.ServerEndpoint, error) {
 	}
 	return *a.Server, nil
 }
+
+func (a api) ClientCertificate() []byte { return a.Credentials }
 
 func (a api) Metrics(context.Context, time.Time) (facts.Sample, error) {
 	if a.OnMetrics == nil {

@@ -174,6 +174,7 @@ func (s *Store) decode(manifests []string) map[objectKey]runtime.Object {
 			s.t.Fatalf("%v in %s", err, document)
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(*kind)
+		resource.Resource = strings.Replace(resource.Resource, "gatewaies", "gateways", 1) // it guesses wrong
 		decoded[objectKey{resource, metadataOf(object).GetNamespace(), metadataOf(object).GetName()}] = object
 	}
 }

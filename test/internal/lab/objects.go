@@ -72,6 +72,7 @@ func (l *Lab) eachObject(manifests string, f func(dynamic.ResourceInterface, *un
 			continue
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+		resource.Resource = strings.Replace(resource.Resource, "gatewaies", "gateways", 1) // it guesses wrong
 		if err := f(l.dynamic.Resource(resource).Namespace(object.GetNamespace()), &object); err != nil {
 			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 		}

@@ -1,0 +1,218 @@
+package certificate
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// Kinds of cert-manager's objects.
+const (
+	certificateKind   = "Certificate"
+	issuerKind        = "Issuer"
+	clusterIssuerKind = "ClusterIssuer"
+	requestKind       = "CertificateRequest"
+	orderKind         = "Order"
+	challengeKind     = "Challenge"
+)
+
+// managed is a cert-manager Certificate.
+type managed struct {
+	facts.Ref
+	secret, issuer facts.Ref
+	// generated says that it is made from an Ingress or a Gateway, which would undo an edit.
+	generated      bool
+	ready, issuing condition
+	revision       int
+	// renewAt is the plan for the certificate that ends at notAfter.
+	created, lastFailure, renewAt, notAfter time.Time
+}
+
+func projectManaged(o *facts.ManagedCertificate) (*managed, bool) {
+	status := o.Status
+	c := &managed{
+		Ref: refTo(certificateKind, o), secret: secretRef(o.Namespace, o.Spec.SecretName),
+		issuer: issuerOf(o, o.Spec.IssuerRef), generated: ownerOf(o, ingressKind).Name+ownerOf(o, gatewayKind).Name != "",
+		ready: conditionOf(o, status.Conditions, "Ready"), issuing: conditionOf(o, status.Conditions, "Issuing"),
+		revision: status.Revision, created: o.CreationTimestamp.Time, lastFailure: status.LastFailureTime.Time,
+		renewAt: status.RenewalTime.Time, notAfter: status.NotAfter.Time,
+	}
+	if c.ready.isTrue() { // most are, and their message is never quoted
+		c.ready.reason, c.ready.message = "", ""
+	}
+	return c, o.DeletionTimestamp == nil
+}
+
+// issuerOf returns nothing for an external issuer, whose objects are not read.
+func issuerOf(o metav1.Object, ref facts.IssuerRef) facts.Ref {
+	switch {
+	case ref.Name == "" || cmp.Or(ref.Group, facts.CertManagerGroup) != facts.CertManagerGroup:
+		return facts.Ref{}
+	case ref.Kind == clusterIssuerKind:
+		return facts.Ref{Kind: clusterIssuerKind, Name: ref.Name}
+	}
+	return facts.Ref{Kind: cmp.Or(ref.Kind, issuerKind), Namespace: o.GetNamespace(), Name: ref.Name}
+}
+
+func ownerOf(o metav1.Object, kind string) facts.Ref {
+	for _, owner := range o.GetOwnerReferences() {
+		if owner.Kind == kind {
+			return facts.Ref{Kind: kind, Namespace: o.GetNamespace(), Name: owner.Name}
+		}
+	}
+	return facts.Ref{}
+}
+
+// issuer is an Issuer or a ClusterIssuer.
+type issuer struct {
+	facts.Ref
+	ready condition
+	// caSecret names the Secret that a CA issuer signs with.
+	caSecret string
+	created  time.Time
+}
+
+func projectIssuer(o *facts.Issuer) (*issuer, bool) {
+	kind := issuerKind
+	if o.Namespace == "" {
+		kind = clusterIssuerKind
+	}
+	return &issuer{
+		Ref: refTo(kind, o), ready: conditionOf(o, o.Status.Conditions, "Ready"),
+		caSecret: o.Spec.CA.SecretName, created: o.CreationTimestamp.Time,
+	}, true
+}
+
+// step is a CertificateRequest, an Order or a Challenge that has not succeeded. Each is owned by the one before.
+type step struct {
+	facts.Ref
+	owner, issuer facts.Ref
+	// revision is that of the Certificate which a request would make, or 0.
+	revision int
+	// cause is that of a finding if it stays as it is, and state says how it is, after its name.
+	cause finding.Cause
+	state string
+	// final steps are not tried again.
+	final          bool
+	created, since time.Time
+}
+
+func newStep(kind string, o metav1.Object, owner facts.Ref, issuer facts.IssuerRef) *step {
+	created := o.GetCreationTimestamp().Time
+	return &step{
+		Ref: refTo(kind, o), owner: owner, issuer: issuerOf(o, issuer),
+		cause: finding.CauseNoStatus, state: "has no status", created: created, since: created,
+	}
+}
+
+func projectRequest(o *facts.CertificateRequest) (*step, bool) {
+	s := newStep(requestKind, o, ownerOf(o, certificateKind), o.Spec.IssuerRef)
+	if name := certificateOf(o); name != "" {
+		s.owner = facts.Ref{Kind: certificateKind, Namespace: o.Namespace, Name: name}
+	}
+	s.revision, _ = strconv.Atoi(o.Annotations["cert-manager.io/certificate-revision"])
+	get := func(name string) condition { return conditionOf(o, o.Status.Conditions, name) }
+	is := func(cause finding.Cause, c condition, final bool) {
+		s.cause, s.state, s.since, s.final = cause, "has "+c.String(), c.since, final
+	}
+	ready := get("Ready")
+	switch {
+	case get("Denied").isTrue():
+		is(finding.CauseRequestDenied, get("Denied"), true)
+	case get("InvalidRequest").isTrue():
+		is(finding.CauseRequestFailed, get("InvalidRequest"), true)
+	case ready.reason == "Failed":
+		is(finding.CauseRequestFailed, ready, true)
+	case !get("Approved").isTrue() && !ready.exists():
+		s.cause, s.state = finding.CauseNotApproved, "is neither approved nor denied"
+	case !ready.exists():
+		s.cause, s.state = finding.CauseNotSigned, "is approved, and no issuer has taken it up"
+	default:
+		is(finding.CauseUnexplained, ready, false)
+	}
+	return s, !ready.isTrue() && o.DeletionTimestamp == nil
+}
+
+func projectOrder(o *facts.ACMEStep) (*step, bool) {
+	return acmeStep(o, orderKind, requestKind, finding.CauseOrder)
+}
+
+func projectChallenge(o *facts.ACMEStep) (*step, bool) {
+	s, keep := acmeStep(o, challengeKind, orderKind, finding.CauseChallenge)
+	if o.Spec.DNSName != "" {
+		s.state = fmt.Sprintf("(%s) %s", strings.TrimSpace(o.Spec.Type+" for "+o.Spec.DNSName), s.state)
+	}
+	return s, keep
+}
+
+func acmeStep(o *facts.ACMEStep, kind, ownerKind string, cause finding.Cause) (*step, bool) {
+	s, status := newStep(kind, o, ownerOf(o, ownerKind), o.Spec.IssuerRef), o.Status
+	s.cause, s.final = cause, slices.Contains([]string{"invalid", "errored", "expired"}, status.State)
+	s.since = cmp.Or(status.FailureTime.Time, s.since)
+	if status.State+status.Reason != "" {
+		s.state = "is " + text.Shorten(cmp.Or(status.State, "waiting"), longestQuote)
+	}
+	if status.Reason != "" {
+		s.state += fmt.Sprintf(" (%q)", text.Shorten(status.Reason, longestQuote))
+	}
+	return s, status.State != "valid" && o.DeletionTimestamp == nil
+}
+
+// The parts of cert-manager that nothing calls, so that nothing notices them stop.
+const (
+	controllerRole = "controller"
+	injectorRole   = "cainjector"
+)
+
+// controller is the Deployment of one such part.
+type controller struct {
+	facts.Ref
+	role          string
+	wanted, ready int32
+	available     condition
+	created       time.Time
+}
+
+func projectController(o *appsv1.Deployment) (controller, bool) {
+	var conditions []metav1.Condition
+	for _, c := range o.Status.Conditions {
+		conditions = append(conditions, metav1.Condition{
+			Type: string(c.Type), Status: metav1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
+			LastTransitionTime: c.LastTransitionTime,
+		})
+	}
+	c := controller{
+		Ref: refTo("Deployment", o), role: roleOf(o), wanted: ptr.Deref(o.Spec.Replicas, 1), ready: o.Status.ReadyReplicas,
+		available: conditionOf(o, conditions, string(appsv1.DeploymentAvailable)), created: o.CreationTimestamp.Time,
+	}
+	return c, c.role != "" && o.DeletionTimestamp == nil
+}
+
+// roleOf goes by images, labels and the usual names, since distributions change any one of them.
+func roleOf(o *appsv1.Deployment) string {
+	names := []string{o.Name, o.Labels["app.kubernetes.io/name"] + "-" + o.Labels["app.kubernetes.io/component"]}
+	for _, container := range o.Spec.Template.Spec.Containers {
+		image, _, _ := strings.Cut(path.Base(container.Image), "@")
+		image, _, _ = strings.Cut(image, ":")
+		names = append(names, image)
+	}
+	switch {
+	case slices.Contains(names, "cert-manager-cainjector") || slices.Contains(names, "cainjector-cainjector"):
+		return injectorRole
+	case slices.Contains(names, "cert-manager-controller") || o.Name == "cert-manager":
+		return controllerRole
+	}
+	return ""
+}

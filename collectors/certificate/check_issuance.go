@@ -1,0 +1,181 @@
+package certificate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// checkManaged reads a cert-manager Certificate, and the objects that it waits for. It is bad if it has been
+// unready, issuing or failing for longer than its grace, or if its Secret or its issuer does not exist.
+func checkManaged(c *managed, s supply) finding.Verdict {
+	symptom, since := c.symptom()
+	if symptom == "" {
+		return checkReadyManaged(c, s)
+	}
+	v, hopeless := explainWait(c.Ref, c.issuer, c.generated, s.attempt(c), s)
+	if v.Cause == finding.CauseUnexplained && c.untouched() {
+		v.Cause, v.Fix = finding.CauseNoStatus, silentControllerFix(s)
+	}
+	grace := s.config.IssuanceGrace
+	if hopeless || c.failed() || c.untouched() {
+		grace = s.config.RequestGrace
+	}
+	if !s.lasted(since, grace) {
+		return finding.Verdict{}
+	}
+	v.Evidence = fmt.Sprintf("%s has had %s since %s.%s", named(c.Ref), symptom, text.Time(since), v.Evidence)
+	if !c.notAfter.IsZero() {
+		v.Evidence += fmt.Sprintf(" The certificate in Secret %s is good until %s.", c.secret.Name, text.Time(c.notAfter))
+	}
+	return v
+}
+
+func (c *managed) untouched() bool {
+	return !c.ready.exists() && !c.issuing.exists() && c.renewAt.IsZero() && c.notAfter.IsZero()
+}
+
+// failed holds through the retries, until one succeeds. A failure of a spec that has since been undone is left behind.
+func (c *managed) failed() bool {
+	if c.issuing.isFalse() {
+		return !c.issuing.outdated || !c.ready.isTrue()
+	}
+	return c.issuing.isTrue() && !c.lastFailure.IsZero()
+}
+
+// symptom words the conditions that a settled Certificate does not have, and returns when the first began.
+func (c *managed) symptom() (string, time.Time) {
+	if c.untouched() {
+		return "no status", c.created
+	}
+	var words []string
+	var times []time.Time
+	if c.ready.exists() && !c.ready.isTrue() {
+		words, times = append(words, c.ready.String()), append(times, c.ready.since)
+	}
+	if c.issuing.isTrue() || c.failed() {
+		words, times = append(words, c.issuing.String()), append(times, c.issuing.since, cmp.Or(c.lastFailure, c.issuing.since))
+	}
+	if words == nil {
+		return "", time.Time{}
+	}
+	return strings.Join(words, " and "), slices.MinFunc(times, time.Time.Compare)
+}
+
+func checkReadyManaged(c *managed, s supply) finding.Verdict {
+	v := finding.Verdict{Reason: finding.CertificateNotIssued, Severity: finding.Warning}
+	switch {
+	case !c.ready.isTrue() || !s.lasted(c.ready.since, s.config.RequestGrace):
+		return finding.Verdict{}
+	case s.lacksSecret(c.secret):
+		v.Cause, v.Fix = finding.CauseSecretMissing, silentControllerFix(s)
+		v.Evidence = fmt.Sprintf("%s still has Ready=True, but its Secret %s does not exist.", named(c.Ref), c.secret.Name)
+	case s.lacksIssuer(c.issuer):
+		v.Cause, v.Fix = finding.CauseIssuerMissing, missingIssuerFix(c.Ref, c.issuer, c.generated, s)
+		v.Evidence = fmt.Sprintf("%s is Ready, but its renewal will fail: %s does not exist.", named(c.Ref), named(c.issuer))
+	default:
+		return finding.Verdict{}
+	}
+	return v
+}
+
+// checkUnowned reads a request that no Certificate made, such as a CSI driver's. It is bad once it has outlasted its grace.
+func checkUnowned(first *step, s supply) finding.Verdict {
+	v, hopeless := explainWait(first.Ref, first.issuer, true, s.from(first), s)
+	grace := s.config.IssuanceGrace
+	if hopeless {
+		grace = s.config.RequestGrace
+	}
+	if !s.lasted(first.since, grace) {
+		return finding.Verdict{}
+	}
+	v.Evidence = fmt.Sprintf("%s has given no certificate since %s.%s", named(first.Ref), text.Time(first.since), v.Evidence)
+	if first.final && s.lasted(first.since, time.Hour) {
+		v.Severity = finding.Info
+		v.Evidence += " Whatever made it may have succeeded with another since."
+	}
+	return v
+}
+
+// explainWait blames the issuer, or else the last of the steps. Its evidence follows
+// the symptom's. hopeless says that the wait is not for a CA that is merely slow.
+func explainWait(waiting, issuer facts.Ref, generated bool, steps []*step, s supply) (v finding.Verdict, hopeless bool) {
+	v = finding.Verdict{
+		Reason: finding.CertificateNotIssued, Cause: finding.CauseUnexplained, Severity: finding.Warning,
+		Fix: finding.Say("See its events, and then the log of cert-manager's controller:").Run(describe(waiting)),
+	}
+	if s.lacksIssuer(issuer) {
+		v.Cause, v.Fix = finding.CauseIssuerMissing, missingIssuerFix(waiting, issuer, generated, s)
+		v.Evidence = fmt.Sprintf(" Its issuer, %s, does not exist.", named(issuer))
+		return v, true
+	}
+	if i := s.issuer(issuer); i != nil {
+		hopeless = checkIssuer(i, s).Found()
+	}
+	if len(steps) == 0 {
+		return v, hopeless
+	}
+	last := steps[len(steps)-1]
+	v.Cause, v.Fix = last.cause, stepFix(last)
+	v.Evidence = fmt.Sprintf(" %s %s %s.", last.Kind, last.Name, last.state)
+	unanswered := last.cause == finding.CauseNotApproved && s.lasted(last.since, s.config.RequestGrace)
+	return v, hopeless || last.final || unanswered
+}
+
+func stepFix(last *step) finding.Fix {
+	advice := "Correct what its message or its events name:"
+	switch last.cause {
+	case finding.CauseNotApproved:
+		advice = "See why no approver has acted: cert-manager's own may be switched off, " +
+			"lack the right to approve for this issuer, or no policy may select the request:"
+	case finding.CauseNotSigned:
+		advice = "Check that the controller of its issuer runs, and that the group and kind in issuerRef are right:"
+	case finding.CauseRequestDenied:
+		advice = "Change the request so that the approver's policy allows it:"
+	case finding.CauseChallenge:
+		advice = "The CA, and cert-manager before it, must find the answer under the domain's public name. " +
+			"Correct the DNS record, the route to the solver or the credentials that the message names:"
+	default:
+	}
+	fix := finding.Say("%s", advice).Run(describe(last.Ref))
+	if last.final {
+		return fix.Say("After a failure, cert-manager waits an hour or more before it tries a Certificate again.")
+	}
+	return fix
+}
+
+func missingIssuerFix(waiting, ref facts.Ref, generated bool, s supply) finding.Fix {
+	var elsewhere []string
+	for _, other := range s.issuersNamed[ref.Name] {
+		elsewhere = append(elsewhere, named(other.Ref))
+	}
+	switch clusterWide := s.issuer(facts.Ref{Kind: clusterIssuerKind, Name: ref.Name}) != nil; {
+	case clusterWide && !generated:
+		return finding.Say("A ClusterIssuer has that name. If it is the one meant, say so, here and in the manifest:").
+			Run(finding.Kubectl("patch", "certificates.cert-manager.io").Arg(waiting.Name).In(waiting.Namespace).
+				Flag("--type", "merge").Flag("-p", `{"spec":{"issuerRef":{"kind":"ClusterIssuer"}}}`))
+	case clusterWide:
+		return finding.Say("A ClusterIssuer has that name. If it is the one meant, say so in what made this %s. "+
+			"On an Ingress or a Gateway, that is the annotation cert-manager.io/cluster-issuer.", waiting.Kind)
+	case elsewhere != nil:
+		return finding.Say("Create it, or correct issuerRef. There is %s, but an Issuer serves only its own namespace.",
+			text.List(elsewhere))
+	}
+	return finding.Say("Create it, or name one that exists:").
+		Run(finding.Kubectl("get", "issuers.cert-manager.io,clusterissuers.cert-manager.io").In(waiting.Namespace))
+}
+
+// describe names the group, since other projects have kinds of the same names.
+func describe(ref facts.Ref) finding.Command {
+	group := facts.CertManagerGroup
+	if ref.Kind == orderKind || ref.Kind == challengeKind {
+		group = facts.ACMEGroup
+	}
+	return finding.Kubectl("describe").Arg(strings.ToLower(ref.Kind)+"s."+group, ref.Name).In(ref.Namespace)
+}

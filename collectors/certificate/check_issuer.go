@@ -1,0 +1,85 @@
+package certificate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// checkIssuer reads an Issuer or a ClusterIssuer. It is bad if it stays unready, or its CA's Secret does not exist.
+func checkIssuer(i *issuer, s supply) finding.Verdict {
+	secret, since := secretRef(i.Namespace, i.caSecret), cmp.Or(i.ready.since, i.created)
+	lacksSecret := s.lacksSecret(secret)
+	if i.ready.isTrue() && !lacksSecret || !s.lasted(since, s.config.RequestGrace) {
+		return finding.Verdict{}
+	}
+	v := finding.Verdict{
+		Reason: finding.CertificateIssuerNotReady, Cause: finding.CauseUnexplained, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("%s has had %s since %s, so it issues and renews nothing.", named(i.Ref), i.ready, text.Time(since)),
+		Fix:      finding.Say("Correct what its message or its events name:").Run(describe(i.Ref)),
+	}
+	switch {
+	case i.ready.isTrue():
+		v.Evidence = fmt.Sprintf("%s still has Ready=True, but will issue and renew nothing.", named(i.Ref))
+	case !i.ready.exists():
+		v.Cause, v.Fix = finding.CauseNoStatus, silentControllerFix(s)
+		v.Evidence = fmt.Sprintf("%s has had no status since %s, so it issues nothing.", named(i.Ref), text.Time(since))
+	}
+	if lacksSecret {
+		v.Cause = finding.CauseSecretMissing
+		v.Evidence += fmt.Sprintf(" The Secret of its CA, %s, does not exist.", i.caSecret)
+		v.Fix = finding.Say("Restore Secret %s with the same CA, since clients will not trust a new one.", i.caSecret)
+	}
+	if found := s.namespacesWith(i.caSecret); found != nil && (lacksSecret || i.Namespace == "") {
+		v.Evidence += fmt.Sprintf(" There is a Secret %s in namespace %s.", i.caSecret, text.List(found))
+	}
+	if i.Namespace == "" && v.Cause != finding.CauseNoStatus {
+		v.Fix = v.Fix.Say("A ClusterIssuer reads its Secrets from cert-manager's own namespace, or its --cluster-resource-namespace.")
+	}
+	return v
+}
+
+// checkController reads a Deployment of cert-manager. It is bad if no pod, its own or a twin's, does its work.
+func checkController(c controller, s supply) finding.Verdict {
+	works := func(other controller) bool { return other.role == c.role && other.wanted > 0 && other.ready > 0 }
+	if slices.ContainsFunc(s.controllers.Value, works) {
+		return finding.Verdict{}
+	}
+	outcome := "No Certificate is issued or renewed meanwhile, and those that were Ready go on saying so."
+	if c.role == injectorRole {
+		outcome = "No caBundle is updated meanwhile, so a webhook will fail once its CA changes."
+	}
+	v := finding.Verdict{Reason: finding.CertificateControllerDown, Severity: finding.Warning}
+	switch since := cmp.Or(c.available.since, c.created); {
+	case c.wanted == 0:
+		v.Cause = finding.CauseScaledToZero
+		v.Evidence = fmt.Sprintf("cert-manager's %s, %s, is scaled to 0. %s", c.role, named(c.Ref), outcome)
+		v.Fix = finding.Say("Unless it was stopped for work that is still going on, such as a restore, start it:").
+			Run(finding.Kubectl("scale", "deployment").Arg(c.Name).In(c.Namespace).Flag("--replicas", "1"))
+	case !c.available.isTrue() && s.lasted(since, s.config.RequestGrace):
+		v.Cause = finding.CauseUnexplained
+		v.Evidence = fmt.Sprintf("cert-manager's %s, %s, has had no ready pod since %s. %s",
+			c.role, named(c.Ref), text.Time(since), outcome)
+		v.Fix = finding.Say("See why its pods do not run:").
+			Run(finding.Kubectl("describe", "deployment").Arg(c.Name).In(c.Namespace)).
+			Run(finding.Kubectl("get", "pods").In(c.Namespace))
+	default:
+		return finding.Verdict{}
+	}
+	return v
+}
+
+// silentControllerFix is for an object that cert-manager should have acted on, and has not.
+func silentControllerFix(s supply) finding.Fix {
+	for _, c := range s.controllers.Value {
+		if c.role == controllerRole {
+			return finding.Say("cert-manager's controller has not acted on it. Its log says whether it leads, and what it is refused:").
+				Run(finding.Kubectl("logs").Arg("deployment/"+c.Name).In(c.Namespace).Flag("--tail", "50"))
+		}
+	}
+	return finding.Say("Nothing has acted on it, and no Deployment of cert-manager's controller was seen. Check that one runs:").
+		Run(finding.Kubectl("get", "pods", "--all-namespaces").Flag("-l", "app.kubernetes.io/name=cert-manager"))
+}

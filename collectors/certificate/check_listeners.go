@@ -1,0 +1,118 @@
+package certificate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// checkListener reads where an Ingress or a Gateway ends TLS. It is bad if a Secret that it names is absent or
+// empty, or its controller cannot resolve one, unless cert-manager is issuing that. Within the grace it is a note.
+func checkListener(l listener, s supply) finding.Verdict {
+	if slices.ContainsFunc(l.secrets, s.beingIssued) {
+		return finding.Verdict{}
+	}
+	v := checkListenerSecrets(l, s)
+	since := l.edited
+	if l.resolved.isFalse() {
+		if !v.Found() {
+			v = unresolved(l)
+		}
+		v.Evidence += fmt.Sprintf(" Its controller reports %s.", l.resolved)
+		since = l.resolved.since
+	}
+	if !v.Found() {
+		return v
+	}
+	if len(l.hosts) > 0 {
+		v.Evidence += fmt.Sprintf(" Clients of %s get no certificate, or the controller's default one.", text.List(l.hosts))
+	}
+	switch {
+	case l.resolved.isTrue():
+		v.Severity = finding.Info
+		v.Evidence += " Yet its controller reports ResolvedRefs=True, so it may not need the Secret."
+	case !s.lasted(since, s.config.RequestGrace):
+		v.Severity = finding.Info
+		v.Evidence += " That is new, so the Secret may be on its way."
+	}
+	return v
+}
+
+func checkListenerSecrets(l listener, s supply) finding.Verdict {
+	for _, ref := range l.secrets {
+		v := finding.Verdict{
+			Reason: finding.CertificateMissing, Severity: finding.Warning,
+			Evidence: fmt.Sprintf("%s ends TLS with %s, which ", named(l.Ref), named(ref)),
+		}
+		switch secret := s.secret(ref); {
+		case s.lacksSecret(ref):
+			v.Cause, v.Fix = finding.CauseSecretMissing, missingSecretFix(l, ref, s)
+			v.Evidence += "does not exist."
+			if found := s.namespacesWith(ref.Name); found != nil {
+				v.Cause = finding.CauseSecretElsewhere
+				v.Evidence += fmt.Sprintf(" A Secret of that name is in namespace %s.", text.List(found))
+			}
+			return v
+		case secret != nil && !secret.hasPair && !l.resolved.isTrue():
+			v.Cause = finding.CauseSecretIncomplete
+			v.Evidence += "has no tls.crt, or no tls.key."
+			v.Fix = finding.Say("Store the certificate and its key under those names. See which it has:").
+				Run(finding.Kubectl("describe", "secret").Arg(ref.Name).In(ref.Namespace))
+			return v
+		}
+	}
+	return finding.Verdict{}
+}
+
+func missingSecretFix(l listener, ref facts.Ref, s supply) finding.Fix {
+	if c := s.owners[ref]; c != nil {
+		return finding.Say("cert-manager should write it. See why it has not:").Run(describe(c.Ref))
+	}
+	if l.asksCertManager && s.current(certificateKind, ref.Namespace) {
+		return finding.Say("An annotation asks cert-manager for it, and no Certificate was made. " +
+			"Check that cert-manager runs and watches this kind, and see what it objects to:").Run(describeListener(l))
+	}
+	fix := finding.Say("Create it in namespace %s, from the certificate's files, or correct the name:", ref.Namespace).
+		Run(finding.Kubectl("create", "secret", "tls").Arg(ref.Name).In(ref.Namespace).
+			Flag("--cert", "tls.crt").Flag("--key", "tls.key"))
+	if l.Kind == ingressKind {
+		return fix.Otherwise("If the controller's default certificate is meant, or it ignores the field, remove secretName.")
+	}
+	return fix
+}
+
+// unresolved is the verdict on a Gateway's listener whose Secrets show no fault.
+func unresolved(l listener) finding.Verdict {
+	v := finding.Verdict{
+		Reason: finding.CertificateMissing, Cause: finding.CauseUnexplained, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("Listener %s of %s cannot use what it refers to.", l.item, named(l.Ref)),
+		Fix:      finding.Say("Correct what the message names:").Run(describeListener(l)),
+	}
+	i := slices.IndexFunc(l.secrets, func(ref facts.Ref) bool { return ref.Namespace != l.Namespace })
+	if l.resolved.reason != "RefNotPermitted" || i < 0 {
+		return v
+	}
+	// The grant is shown and not applied: it hands out a private key, and a Gateway can name anybody's.
+	secret := l.secrets[i]
+	v.Cause = finding.CauseNotPermitted
+	v.Fix = finding.Say("If the owner of %s agrees that every Gateway of namespace %s may use its key, they can grant that:",
+		named(secret), l.Namespace).Show(
+		"apiVersion: "+facts.GatewayGroup+"/v1beta1",
+		"kind: ReferenceGrant",
+		fmt.Sprintf("metadata: {namespace: %q, name: %q}", secret.Namespace, l.Namespace+"-"+secret.Name),
+		"spec:",
+		fmt.Sprintf("  from: [{group: %s, kind: Gateway, namespace: %q}]", facts.GatewayGroup, l.Namespace),
+		fmt.Sprintf(`  to: [{group: "", kind: Secret, name: %q}]`, secret.Name),
+	).Otherwise("Otherwise give the Gateway a Secret in its own namespace.")
+	return v
+}
+
+func describeListener(l listener) finding.Command {
+	if l.Kind == ingressKind {
+		return finding.Kubectl("describe", "ingress").Arg(l.Name).In(l.Namespace)
+	}
+	return finding.Kubectl("describe", "gateways.gateway.networking.k8s.io").Arg(l.Name).In(l.Namespace)
+}

@@ -1,0 +1,131 @@
+package certificate
+
+import (
+	"slices"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+const controllerDown finding.Topic = "cert-manager's controller is down"
+
+// unwritten is the topic of a Secret that cert-manager fails to write, and unusable that of an issuer.
+func unwritten(secret facts.Ref) finding.Topic { return finding.About("unwritten", named(secret)) }
+func unusable(issuer facts.Ref) finding.Topic  { return finding.About("unusable", named(issuer)) }
+
+func csrSource() finding.Source { return finding.InCluster("certificatesigningrequests", "") }
+
+// signingRequests makes one finding of all who wait for a signer in the same way.
+func (j *judgement) signingRequests() {
+	if j.lost.covers(csrSource()) {
+		return
+	}
+	for _, requests := range outstanding(j.csrs.Value) {
+		stuck := stuckRequests(requests, j.config.RequestGrace, j.now)
+		if v := checkSigning(stuck, j.now); v.Found() {
+			t := shared("signer", stuck[0].signer, string(v.Cause), stuck[0].decision.reason, string(v.Severity))
+			j.add(v, stuck[len(stuck)-1].object(), t, csrSource())
+		}
+	}
+}
+
+func (j *judgement) certManager(s supply) {
+	for _, c := range j.controllers.Value {
+		if v := checkController(c, s); v.Found() && !j.lost.covers(sourceOf(c.Object(""))) {
+			var t topics
+			if c.role == controllerRole {
+				t = topics{[]finding.Topic{controllerDown}, []finding.Topic{controllerDown}}
+			}
+			j.add(v, c.Object(""), t, sourceOf(c.Object("")))
+		}
+	}
+	for _, i := range j.issuers.Value {
+		if v := checkIssuer(i, s); v.Found() && j.current(i.Kind, i.Namespace) {
+			t := topics{[]finding.Topic{unusable(i.Ref)}, j.unwrittenCA(i)}
+			if v.Cause == finding.CauseNoStatus {
+				t.explainedBy = append(t.explainedBy, controllerDown)
+			}
+			j.add(v, i.Object(""), t, issuanceSources(v, i.Ref, facts.Ref{})...)
+		}
+	}
+	for _, c := range j.certificates.Value {
+		if v := checkManaged(c, s); v.Found() && j.current(c.Kind, c.Namespace) {
+			t := waitTopics(v, c.issuer)
+			t.explains = append(t.explains, unwritten(c.secret))
+			j.add(v, c.Object(""), t, issuanceSources(v, c.Ref, c.issuer)...)
+		}
+	}
+	for _, first := range s.stepsOf[facts.Ref{}] {
+		if v := checkUnowned(first, s); v.Found() && j.current(first.Kind, first.Namespace) {
+			t, alike := waitTopics(v, first.issuer), finding.About("requests", first.Namespace, named(first.issuer), string(v.Cause))
+			t.explains, t.explainedBy = append(t.explains, alike), append(t.explainedBy, alike)
+			j.add(v, first.Object(""), t, issuanceSources(v, first.Ref, first.issuer)...)
+		}
+	}
+}
+
+// unwrittenCA returns the topics of the Secrets that may be the issuer's CA. A ClusterIssuer does not name the namespace.
+func (j *judgement) unwrittenCA(i *issuer) (causes []finding.Topic) {
+	for _, c := range j.certificates.Value {
+		if c.secret.Name == i.caSecret && (i.Namespace == "" || i.Namespace == c.Namespace) && c.issuer != i.Ref {
+			causes = append(causes, unwritten(c.secret))
+		}
+	}
+	return causes
+}
+
+// waitTopics leave a refusal by itself, since starting the controller or mending the issuer would not cure it.
+func waitTopics(v finding.Verdict, issuer facts.Ref) topics {
+	switch v.Cause {
+	case finding.CauseIssuerMissing:
+		return shared("missing issuer", named(issuer))
+	case finding.CauseRequestDenied:
+		return topics{}
+	default:
+		return topics{explainedBy: []finding.Topic{unusable(issuer), controllerDown}}
+	}
+}
+
+// issuanceSources returns the object's own source, and that of anything that was found absent.
+func issuanceSources(v finding.Verdict, ref, issuer facts.Ref) []finding.Source {
+	sources := []finding.Source{sourceOf(ref.Object(""))}
+	switch v.Cause {
+	case finding.CauseIssuerMissing:
+		return append(sources, sourceOf(issuer.Object("")))
+	case finding.CauseSecretMissing:
+		return append(sources, finding.InCluster("secrets", ref.Namespace))
+	default:
+		return sources
+	}
+}
+
+func (j *judgement) missingSecrets(s supply) {
+	for _, l := range j.listeners() {
+		v := checkListener(l, s)
+		if !v.Found() || !j.current(l.Kind, l.Namespace) {
+			continue
+		}
+		var t topics
+		sources := []finding.Source{sourceOf(l.Object(""))}
+		// A fault in the reference itself would outlast the Secret's arrival.
+		if v.Cause != finding.CauseNotPermitted {
+			for _, secret := range l.secrets {
+				same := finding.About("missing", named(secret))
+				t.explains, t.explainedBy = append(t.explains, same), append(t.explainedBy, unwritten(secret), same)
+				sources = append(sources, sourceOf(secret.Object("")))
+			}
+		}
+		if l.asksCertManager && v.Cause != finding.CauseNotPermitted {
+			t.explainedBy = slices.Insert(t.explainedBy, max(0, len(t.explainedBy)-1), controllerDown)
+		}
+		j.add(v, l.Object(l.item), t, sources...)
+	}
+}
+
+// awaits reports whether an object that asks for a certificate, or issues one, is among those that were read.
+func (o observation) awaits(is func(finding.Object) bool) bool {
+	return slices.ContainsFunc(o.certificates.Value, func(c *managed) bool { return is(c.Object("")) }) ||
+		slices.ContainsFunc(o.issuers.Value, func(i *issuer) bool { return is(i.Object("")) }) ||
+		slices.ContainsFunc(o.steps.Value, func(s *step) bool { return is(s.Object("")) }) ||
+		slices.ContainsFunc(slices.Concat(o.gateways.Value...), func(l listener) bool { return is(l.Object(l.item)) })
+}

@@ -1,0 +1,98 @@
+package certificate
+
+import (
+	"bytes"
+	"encoding/base64"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
+)
+
+// recognise adds the certificates in the keys of a Secret that no pattern names. Nobody
+// has said what these keys are for, so what does not parse or fit together is no fault.
+func (r objectReader) recognise(secret *corev1.Secret, patterns []string, items []*item) []*item {
+	found := map[string]pki.Contents{}
+	for key, value := range secret.Data {
+		if !matchesAny(patterns, key) && (key != corev1.TLSPrivateKeyKey || !isTLSSecret(secret)) {
+			if contents := r.parser.Recognise(value); len(contents.Certs)+len(contents.Keys) > 0 {
+				found[key] = contents
+			}
+		}
+	}
+	var keys []pki.ID
+	for _, contents := range found {
+		keys = append(keys, contents.Keys...)
+	}
+	var more []*item
+	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
+		object := finding.Object{Kind: secretKind, Namespace: secret.Namespace, Name: secret.Name, Item: key}
+		if len(found[key].Certs) > 0 {
+			more = append(more, recognisedItem(object, found, keys))
+		} else if !matchesAny(patterns, key) {
+			more = append(more, r.kubeconfigUsers(object, secret.Data[key])...)
+		}
+	}
+	const mostInOneSecret = 100 // each has series and a baseline
+	more = more[:min(len(more), mostInOneSecret)]
+	all := slices.Concat(items, more)
+	for _, it := range more {
+		isCopy := func(other *item) bool {
+			return other.main() != nil && other.main().Fingerprint == it.main().Fingerprint
+		}
+		if !slices.ContainsFunc(items, isCopy) && !slices.ContainsFunc(all, it.isRetiredBy) {
+			items = append(items, it)
+		}
+	}
+	return items
+}
+
+// recognisedItem takes the contents of a Secret by key, and all the private keys among them.
+func recognisedItem(object finding.Object, found map[string]pki.Contents, keys []pki.ID) *item {
+	contents := pki.Contents{Certs: found[object.Item].Certs}
+	first := contents.Certs[0]
+	if own := keyBeside(object.Item); slices.Contains(keys, first.Key) {
+		contents.Keys = []pki.ID{first.Key}
+	} else if own != object.Item && !first.IsCA {
+		contents.Keys = found[own].Keys
+	}
+	loneIntermediate := len(contents.Certs) == 1 && !first.SelfIssued && object.Item != caKey
+	if !isIdentity(contents) && !loneIntermediate {
+		it := newBundle(object, contents)
+		it.besideLeaf = object.Item == caKey && len(found[corev1.TLSCertKey].Certs) > 0
+		return it
+	}
+	// A ca.crt that does not verify it may be that of its peers.
+	if it := newIdentity(object, contents, found[caKey].Certs); it.more().unverified == nil {
+		return it
+	}
+	return newIdentity(object, contents, nil)
+}
+
+// isRetiredBy reports whether the item is an old CA, kept beside its successor.
+func (it *item) isRetiredBy(other *item) bool {
+	old, successor := it.main(), other.main()
+	return it.path == nil && successor != nil && successor.IsCA && successor.Subject == old.Subject &&
+		successor.SelfIssued == old.SelfIssued && successor.NotAfter.After(old.NotAfter)
+}
+
+// kubeconfigUsers returns the inline client certificates of a kubeconfig. Its servers are never dialled.
+func (r objectReader) kubeconfigUsers(object finding.Object, data []byte) (items []*item) {
+	const largest = 64 << 10
+	if len(data) > largest || !bytes.Contains(data, []byte("client-certificate-data")) {
+		return nil
+	}
+	config, _ := parseKubeconfig(data)
+	for _, user := range config.Users {
+		decoded, _ := base64.StdEncoding.DecodeString(user.User.CertificateData)
+		if certs := r.parser.Recognise(decoded).Certs; len(certs) > 0 {
+			entry := object
+			entry.Item += " user " + user.Name
+			items = append(items, newIdentity(entry, pki.Contents{Certs: certs}, nil))
+		}
+	}
+	return items
+}
