@@ -337,6 +337,76 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateUnreadable}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateUnreadable}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateSigningStuck
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateSigningStuck [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing",reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateSigningStuck}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateSigningStuck}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateNotIssued
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateNotIssued [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing",reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNotIssued}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNotIssued}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateIssuerNotReady
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateIssuerNotReady [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing",reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateIssuerNotReady}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateIssuerNotReady}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateControllerDown
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateControllerDown [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing",reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateControllerDown}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateControllerDown}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateMissing
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateMissing",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing",reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateMissing}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateMissing}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
   - name: RBACDenialLoop
     interval: 1m
     input_series:

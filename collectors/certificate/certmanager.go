@@ -37,7 +37,7 @@ type managed struct {
 	ready, issuing condition
 	revision       int
 	// renewAt is the plan for the certificate that ends at notAfter.
-	created, lastFailure, renewAt, notAfter time.Time
+	edited, lastFailure, renewAt, notAfter time.Time
 }
 
 func projectManaged(o *facts.ManagedCertificate) (*managed, bool) {
@@ -46,7 +46,7 @@ func projectManaged(o *facts.ManagedCertificate) (*managed, bool) {
 		Ref: refTo(certificateKind, o), secret: secretRef(o.Namespace, o.Spec.SecretName),
 		issuer: issuerOf(o, o.Spec.IssuerRef), generated: ownerOf(o, ingressKind).Name+ownerOf(o, gatewayKind).Name != "",
 		ready: conditionOf(o, status.Conditions, "Ready"), issuing: conditionOf(o, status.Conditions, "Issuing"),
-		revision: status.Revision, created: o.CreationTimestamp.Time, lastFailure: status.LastFailureTime.Time,
+		revision: status.Revision, edited: facts.SpecEdited(o), lastFailure: status.LastFailureTime.Time,
 		renewAt: status.RenewalTime.Time, notAfter: status.NotAfter.Time,
 	}
 	if c.ready.isTrue() { // most are, and their message is never quoted

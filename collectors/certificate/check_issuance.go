@@ -15,6 +15,9 @@ import (
 // checkManaged reads a cert-manager Certificate, and the objects that it waits for. It is bad if it has been
 // unready, issuing or failing for longer than its grace, or if its Secret or its issuer does not exist.
 func checkManaged(c *managed, s supply) finding.Verdict {
+	if v := checkSharedSecret(c, s); v.Found() {
+		return v
+	}
 	symptom, since := c.symptom()
 	if symptom == "" {
 		return checkReadyManaged(c, s)
@@ -32,7 +35,7 @@ func checkManaged(c *managed, s supply) finding.Verdict {
 	}
 	v.Evidence = fmt.Sprintf("%s has had %s since %s.%s", named(c.Ref), symptom, text.Time(since), v.Evidence)
 	if !c.notAfter.IsZero() {
-		v.Evidence += fmt.Sprintf(" The certificate in Secret %s is good until %s.", c.secret.Name, text.Time(c.notAfter))
+		v.Evidence += fmt.Sprintf(" The end of its last certificate is %s.", text.Time(c.notAfter))
 	}
 	return v
 }
@@ -52,7 +55,7 @@ func (c *managed) failed() bool {
 // symptom words the conditions that a settled Certificate does not have, and returns when the first began.
 func (c *managed) symptom() (string, time.Time) {
 	if c.untouched() {
-		return "no status", c.created
+		return "no status", c.edited
 	}
 	var words []string
 	var times []time.Time
@@ -68,6 +71,21 @@ func (c *managed) symptom() (string, time.Time) {
 	return strings.Join(words, " and "), slices.MinFunc(times, time.Time.Compare)
 }
 
+// checkSharedSecret finds a Certificate whose Secret another writes too. Both may look Ready between their turns.
+func checkSharedSecret(c *managed, s supply) finding.Verdict {
+	other := s.owners[c.secret]
+	if other == c || c.secret.Name == "" || !s.lasted(c.edited, s.config.RequestGrace) || !s.lasted(other.edited, s.config.RequestGrace) {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.CertificateNotIssued, Cause: finding.CauseSecretShared, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("%s and Certificate %s both write Secret %s, which can hold only one's certificate.",
+			named(c.Ref), other.Name, c.secret.Name),
+		Fix: finding.Say("Give each a secretName of its own, or remove the one that is not needed from its manifest."),
+	}
+}
+
+// checkReadyManaged looks for what makes a Certificate's Ready=True untrue, or short-lived.
 func checkReadyManaged(c *managed, s supply) finding.Verdict {
 	v := finding.Verdict{Reason: finding.CertificateNotIssued, Severity: finding.Warning}
 	switch {
@@ -79,6 +97,12 @@ func checkReadyManaged(c *managed, s supply) finding.Verdict {
 	case s.lacksIssuer(c.issuer):
 		v.Cause, v.Fix = finding.CauseIssuerMissing, missingIssuerFix(c.Ref, c.issuer, c.generated, s)
 		v.Evidence = fmt.Sprintf("%s is Ready, but its renewal will fail: %s does not exist.", named(c.Ref), named(c.issuer))
+	case c.ready.outdated && s.lasted(c.edited, s.config.RequestGrace):
+		v.Cause, v.Fix = finding.CauseNoStatus, silentControllerFix(s)
+		v.Evidence = fmt.Sprintf("%s was changed on %s, and its Ready=True is still for the earlier spec.", named(c.Ref), text.Time(c.edited))
+	case !c.renewAt.IsZero() && s.lasted(c.renewAt, s.config.IssuanceGrace) && !s.holdsPlanned(c):
+		v.Cause, v.Fix = finding.CauseUnexplained, silentControllerFix(s)
+		v.Evidence = fmt.Sprintf("%s was due for renewal on %s, and none has begun.", named(c.Ref), text.Time(c.renewAt))
 	default:
 		return finding.Verdict{}
 	}
@@ -108,7 +132,7 @@ func checkUnowned(first *step, s supply) finding.Verdict {
 func explainWait(waiting, issuer facts.Ref, generated bool, steps []*step, s supply) (v finding.Verdict, hopeless bool) {
 	v = finding.Verdict{
 		Reason: finding.CertificateNotIssued, Cause: finding.CauseUnexplained, Severity: finding.Warning,
-		Fix: finding.Say("See its events, and then the log of cert-manager's controller:").Run(describe(waiting)),
+		Fix: finding.Say("See its events, and then the log of cert-manager's controller:").Run(describeManaged(waiting)),
 	}
 	if s.lacksIssuer(issuer) {
 		v.Cause, v.Fix = finding.CauseIssuerMissing, missingIssuerFix(waiting, issuer, generated, s)
@@ -143,7 +167,7 @@ func stepFix(last *step) finding.Fix {
 			"Correct the DNS record, the route to the solver or the credentials that the message names:"
 	default:
 	}
-	fix := finding.Say("%s", advice).Run(describe(last.Ref))
+	fix := finding.Say("%s", advice).Run(describeManaged(last.Ref))
 	if last.final {
 		return fix.Say("After a failure, cert-manager waits an hour or more before it tries a Certificate again.")
 	}
@@ -171,8 +195,8 @@ func missingIssuerFix(waiting, ref facts.Ref, generated bool, s supply) finding.
 		Run(finding.Kubectl("get", "issuers.cert-manager.io,clusterissuers.cert-manager.io").In(waiting.Namespace))
 }
 
-// describe names the group, since other projects have kinds of the same names.
-func describe(ref facts.Ref) finding.Command {
+// describeManaged names the group, since other projects have kinds of the same names.
+func describeManaged(ref facts.Ref) finding.Command {
 	group := facts.CertManagerGroup
 	if ref.Kind == orderKind || ref.Kind == challengeKind {
 		group = facts.ACMEGroup

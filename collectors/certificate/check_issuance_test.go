@@ -117,6 +117,16 @@ func TestCertificatesThatAreNotIssued(t *testing.T) {
 			is(notIssued+"challenge", "Challenge b is pending", "wrong status code"),
 		"a driver's requests": given(stepOf(requestKind, "r", "Pod", "a", 5*m, ""), stepOf(requestKind, "s", "Pod", "b", 5*m, "")).
 			is(notIssued+"not_approved", "same holds for CertificateRequest shop/s"),
+		"a change that nothing has seen": given(issuer, web,
+			withMetadata(certificateFor(day, `conditions: [{type: Ready, status: "True", observedGeneration: 1}]`), "generation: 2")).
+			is(notIssued+"no_status", "earlier spec"),
+		"due, with another certificate in its Secret": given(issuer, web,
+			certificateFor(year, "renewalTime: "+ago(day)+", notAfter: "+ago(-day)+", "+conditions(isReady))).
+			is(notIssued+"unexplained", "none has begun"),
+		"due, with its own": given(issuer, web, certificateFor(year, "renewalTime: "+ago(day)+", "+conditions(isReady))).
+			is("warning CertificateRenewalOverdue/certificate"),
+		"two for one Secret": given(issuer, web, unready(day), strings.Replace(unready(day), "name: web", "name: other", 1)).
+			is(notIssued+"secret_shared", "both write Secret web"),
 		"and so expired": given(issuer, unready(day), secret("web", chain(expiredLeaf(ca, "a"))), podUsingWeb).
 			is("critical CertificateNotIssued/unexplained", "also causes CertificateExpired on Secret shop/web"),
 	})

@@ -19,7 +19,7 @@ func checkIssuer(i *issuer, s supply) finding.Verdict {
 	v := finding.Verdict{
 		Reason: finding.CertificateIssuerNotReady, Cause: finding.CauseUnexplained, Severity: finding.Warning,
 		Evidence: fmt.Sprintf("%s has had %s since %s, so it issues and renews nothing.", named(i.Ref), i.ready, text.Time(since)),
-		Fix:      finding.Say("Correct what its message or its events name:").Run(describe(i.Ref)),
+		Fix:      finding.Say("Correct what its message or its events name:").Run(describeManaged(i.Ref)),
 	}
 	switch {
 	case i.ready.isTrue():
@@ -59,10 +59,9 @@ func checkController(c controller, s supply) finding.Verdict {
 		v.Evidence = fmt.Sprintf("cert-manager's %s, %s, is scaled to 0. %s", c.role, named(c.Ref), outcome)
 		v.Fix = finding.Say("Unless it was stopped for work that is still going on, such as a restore, start it:").
 			Run(finding.Kubectl("scale", "deployment").Arg(c.Name).In(c.Namespace).Flag("--replicas", "1"))
-	case !c.available.isTrue() && s.lasted(since, s.config.RequestGrace):
+	case s.lasted(since, s.config.RequestGrace):
 		v.Cause = finding.CauseUnexplained
-		v.Evidence = fmt.Sprintf("cert-manager's %s, %s, has had no ready pod since %s. %s",
-			c.role, named(c.Ref), text.Time(since), outcome)
+		v.Evidence = fmt.Sprintf("cert-manager's %s, %s, has no ready pod. %s", c.role, named(c.Ref), outcome)
 		v.Fix = finding.Say("See why its pods do not run:").
 			Run(finding.Kubectl("describe", "deployment").Arg(c.Name).In(c.Namespace)).
 			Run(finding.Kubectl("get", "pods").In(c.Namespace))

@@ -69,7 +69,7 @@ func checkListenerSecrets(l listener, s supply) finding.Verdict {
 
 func missingSecretFix(l listener, ref facts.Ref, s supply) finding.Fix {
 	if c := s.owners[ref]; c != nil {
-		return finding.Say("cert-manager should write it. See why it has not:").Run(describe(c.Ref))
+		return finding.Say("cert-manager should write it. See why it has not:").Run(describeManaged(c.Ref))
 	}
 	if l.asksCertManager && s.current(certificateKind, ref.Namespace) {
 		return finding.Say("An annotation asks cert-manager for it, and no Certificate was made. " +

@@ -50,9 +50,7 @@ func (j *judgement) certManager(s supply) {
 	}
 	for _, c := range j.certificates.Value {
 		if v := checkManaged(c, s); v.Found() && j.current(c.Kind, c.Namespace) {
-			t := waitTopics(v, c.issuer)
-			t.explains = append(t.explains, unwritten(c.secret))
-			j.add(v, c.Object(""), t, issuanceSources(v, c.Ref, c.issuer)...)
+			j.add(v, c.Object(""), managedTopics(v, c), issuanceSources(v, c.Ref, c.issuer)...)
 		}
 	}
 	for _, first := range s.stepsOf[facts.Ref{}] {
@@ -72,6 +70,15 @@ func (j *judgement) unwrittenCA(i *issuer) (causes []finding.Topic) {
 		}
 	}
 	return causes
+}
+
+func managedTopics(v finding.Verdict, c *managed) topics {
+	rivalry := finding.About("shared secret", named(c.secret))
+	if v.Cause == finding.CauseSecretShared {
+		return topics{[]finding.Topic{rivalry, unwritten(c.secret)}, []finding.Topic{rivalry}}
+	}
+	t := waitTopics(v, c.issuer)
+	return topics{slices.Concat(t.explains, []finding.Topic{unwritten(c.secret)}), slices.Concat(t.explainedBy, []finding.Topic{rivalry})}
 }
 
 // waitTopics leave a refusal by itself, since starting the controller or mending the issuer would not cure it.

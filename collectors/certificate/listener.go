@@ -29,17 +29,11 @@ type listener struct {
 
 func newListener(kind string, o metav1.Object, item string) listener {
 	annotations := o.GetAnnotations()
-	l := listener{
-		Ref: refTo(kind, o), item: item, edited: o.GetCreationTimestamp().Time,
+	return listener{
+		Ref: refTo(kind, o), item: item, edited: facts.SpecEdited(o),
 		asksCertManager: annotations["cert-manager.io/issuer"]+annotations["cert-manager.io/cluster-issuer"] != "" ||
 			annotations["kubernetes.io/tls-acme"] == "true",
 	}
-	for _, entry := range o.GetManagedFields() {
-		if entry.Subresource == "" && entry.Time != nil && entry.Time.After(l.edited) {
-			l.edited = entry.Time.Time
-		}
-	}
-	return l
 }
 
 func projectIngress(o *networkingv1.Ingress) (ingress, bool) {

@@ -80,12 +80,7 @@ func (r objectReader) keys(
 	if len(patterns) == 0 || matchesAny(r.config.ExcludeNamespaces, o.GetNamespace()) {
 		return nil
 	}
-	passwords := slices.Clone(r.config.Passwords)
-	for key, value := range data {
-		if lower := strings.ToLower(key); strings.Contains(lower, "password") || strings.Contains(lower, "passphrase") {
-			passwords = append(passwords, strings.TrimRight(string(value), "\r\n"))
-		}
-	}
+	passwords := r.passwords(data)
 	ca := r.parser.Parse(data[caKey])
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		if !matchesAny(patterns, key) || len(bytes.TrimSpace(data[key])) == 0 {
@@ -115,6 +110,18 @@ func (r objectReader) keys(
 		}
 	}
 	return slices.DeleteFunc(items, (*item).empty)
+}
+
+// passwords returns those to try on an object's key stores, in the same order every time.
+func (r objectReader) passwords(data map[string][]byte) []string {
+	var own []string
+	for key, value := range data {
+		if lower := strings.ToLower(key); strings.Contains(lower, "password") || strings.Contains(lower, "passphrase") {
+			own = append(own, strings.TrimRight(string(value), "\r\n"))
+		}
+	}
+	slices.Sort(own)
+	return slices.Concat(r.config.Passwords, slices.Compact(own))
 }
 
 const noCertificate = "it holds no certificate"

@@ -15,29 +15,33 @@ import (
 // recognise adds the certificates in the keys of a Secret that no pattern names. Nobody
 // has said what these keys are for, so what does not parse or fit together is no fault.
 func (r objectReader) recognise(secret *corev1.Secret, patterns []string, items []*item) []*item {
-	found := map[string]pki.Contents{}
-	for key, value := range secret.Data {
-		if !matchesAny(patterns, key) && (key != corev1.TLSPrivateKeyKey || !isTLSSecret(secret)) {
-			if contents := r.parser.Recognise(value); len(contents.Certs)+len(contents.Keys) > 0 {
-				found[key] = contents
-			}
+	const mostInOneSecret = 100 // each has series and a baseline
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(secret.Data)), func(key string) bool {
+		return matchesAny(patterns, key) || key == corev1.TLSPrivateKeyKey && isTLSSecret(secret)
+	})
+	if len(names) == 0 {
+		return items
+	}
+	found, passwords := map[string]pki.Contents{}, r.passwords(secret.Data)
+	var keys []pki.ID
+	for _, key := range names {
+		if contents := r.parser.Recognise(secret.Data[key], passwords...); contents.Recognised {
+			found[key], keys = contents, append(keys, contents.Keys...)
+		}
+		if len(found) == mostInOneSecret {
+			break
 		}
 	}
-	var keys []pki.ID
-	for _, contents := range found {
-		keys = append(keys, contents.Keys...)
-	}
 	var more []*item
-	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
+	for _, key := range names {
 		object := finding.Object{Kind: secretKind, Namespace: secret.Namespace, Name: secret.Name, Item: key}
 		if len(found[key].Certs) > 0 {
 			more = append(more, recognisedItem(object, found, keys))
-		} else if !matchesAny(patterns, key) {
-			more = append(more, r.kubeconfigUsers(object, secret.Data[key])...)
 		}
+		more = append(more, newItems(object, pki.Contents{Entries: found[key].Entries}, nil)...)
+		more = append(more, r.kubeconfigUsers(object, secret.Data[key])...)
 	}
-	const mostInOneSecret = 100 // each has series and a baseline
-	more = more[:min(len(more), mostInOneSecret)]
+	more = slices.DeleteFunc(more[:min(len(more), mostInOneSecret)], func(it *item) bool { return it.main() == nil })
 	all := slices.Concat(items, more)
 	for _, it := range more {
 		isCopy := func(other *item) bool {

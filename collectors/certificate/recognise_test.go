@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"software.sslmate.com/src/go-pkcs12"
+
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 )
 
@@ -21,16 +23,18 @@ func TestCertificatesAreRecognisedInAnySecret(t *testing.T) {
 	root, oldRoot := pkitest.NewCA("root"), pkitest.NewCA("root", past)
 	issuer, leaf, expired := root.Issue("issuer", pkitest.AsCA, past), root.Issue("a"), root.Issue("a", past)
 	pem := pkitest.PEM
+	store := must(pkcs12.Modern.Encode(expired.Key, expired.Certificate, nil, "beside"))
 	const reissue, unused = `Reissue it from its root, "root"`, "warning CertificateExpired/certificate"
 	holds := func(data tree) issuanceCase { return given(opaque("Opaque", data)) }
 	runCases(t, map[string]issuanceCase{
-		"healthy":                    holds(tree{"crt.pem": pem(leaf), "key.pem": leaf.KeyPEM(), "password": []byte("0\x82")}),
-		"beside the CA of its peers": holds(tree{"tls.crt": pem(leaf), "ca.crt": pem(pkitest.NewCA("peers"))}),
-		"beside another's key":       holds(tree{"peer.pem": pem(leaf), "key.pem": root.KeyPEM()}),
-		"a CA beside its successor":  holds(tree{"ca.crt": pem(root), "ca-old.crt": pem(oldRoot)}),
-		"quoted in a configuration":  holds(tree{"values.yaml": fmt.Appendf(nil, "ca: %q", pem(expired))}),
-		"damaged":                    holds(tree{"notes": pem(leaf)[:200]}),
-		"a Helm release":             given(opaque("helm.sh/release.v1", tree{"release": pem(expired)})),
+		"healthy":                     holds(tree{"crt.pem": pem(leaf), "key.pem": leaf.KeyPEM(), "password": []byte("0\x82")}),
+		"beside the CA of its peers":  holds(tree{"tls.crt": pem(leaf), "ca.crt": pem(pkitest.NewCA("peers"))}),
+		"beside another's key":        holds(tree{"peer.pem": pem(leaf), "key.pem": root.KeyPEM()}),
+		"a CA beside its successor":   holds(tree{"ca.crt": pem(root), "ca-old.crt": pem(oldRoot)}),
+		"quoted in a configuration":   holds(tree{"values.yaml": fmt.Appendf(nil, "ca: %q", pem(expired))}),
+		"a key store that stays shut": holds(tree{"store": store}),
+		"damaged":                     holds(tree{"notes": pem(leaf)[:200]}),
+		"a Helm release":              given(opaque("helm.sh/release.v1", tree{"release": pem(expired)})),
 
 		"an issuer with its key": holds(tree{"crt.pem": pem(issuer), "key.pem": issuer.KeyPEM()}).is(isExpired, reissue),
 		"an issuer alone":        holds(tree{"tls.crt": pem(issuer)}).is(isExpired, reissue),
@@ -38,6 +42,7 @@ func TestCertificatesAreRecognisedInAnySecret(t *testing.T) {
 			"ca-cert.pem": pem(issuer), "ca-key.pem": issuer.KeyPEM(), "cert-chain.pem": pem(issuer, root), "root-cert.pem": pem(root),
 		})).is(isExpired, "(ca-cert.pem)", reissue),
 		"a root with its key": holds(tree{"ca-cert.pem": pem(oldRoot), "ca-key.pem": oldRoot.KeyPEM()}).is(isExpired),
+		"a key store":         holds(tree{"store": store, "password": []byte("beside")}).is(unused, "(store)"),
 		"DER":                 holds(tree{"identity": expired.Raw}).is(unused, "(identity)"),
 		"a wrong key":         holds(tree{"a.crt": pem(leaf), "a.key": root.KeyPEM()}).is("warning CertificateKeyMismatch/key_mismatch"),
 		"a kubeconfig": holds(tree{"value": kubeconfigFor(webAddress, inline("certificate-authority", root), inline("client-certificate", expired))}).

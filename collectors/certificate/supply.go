@@ -112,6 +112,15 @@ func (s supply) from(first *step) (steps []*step) {
 	return steps
 }
 
+// holdsPlanned reports whether a Certificate's Secret is seen to hold what its plan is for. checkExpiry then judges the plan.
+func (s supply) holdsPlanned(c *managed) bool {
+	secret := s.secret(c.secret)
+	return secret != nil && slices.ContainsFunc(secret.items, func(it *item) bool {
+		_, planned := s.plannedRenewal(it)
+		return planned
+	})
+}
+
 // beingIssued reports whether cert-manager is at work on a Secret, and still in time.
 func (s supply) beingIssued(secret facts.Ref) bool {
 	c := s.owners[secret]

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,4 +22,9 @@ func lastWrite(entries []metav1.ManagedFieldsEntry, field string) (last Write) {
 		}
 	}
 	return last
+}
+
+// SpecEdited returns when a writer of the object's spec last changed anything, or else when it was created.
+func SpecEdited(o metav1.Object) time.Time {
+	return cmp.Or(lastWrite(o.GetManagedFields(), `"f:spec"`).At, o.GetCreationTimestamp().Time)
 }

@@ -58,6 +58,7 @@ const (
 	CauseSecretMissing           Cause = "secret_missing"
 	CauseSecretElsewhere         Cause = "secret_elsewhere"
 	CauseSecretIncomplete        Cause = "secret_incomplete"
+	CauseSecretShared            Cause = "secret_shared"
 	CauseNotPermitted            Cause = "not_permitted"
 	CauseScaledToZero            Cause = "scaled_to_zero"
 )
@@ -92,7 +93,7 @@ func certificateEntries() []Entry {
 			Causes: []Cause{CauseNotApproved, CauseNotSigned, CauseRequestDenied, CauseRequestFailed}},
 		{Reason: CertificateNotIssued, For: later, Summary: "cert-manager does not issue or renew a certificate.",
 			Causes: []Cause{CauseIssuerMissing, CauseNotApproved, CauseNotSigned, CauseRequestDenied, CauseRequestFailed,
-				CauseOrder, CauseChallenge, CauseNoStatus, CauseSecretMissing, CauseUnexplained}},
+				CauseOrder, CauseChallenge, CauseNoStatus, CauseSecretMissing, CauseSecretShared, CauseUnexplained}},
 		{Reason: CertificateIssuerNotReady, For: later, Summary: "An Issuer or ClusterIssuer of cert-manager cannot issue.",
 			Causes: []Cause{CauseSecretMissing, CauseNoStatus, CauseUnexplained}},
 		{Reason: CertificateControllerDown, For: later, Summary: "cert-manager's controller or cainjector has no ready pod.",

@@ -73,6 +73,13 @@ func (p *Parser) parsePKCS12(data []byte, passwords []string) Contents {
 	return contents
 }
 
+// isCheap reports whether a PKCS#12 store asks for no more hashing than OpenSSL and keytool write by default.
+func isCheap(data []byte) bool {
+	const keytoolIterations = 10_000
+	var cost hashingCost
+	return !cost.add(data, 0) && cost.iterations.Cmp(big.NewInt(3*keytoolIterations)) <= 0
+}
+
 // hashingCost adds up the iteration counts in DER: the integers that follow a salt.
 type hashingCost struct{ iterations big.Int }
 

@@ -68,15 +68,21 @@ func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 	return p.parsePEM(text.Decode(data))
 }
 
-// Recognise is Parse for data that may be anything. It leaves out key stores, which can be made costly to
-// open, and PEM that is quoted or indented within another file, whose blocks need not belong together.
-func (p *Parser) Recognise(data []byte) Contents {
-	const begin = "-----BEGIN "
-	isPEM := bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \t\r\n"), []byte(begin)) || bytes.Contains(data, []byte("\n"+begin))
-	if isJKS(data) || isPKCS12(data) || !isPEM && !looksSigned(data) {
+// Recognise is Parse for data that may be anything. It leaves out a PKCS#12 store that is costly to try,
+// and PEM that is quoted or indented within another file, whose blocks need not belong together.
+func (p *Parser) Recognise(data []byte, passwords ...string) Contents {
+	const begin, mostPasswords = "-----BEGIN ", 4
+	switch {
+	case isPKCS12(data):
+		if !isCheap(data) {
+			return Contents{}
+		}
+	case isJKS(data), looksSigned(data):
+	case bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \t\r\n"), []byte(begin)), bytes.Contains(data, []byte("\n"+begin)):
+	default:
 		return Contents{}
 	}
-	return p.Parse(data)
+	return p.Parse(data, passwords[:min(len(passwords), mostPasswords)]...)
 }
 
 // looksSigned recognises the start of a DER certificate or CRL: a long sequence within a long sequence.

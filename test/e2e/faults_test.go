@@ -243,7 +243,7 @@ func TestFaultsOfTheExportersOwnFooting(t *testing.T) {
 	t.Log("its right to Secrets alone is revoked")
 	l.Apply(bind("exporter", `{apiGroups: [""], resources: [pods, pods/proxy, services, events, namespaces, configmaps], verbs: ["*"]}, {nonResourceURLs: ["*"], verbs: [get]},
 		{apiGroups: [apps, batch, admissionregistration.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io, authorization.k8s.io, certificates.k8s.io, cert-manager.io,
-			discovery.k8s.io, networking.k8s.io, rbac.authorization.k8s.io], resources: ["*"], verbs: ["*"]}`, "", "namespace: default, name: exporter"))
+			acme.cert-manager.io, gateway.networking.k8s.io, discovery.k8s.io, networking.k8s.io, rbac.authorization.k8s.io], resources: ["*"], verbs: ["*"]}`, "", "namespace: default, name: exporter"))
 	p.restartAPIServer()
 	l.Eventually("the copies that can no longer be refreshed to go, and their finding to stay", func() error {
 		p.holds()

@@ -97,6 +97,22 @@ func Secret(namespace, name, secretType string, data map[string][]byte) string {
 const CertManagerCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced,
 			names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
 
+// IssuanceCRDs stands in for the CRDs of cert-manager and of the Gateway API that the exporter reads.
+func IssuanceCRDs() string {
+	crd := func(group, kind, scope string) string {
+		return strings.NewReplacer("certificates", strings.ToLower(kind)+"s", "cert-manager.io", group,
+			"kind: Certificate}", "kind: "+kind+"}", "Namespaced", scope,
+			// A group under k8s.io is refused without this.
+			"metadata: {", "metadata: {annotations: {api-approved.kubernetes.io: unapproved}, ").Replace(CertManagerCRD)
+	}
+	const group, acme, namespaced = "cert-manager.io", "acme.cert-manager.io", "Namespaced"
+	return strings.Join([]string{
+		CertManagerCRD, crd(group, "Issuer", namespaced), crd(group, "ClusterIssuer", "Cluster"),
+		crd(group, "CertificateRequest", namespaced), crd(acme, "Order", namespaced), crd(acme, "Challenge", namespaced),
+		crd("gateway.networking.k8s.io", "Gateway", namespaced),
+	}, "\n---\n")
+}
+
 // Restricted is a container's securityContext that passes the restricted level.
 const Restricted = "runAsNonRoot: true, runAsUser: 1000, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}"
 
