@@ -53,7 +53,7 @@ func checkListenerSecrets(l listener, s supply) finding.Verdict {
 			v.Evidence += "does not exist."
 			if found := s.namespacesWith(ref.Name); found != nil {
 				v.Cause = finding.CauseSecretElsewhere
-				v.Evidence += fmt.Sprintf(" A Secret of that name is in namespace %s.", text.List(found))
+				v.Evidence += fmt.Sprintf(" A Secret of that name is in namespace %s, where it is not looked for.", text.List(found))
 			}
 			return v
 		case secret != nil && !secret.hasPair && !l.resolved.isTrue():

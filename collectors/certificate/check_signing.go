@@ -41,8 +41,8 @@ func checkSigning(stuck []csr, now time.Time) finding.Verdict {
 	newest, oldest := stuck[0], stuck[len(stuck)-1]
 	v := finding.Verdict{
 		Reason: finding.CertificateSigningStuck, Cause: newest.stuckAt, Severity: finding.Warning,
-		Evidence: fmt.Sprintf("The signer %s has issued nothing for %s for %q since %s. The newest, %s, ",
-			newest.signer, text.Count(len(stuck), "request"), newest.subject, text.Time(oldest.created), newest.name),
+		Evidence: fmt.Sprintf("Since %s, %s for %q got no certificate from the signer %s. The newest, %s, ",
+			text.Time(oldest.created), text.Count(len(stuck), "request"), newest.subject, newest.signer, newest.name),
 	}
 	describe := finding.Kubectl("describe", "csr").Arg(newest.name)
 	switch newest.stuckAt {
