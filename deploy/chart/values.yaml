@@ -38,7 +38,7 @@ dryRun:
   rules: []
   # RBAC cannot limit those rights to dry runs, so a ValidatingAdmissionPolicy does. It needs Kubernetes 1.30.
   guard: true
-# Read the log of confined containers that crash.
+# Read the logs of confined containers that crash, and search logs for a loop of refusals.
 logs:
   enabled: false
 

@@ -16,7 +16,7 @@ import (
 // TestFiveIncidents installs the chart as a user would, and has all five go wrong at once.
 func TestFiveIncidents(t *testing.T) {
 	c := newCluster(t, incident.Images()...)
-	c.Apply(lab.CertManagerCRD)
+	c.Apply(lab.IssuanceCRDs())
 	firewall, signer, denial := incident.NewFirewall(c), incident.NewSignerIncident(c), incident.NewDenial(c)
 	metadata, confined := incident.NewMetadata(c), incident.NewConfined(c)
 	notes := incident.Install(c, "replicas=2", "extraArgs[3]=--rbac.need=system:kube-scheduler=list:pods")

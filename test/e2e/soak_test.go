@@ -37,6 +37,7 @@ func TestSoak(t *testing.T) {
 		l.Apply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca)))
 		l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+lab.Restricted+"}}]"))
 		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
+		churnIssuance(l, ca, namespace)
 		// A chart brings its own policy, and a person is denied once. A drain is asked to wait.
 		policySpec, bindingSpec, parameter := parameterOf(namespace)
 		policy := parameter + "\n---\n" + admissionPolicy("Validating", namespace, policySpec+`, validations: [{expression: "true"}]`, bindingSpec)

@@ -49,8 +49,13 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 - {nonResourceURLs: [/metrics], verbs: [get]}
 {{- end }}
 {{- if $on.certificate }}
-- {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
-{{- if not (include "blindspot.readsSecrets" .) }}
+- {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles, certificatesigningrequests], verbs: [list, watch]}
+{{- if include "blindspot.readsSecrets" . }}
+- {apiGroups: [cert-manager.io], resources: [clusterissuers], verbs: [list, watch]}
+{{- if not (or $on.webhook $on.podsecurity) }}
+- {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+{{- end }}
+{{- else }}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 {{- end }}
 {{- end }}
@@ -70,7 +75,9 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 {{- define "blindspot.secretRules" }}
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
-- {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [list, watch]}
+- {apiGroups: [cert-manager.io], resources: [certificates, certificaterequests, issuers], verbs: [list, watch]}
+- {apiGroups: [acme.cert-manager.io], resources: [orders, challenges], verbs: [list, watch]}
 {{- end }}
 
 {{- /* The exporter creates its state itself, so that no upgrade resets it. RBAC cannot limit create by name. */}}
