@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,9 +27,30 @@ func checkDenials(g *refusalGroup, names UserNames) finding.Verdict {
 	if first.quotedIn != "" {
 		v.Grade, origin = finding.Hearsay, fmt.Sprintf("This is only what an Event of %s quotes.", first.quotedIn)
 	}
+	if first.logged != nil {
+		v.Grade, origin = finding.Hearsay, describeLog(first.logged)
+	}
 	v.Evidence = sentences(fmt.Sprintf("%s was refused: %s.", g.object(), text.List(requests)), g.detail, origin)
 	v.Fix = remedy(g.explanation, names.toBind(first.subject), rightsToGrant(g))
+	if l := first.logged; l != nil && !l.confirmed {
+		v.Fix = finding.Say("Compare its log with its rights. Given the right to create subjectaccessreviews, the exporter does so, and offers a grant.").
+			Run(finding.Kubectl("auth", "can-i", "--list").In(cmp.Or(first.access.Namespace, l.namespace)).Flag("--as", first.subject))
+	}
 	return v
+}
+
+func describeLog(l *logged) string {
+	where, review := "the log of pod "+l.String(), "and an access review agrees"
+	if l.crash != nil {
+		where += ", in a run that failed"
+		if !l.crash.Final {
+			where += fmt.Sprintf(" (%s)", text.Count(int(l.crash.Restarts), "restart"))
+		}
+	}
+	if !l.confirmed {
+		review = "and no access review has confirmed it"
+	}
+	return fmt.Sprintf("This is from %s, %s.", where, review)
 }
 
 func rightsToGrant(g *refusalGroup) (rights []facts.Access) {
@@ -37,6 +59,9 @@ func rightsToGrant(g *refusalGroup) (rights []facts.Access) {
 		// A loop's fix must not carry along whatever else the subject once tried.
 		if len(rights) >= most || !r.loops() && g.reason() == finding.RBACDenialLoop {
 			break
+		}
+		if r.class == aggregated || r.logged != nil && !r.logged.confirmed {
+			continue
 		}
 		if r.toGrant != nil {
 			rights = append(rights, r.toGrant...)
@@ -50,6 +75,10 @@ func rightsToGrant(g *refusalGroup) (rights []facts.Access) {
 				a.Name = ""
 			}
 			rights = append(rights, a)
+			if r.logged != nil && r.logged.informer {
+				a.Verb = "watch"
+				rights = append(rights, a)
+			}
 		}
 	}
 	return rights
@@ -57,7 +86,7 @@ func rightsToGrant(g *refusalGroup) (rights []facts.Access) {
 
 func describeRefusal(r *refusal) string {
 	pace := ""
-	if r.loops() {
+	if r.loops() && (r.logged == nil || r.logged.crash == nil) {
 		pace = ", every " + text.Duration(r.every)
 	}
 	return fmt.Sprintf("%s (%s%s, last %s)", describe(r.access), text.Count(r.count, "time"), pace, text.Time(r.last))

@@ -17,6 +17,9 @@ const (
 	impersonation class = "impersonation"
 	escalation    class = "escalation"
 	finalizers    class = "finalizers"
+	// These two refuse what the API server has allowed. A kubelet's subject is the API server's own user.
+	byKubelet  class = "kubelet"
+	aggregated class = "aggregated"
 	// These are only counted.
 	podSecurity class = "podsecurity"
 	quota       class = "quota"
@@ -25,7 +28,7 @@ const (
 )
 
 func (c class) missingRight() bool {
-	return c == authorization || c == impersonation || c == escalation || c == finalizers
+	return c == authorization || c == impersonation || c == escalation || c == finalizers || c == byKubelet
 }
 
 const (
@@ -53,7 +56,16 @@ func classify(e facts.AuditEvent) (request, bool) {
 	r := request{subject: e.User, access: e.Access}
 	r.access.Name = ""
 	says := func(phrase string) bool { return strings.Contains(e.Message, phrase) }
+	refusal, fromKubelet := kubeletRefusal(e)
 	switch {
+	case e.Decision != "forbid" && deniedByAdmission(e): // a hook or policy chooses its own code and words
+		r.class = other
+		if says("admission webhook") {
+			r.class = webhook
+		}
+		return r, e.Code == statusForbidden
+	case fromKubelet:
+		r = request{subject: refusal.User, class: byKubelet, access: refusal.Access}
 	case e.Code == statusUnauthorized: // there is no user, so go by where it came from
 		r = request{subject: e.SourceIP, class: authentication}
 		if e.Resource == "" {
@@ -63,6 +75,8 @@ func classify(e facts.AuditEvent) (request, bool) {
 		r.class = authorization
 	case e.Code != statusForbidden:
 		return r, false
+	case refusedBehindAPIServer(e):
+		r.class = aggregated
 	case says("because it is being terminated"):
 		// Deleting any namespace causes some. By namespace, they would crowd out real refusals.
 		r.class, r.access.Namespace = other, ""

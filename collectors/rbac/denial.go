@@ -31,6 +31,25 @@ type denial struct {
 	counted int
 	// allowed is when an access review last allowed the request.
 	allowed time.Time
+	// delay is how late its events arrive. The log says nothing yet of so recent a time.
+	delay time.Duration
+}
+
+// timeOf returns when an event that arrives now took place, and notes its delay.
+func (d *denial) timeOf(e facts.AuditEvent, now time.Time, loopDuration time.Duration) time.Time {
+	// What is later than this is a backlog, which says nothing of the present.
+	const longestDelay = 20 * time.Minute
+	pause := 2 * loopDuration
+	if e.Time.IsZero() || d.count > 0 && e.Time.Sub(later(now, d.last)) > pause {
+		return now
+	}
+	if e.Time.Sub(d.last) > pause {
+		d.delay = 0
+	}
+	if delay := now.Sub(e.Time); delay <= longestDelay {
+		d.delay = max(d.delay, delay)
+	}
+	return e.Time
 }
 
 // needs returns the rights whose lack caused the refusal. They are not always those of the request itself.

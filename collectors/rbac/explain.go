@@ -35,6 +35,8 @@ func explain(r *refusal, p *policy) explanation {
 			cause:  finding.CauseAnonymous,
 			advice: "Nothing, unless this is a client of yours that has lost its credentials.",
 		}
+	case r.class == aggregated:
+		return explainAggregated(r)
 	case isNode(r.subject):
 		return explainNode(r.latest)
 	case r.class == impersonation:
@@ -55,6 +57,28 @@ func explain(r *refusal, p *policy) explanation {
 		}
 	}
 	return explainByRoles(r, p)
+}
+
+// explainAggregated never leads to a grant: the API server has allowed the request.
+func explainAggregated(r *refusal) explanation {
+	const allowed = "The API server allows this, and the server behind it answers 403"
+	if user, _, quoted := quotedRefusal(r.latest); quoted && user != r.subject {
+		if user != anonymous {
+			user = "another user, probably that of the API server's proxy certificate"
+		}
+		return explanation{
+			cause:  finding.CauseIdentityNotForwarded,
+			detail: allowed + ", because it takes the caller for " + user + ".",
+			advice: "Check the API server's --proxy-client-cert-file, --requestheader-client-ca-file and " +
+				"--requestheader-allowed-names, then restart the aggregated server. A grant to that user would open it to every caller.",
+		}
+	}
+	return explanation{
+		cause:  finding.CauseUnexplained,
+		detail: allowed + ". That is an aggregated server, or for a pod's subresource the kubelet.",
+		advice: "Repeat the request with kubectl to see the error, and read that server's log. " +
+			"If the error names another user, check the API server's --requestheader flags. A grant to the subject will not help.",
+	}
 }
 
 var actsAsAnotherNode = regexp.MustCompile("same name as the requesting node|only its own|can only access")
@@ -107,7 +131,7 @@ func explainFinalizers(lacking []facts.Access) explanation {
 // fallsBackToSPDY recognises a stream that is refused as a WebSocket's get, and allowed as SPDY's create.
 func fallsBackToSPDY(r *refusal, p *policy) bool {
 	a := r.access
-	if a.Verb != "get" || !slices.Contains([]string{"exec", "attach", "portforward"}, a.Subresource) {
+	if a.Verb != "get" || !isStream(a) {
 		return false
 	}
 	a.Verb, a.Name = "create", r.latest.Name

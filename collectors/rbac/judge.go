@@ -14,6 +14,8 @@ func judge(o observation) (findings []finding.Finding) {
 		switch r := &o.refusals[i]; {
 		case r.class == authentication:
 			findings = append(findings, judgeAuthentication(r)...)
+		case r.class == byKubelet:
+			findings = append(findings, judgeKubelet(r, findings, o.config.UserNames)...)
 		case !r.nowAllowed || o.config.WholeLog: // a whole log is history, so it lists what was granted since
 			refusals = append(refusals, r)
 		}
@@ -28,6 +30,10 @@ func judge(o observation) (findings []finding.Finding) {
 			findings = append(findings, judgeDenials(group, o.config.UserNames))
 		}
 	}
+	if o.unattributed.growths > 0 {
+		apiServer := finding.Object{Kind: "APIServer", Name: "kube-apiserver"}
+		findings = append(findings, checkUnattributed(o.unattributed, o.search).On(apiServer, counterSource()))
+	}
 	findings = append(findings, judgeNeeds(o)...)
 	if o.judgesBindings() {
 		findings = append(findings, judgeBindings(o, looping)...)
@@ -41,6 +47,19 @@ func judgeAuthentication(r *refusal) []finding.Finding {
 		return nil
 	}
 	f := verdict.On(r.object, r.source())
+	f.Count = r.count
+	return []finding.Finding{f}
+}
+
+// judgeKubelet gives one finding for a user, whichever verbs it was refused.
+func judgeKubelet(r *refusal, found []finding.Finding, names UserNames) []finding.Finding {
+	same := func(f finding.Finding) bool {
+		return f.Reason == finding.RBACKubeletRefusesAPIServer && f.Object == r.object
+	}
+	if r.nowAllowed || slices.ContainsFunc(found, same) {
+		return nil
+	}
+	f := checkKubelet(r, names).On(r.object, r.source())
 	f.Count = r.count
 	return []finding.Finding{f}
 }
@@ -96,6 +115,8 @@ func gone(o observation, f finding.Finding) bool {
 	switch f.Reason {
 	case finding.RBACDenialLoop, finding.RBACDenied:
 		return refusalsGone(o, f)
+	case finding.RBACKubeletRefusesAPIServer:
+		return slices.ContainsFunc(o.refusals, func(r refusal) bool { return r.object == f.Object && r.nowAllowed })
 	case finding.RBACAccessMissing:
 		return slices.ContainsFunc(o.needs.Value, func(n reviewedNeed) bool {
 			return n.allowed && n.object(o.config.UserNames).Printable() == f.Object

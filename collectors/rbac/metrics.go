@@ -26,7 +26,7 @@ func families() []metric.Family {
 	return []metric.Family{
 		{Name: denialsMetric, Labels: request, Counter: true,
 			Help: "Refused requests, by class: authorization, authentication, impersonation, escalation, finalizers, " +
-				"podsecurity, quota, webhook or other. Replicas each count all, so take their max."},
+				"kubelet, aggregated, podsecurity, quota, webhook or other. Replicas each count all, so take their max."},
 		{Name: rateMetric, Labels: request,
 			Help: "Recent rate of the refusals, averaged over about five minutes."},
 		{Name: lastSeenMetric, Labels: request,

@@ -22,7 +22,7 @@ type observation struct {
 	// overflow counts the refusals of requests that are no longer tracked.
 	overflow int
 
-	// refusals are those that loop or are recent, loops first. Without an audit log they come from Events.
+	// refusals are those that loop or are recent, loops first. Without an audit log they come from Events and logs.
 	refusals []refusal
 	events   facts.Readings
 	// reviews is how the access reviews of the refusals went.
@@ -40,13 +40,22 @@ type observation struct {
 	needs facts.Fact[[]reviewedNeed]
 	// apiServerRefusals sums what the API servers' own counters have grown by.
 	apiServerRefusals facts.Fact[float64]
+
+	// unattributed is set while that sum grows steadily, with no audit log and no loop to account for it.
+	unattributed streak
+	search       searchResult
+	// counter, pods and logs are how the sources of that search were read.
+	counter, pods, logs facts.Readings
 }
 
 // Readings has three subjects: the audit log, the declared needs, and the bindings.
 func (o observation) Readings() (subjects, supporting facts.Readings) {
 	subjects = slices.Concat(o.audit.Readings, o.needs.Readings)
+	if !o.auditConfigured && len(o.refusals)+o.unattributed.growths > 0 { // what was found is reported, whatever else cannot be read
+		subjects = append(subjects, o.apiServer)
+	}
 	supporting = slices.Concat(o.auditLosses(), facts.Readings{o.apiServer},
-		o.events, o.reviews, o.accountsWithPods.Readings, o.apiServerRefusals.Readings)
+		o.events, o.reviews, o.accountsWithPods.Readings, o.apiServerRefusals.Readings, o.counter, o.pods, o.logs)
 	policy := slices.Concat(o.bindings.Readings, o.roles)
 	if o.judgesBindings() {
 		return append(subjects, policy...), supporting

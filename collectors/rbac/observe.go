@@ -7,7 +7,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/apimetrics"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
@@ -22,24 +21,32 @@ type observer struct {
 	audit   source.Audit
 	events  *objects.Watch[facts.Event]
 
-	tracker           *tracker
-	outage            auditOutage
-	roles             roleHistory
-	accountsWithPods  map[finding.Object]bool
-	increases         apimetrics.Increases
-	apiServerRefusals float64
+	tracker          *tracker
+	outage           auditOutage
+	roles            roleHistory
+	accountsWithPods map[finding.Object]bool
+	counter          counter
+	logs             logReader
+	searching        searchState
 }
 
 func newObserver(config Config, needs []need, cluster *source.Cluster, audit source.Audit) *observer {
 	ob := &observer{
 		config: config, needs: needs, cluster: cluster, audit: audit,
-		events:    cluster.WatchEvents("forbidden"),
-		tracker:   newTracker(config.MaxRequests, config.LoopDuration),
-		increases: apimetrics.Increases{MaxAge: 20 * config.Interval},
+		events:  cluster.WatchEvents("forbidden"),
+		tracker: newTracker(config.MaxRequests, config.LoopDuration),
+		counter: counter{cluster: cluster, loopDuration: config.LoopDuration},
+		logs:    logReader{cluster: cluster, loopDuration: config.LoopDuration, leads: map[containerID]containerLog{}},
 	}
+	ob.counter.increases.MaxAge = max(20*config.Interval, config.LoopDuration)
 	audit.Subscribe(func(e facts.AuditEvent) {
+		var arrived time.Time
+		if !config.WholeLog && !e.Replayed {
+			arrived = time.Now()
+		}
+		e = restate(e)
 		if r, refused := classify(e); refused {
-			ob.tracker.add(r, e)
+			ob.tracker.add(r, e, arrived)
 		}
 	})
 	return ob
@@ -70,7 +77,9 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	if canAsk {
 		o.reviews = ob.reviewRefusals(ctx, o.refusals, o.policy, now)
 		o.needs = ob.reviewNeeds(ctx, now)
-		o.apiServerRefusals = ob.readAPIServerRefusals(ctx, now)
+	}
+	if canAsk && !ob.config.AuditOnly {
+		ob.readCounterAndLogs(ctx, &o)
 	}
 	if o.judgesBindings() {
 		o.accountsWithPods = ob.readAccountsWithPods(ctx, accountsToLookFor(o.policy))
@@ -126,15 +135,15 @@ func (ob *observer) readAccountsWithPods(
 	return accounts
 }
 
-func (ob *observer) readAPIServerRefusals(ctx context.Context, now time.Time) facts.Fact[float64] {
-	if ob.config.AuditOnly || ob.config.WholeLog { // one sample gives no rate
-		return facts.Fact[float64]{}
+func (ob *observer) readCounterAndLogs(ctx context.Context, o *observation) {
+	if !ob.config.WholeLog { // one sample gives no rate
+		ob.counter.sample(ctx, o.now.Add(-ob.config.Interval))
+		o.apiServerRefusals = ob.counter.fact(o.now)
 	}
-	sample, err := ob.cluster.Metrics(ctx, now.Add(-ob.config.Interval))
-	if err == nil {
-		if increase, ok := ob.increases.Add(sample); ok {
-			ob.apiServerRefusals += increase.Counters[facts.Counter{Measure: facts.Refusals}]
-		}
+	if !o.auditConfigured {
+		ob.attribute(ctx, o)
 	}
-	return facts.NewFact(ob.apiServerRefusals, facts.Read(finding.InCluster("metrics", ""), now, err))
+	if ob.config.ReadLogs {
+		ob.probeKubelets(ctx, o)
+	}
 }

@@ -18,7 +18,7 @@ func (ob *observer) reviewRefusals(ctx context.Context, refusals []refusal, p *p
 		allowed := len(rights) > 0
 		for n := 0; allowed && n < len(rights); n++ {
 			var err error
-			allowed, err = ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, r.latest.Groups), rights[n])
+			allowed, err = ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, r.groups()), rights[n])
 			if err != nil {
 				return facts.Readings{facts.Read(reviewSource(), now, err)}
 			}
@@ -49,4 +49,45 @@ func (ob *observer) reviewNeeds(ctx context.Context, now time.Time) facts.Fact[[
 		reviewed = append(reviewed, reviewedNeed{n, allowed})
 	}
 	return facts.NewFact(reviewed, facts.Read(reviewSource(), now, nil))
+}
+
+// confirm asks the API server about the refusals that logs tell of. Only one that it refuses too leads to a grant.
+func (ob *observer) confirm(ctx context.Context, refusals []refusal, now time.Time) facts.Readings {
+	for i := range refusals[:min(len(refusals), reviewsPerRound)] {
+		r := &refusals[i]
+		allowed := func(a facts.Access) (bool, error) {
+			return ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, nil), a)
+		}
+		var err error
+		if r.logged.unscoped {
+			err = confirmWatch(r, allowed)
+		} else {
+			r.nowAllowed, err = allowed(r.needs()[0])
+		}
+		if err != nil {
+			r.nowAllowed = false
+			return facts.Readings{facts.Read(reviewSource(), now, err)}
+		}
+		r.logged.confirmed = !r.nowAllowed
+	}
+	return nil
+}
+
+// confirmWatch finds the scope of a refused watch: an informer watches where it could list. Elsewhere the error had another cause.
+func confirmWatch(r *refusal, allowed func(facts.Access) (bool, error)) error {
+	for _, namespace := range []string{"", r.logged.namespace} {
+		list := r.access
+		list.Verb, list.Namespace = "list", namespace
+		lists, err := allowed(list)
+		if err != nil {
+			return err
+		}
+		if lists {
+			r.access.Namespace = namespace
+			r.nowAllowed, err = allowed(r.access)
+			return err
+		}
+	}
+	r.nowAllowed = true
+	return nil
 }

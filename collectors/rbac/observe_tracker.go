@@ -32,7 +32,8 @@ func denialOf(element *list.Element) *denial {
 	return element.Value.(*denial) //nolint:forcetypeassert // the lists hold nothing else
 }
 
-func (t *tracker) add(r request, e facts.AuditEvent) {
+// add records a refusal. arrived is zero for one that is read as history.
+func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d, segment := &denial{request: r}, &t.probation
@@ -40,10 +41,13 @@ func (t *tracker) add(r request, e facts.AuditEvent) {
 		d, segment = denialOf(element), &t.protected
 		t.remove(element)
 	}
+	if !arrived.IsZero() {
+		e.Time = d.timeOf(e, arrived, t.loopDuration)
+	}
 	if d.count > 0 && e.Name != d.latest.Name {
 		d.manyNames = true
 		if racesAuthorizer(e) { // only asking for one thing is a loop
-			d.episodes, d.episodeCount = append(d.episodes[:0], e.Time), 0
+			d.episodes = nil
 		}
 	}
 	if !e.Time.Before(d.last) {

@@ -13,10 +13,10 @@ func TestFloodIsBoundedAndKeepsALoop(t *testing.T) {
 		const limit, flood = 100, 50_000
 		tracker, at := newTracker(limit, time.Minute), time.Unix(1_700_000_000, 0)
 		for _, offset := range every(17*time.Second, 5) {
-			tracker.add(request{subject: "looper"}, facts.AuditEvent{Time: at.Add(offset)})
+			tracker.add(request{subject: "looper"}, facts.AuditEvent{Time: at.Add(offset)}, time.Time{})
 		}
 		for i := range flood * repeats {
-			tracker.add(request{subject: fmt.Sprint(i / repeats)}, facts.AuditEvent{Time: at.Add(70 * time.Second)})
+			tracker.add(request{subject: fmt.Sprint(i / repeats)}, facts.AuditEvent{Time: at.Add(70 * time.Second)}, time.Time{})
 		}
 		denials, total := tracker.snapshot(time.Time{})
 		for _, d := range denials {

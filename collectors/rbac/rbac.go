@@ -16,6 +16,8 @@ type Config struct {
 	MaxRequests int
 	// WholeLog judges each request at its own last refusal, however old, and not at the present.
 	WholeLog bool
+	// ReadLogs lets it search pods' logs for refusals, where there is no audit log.
+	ReadLogs bool
 	// Needs are rights that must hold, as --rbac.need takes them.
 	Needs     []string
 	UserNames UserNames

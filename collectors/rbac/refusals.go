@@ -26,13 +26,29 @@ type refusal struct {
 	nowAllowed bool
 	// quotedIn is the object whose Event is the only evidence.
 	quotedIn string
+	// logged is set if a pod's log is the evidence, and probed if the exporter's own request met it.
+	logged *logged
+	probed bool
 }
 
 func (r *refusal) loops() bool { return r.every > 0 }
 
+// groups are those that the subject is known to be in. A kubelet's refusal has only the caller's.
+func (r *refusal) groups() []string {
+	if r.class == byKubelet {
+		return nil
+	}
+	return r.latest.Groups
+}
+
 func (r *refusal) source() finding.Source {
-	if r.quotedIn != "" {
+	switch {
+	case r.quotedIn != "":
 		return finding.InCluster("events", "")
+	case r.logged != nil:
+		return r.logged.source()
+	case r.probed:
+		return finding.InCluster("pods/log", "probe")
 	}
 	return finding.AuditLog()
 }
@@ -53,7 +69,7 @@ func (a auditOutage) hides(r *refusal) bool {
 func auditedRefusals(denials []denial, outage auditOutage, config Config, now time.Time) []refusal {
 	var loops, isolated []refusal
 	for _, d := range denials {
-		if !d.class.missingRight() && d.class != authentication {
+		if !d.class.missingRight() && d.class != authentication && d.class != aggregated {
 			continue
 		}
 		if config.WholeLog {
@@ -61,6 +77,9 @@ func auditedRefusals(denials []denial, outage auditOutage, config Config, now ti
 		}
 		r := refusal{denial: d, object: d.subjectObject(config.UserNames), nowAllowed: d.allowed.After(d.last)}
 		r.every, r.fast = d.loopAt(now, config.LoopDuration)
+		if config.WholeLog && !r.loops() {
+			r.every, r.fast = d.loopAt(d.lastInCompany(), config.LoopDuration)
+		}
 		if outage.hides(&r) {
 			if every, fast := d.loopAt(outage.lastRead, config.LoopDuration); every > 0 {
 				r.every, r.fast, r.interrupted = every, fast, true
@@ -77,7 +96,7 @@ func auditedRefusals(denials []denial, outage auditOutage, config Config, now ti
 
 // loopAt returns the period of the loop that runs at a time, or 0, and whether it has no pauses.
 func (d *denial) loopAt(at time.Time, loopDuration time.Duration) (every time.Duration, fast bool) {
-	every = d.period(at, loopDuration)
+	every = d.period(at.Add(-d.delay), loopDuration)
 	fast = every > 0 && every <= 2*loopDuration
 	// These two recur evenly when all is well: with each token's expiry, and with each run of a CronJob.
 	if !fast && (d.class == authentication || racesAuthorizer(d.latest)) {
@@ -119,11 +138,11 @@ func quotedRefusals(events []facts.Event, config Config, now time.Time) (refusal
 // rightsToReview decides whether a refusal gets access reviews, and returns the rights to ask about. Loops
 // always do, interrupted or not. An isolated refusal is worth a request only once the roles seem to allow it.
 func rightsToReview(r *refusal, p *policy, wholeLog bool) []facts.Access {
-	if r.nowAllowed || !r.class.missingRight() {
+	if r.nowAllowed || !r.class.missingRight() || r.class == byKubelet && r.subject == "" {
 		return nil
 	}
 	rights := r.needs()
-	if r.loops() || wholeLog {
+	if r.loops() || wholeLog || r.class == byKubelet {
 		return rights
 	}
 	if p != nil && len(rights) > 0 && p.allows(r.subject, r.latest.Groups, rights[0]) {

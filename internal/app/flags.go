@@ -47,6 +47,7 @@ type config struct {
 	metadata         metadata.Config
 	podsecurity      podsecurity.Config
 	dryRun, readLogs choice
+	searchLogs       choice
 }
 
 func newCommandLine(name string) (*kingpin.Application, *config) {
@@ -144,6 +145,7 @@ func (c *config) auditFlags(app *kingpin.Application) {
 func (c *config) rbacFlags(app *kingpin.Application) {
 	app.Flag("rbac.need", "Right that must hold: SUBJECT=VERB:RESOURCE[.GROUP][/SUBRESOURCE][@NAMESPACE], where SUBJECT is NAMESPACE/ACCOUNT or a user. Repeatable.").PlaceHolder("SPEC").StringsVar(&c.rbac.Needs)
 	app.Flag("rbac.audit-only", "Leave broken bindings and the API server's refusal counter to another instance, which spares the rights to pods and /metrics.").BoolVar(&c.rbac.AuditOnly)
+	app.Flag("rbac.logs", "Without an audit source, search pods' logs for who is refused. Also test that kubelets accept the API server (default: on in check, off in serve).").SetValue(&c.searchLogs)
 	app.Flag("rbac.user-names", "How to show the names of people: keep, hash or drop.").Default("keep").EnumVar((*string)(&c.rbac.UserNames), "keep", "hash", "drop")
 	app.Flag("rbac.loop-duration", "How long refusals must go on to be a loop, not a burst.").Default("1m").SetValue((*duration)(&c.rbac.LoopDuration))
 	app.Flag("rbac.max-requests", "Most distinct refused requests to track.").Default("4000").SetValue((*count)(&c.rbac.MaxRequests))

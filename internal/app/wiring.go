@@ -65,7 +65,7 @@ func definitions() []definition {
 			return certificate.New(c.certificate, s.cluster, s.tls, s.state)
 		}},
 		{"rbac", true, func(c *config, s sources) (collectors.Collector, error) {
-			c.rbac.WholeLog, c.rbac.Interval = c.check, c.runner.Interval
+			c.rbac.WholeLog, c.rbac.Interval, c.rbac.ReadLogs = c.check, c.runner.Interval, c.searchLogs.or(c.check)
 			return rbac.New(c.rbac, s.cluster, s.audit)
 		}},
 		{"metadata", false, func(c *config, s sources) (collectors.Collector, error) {

@@ -2,7 +2,9 @@ package facts
 
 import (
 	"slices"
+	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +23,8 @@ type Pod struct {
 	Secrets []string
 	// Troubled lists the containers that keep failing or cannot be created.
 	Troubled []Trouble
+	// Running names the containers that run, of whichever kind.
+	Running Names
 }
 
 // ProjectPod keeps the pods that are not being deleted.
@@ -39,7 +43,34 @@ func NewPod(o *corev1.Pod) *Pod {
 		Labels: NewLabels(o.Labels), Template: NewTemplate(o.Annotations, &o.Spec), Secrets: secretsOf(&o.Spec),
 	}
 	pod.Troubled = troublesOf(o, pod.Owner)
+	pod.Running = runningIn(o)
 	return pod
+}
+
+// Names is an interned list of names, so replicas share one copy.
+type Names struct{ joined unique.Handle[string] }
+
+// List returns the names.
+func (n Names) List() []string {
+	if n == (Names{}) {
+		return nil
+	}
+	return strings.Fields(n.joined.Value())
+}
+
+func runningIn(o *corev1.Pod) Names {
+	var names []string
+	for _, status := range slices.Concat(o.Status.ContainerStatuses, o.Status.InitContainerStatuses) {
+		if status.State.Running != nil {
+			names = append(names, status.Name)
+		}
+	}
+	if o.Status.Phase == corev1.PodRunning && len(o.Status.ContainerStatuses) == 0 { // a virtual kubelet may report no more
+		for _, container := range o.Spec.Containers {
+			names = append(names, container.Name)
+		}
+	}
+	return Names{unique.Make(strings.Join(names, " "))}
 }
 
 func ownerOf(o metav1.Object, kind string) Ref {

@@ -7,6 +7,9 @@ const (
 	RBACAccessMissing         Reason = "RBACAccessMissing"
 	RBACAuthenticationFailing Reason = "RBACAuthenticationFailing"
 	RBACBindingBroken         Reason = "RBACBindingBroken"
+
+	RBACKubeletRefusesAPIServer Reason = "RBACKubeletRefusesAPIServer"
+	RBACRefusalsUnattributed    Reason = "RBACRefusalsUnattributed"
 )
 
 // Causes of rbac findings.
@@ -29,6 +32,9 @@ const (
 	CauseAPIGroupMismatch      Cause = "api_group_mismatch"
 	CauseVerbMissing           Cause = "verb_missing"
 	CauseSubresourceMissing    Cause = "subresource_missing"
+	CauseIdentityNotForwarded  Cause = "identity_not_forwarded"
+	CauseKubeletRoleMissing    Cause = "kubelet_role_missing"
+	CauseKubeletClientIdentity Cause = "kubelet_client_identity"
 )
 
 func rbacEntries() []Entry {
@@ -40,12 +46,16 @@ func rbacEntries() []Entry {
 			Causes: []Cause{CauseRoleMissing}},
 		{Reason: RBACAccessMissing, For: soon, Summary: "A subject lacks a right that it was declared to need.", Causes: nearMisses()},
 		{Reason: RBACAuthenticationFailing, For: later, Summary: "A client keeps presenting a credential that is not accepted.", Causes: []Cause{CauseUnauthorized}},
+		{Reason: RBACKubeletRefusesAPIServer, For: soon, Summary: "A kubelet refuses the API server, so logs, exec and port-forward fail.",
+			Causes: []Cause{CauseKubeletRoleMissing, CauseKubeletClientIdentity}},
+		{Reason: RBACRefusalsUnattributed, For: later, Summary: "The API server keeps refusing requests, and nothing shows whose they are.",
+			Causes: []Cause{CauseUnexplained}},
 	}
 }
 
 func denialCauses() []Cause {
 	return append(nearMisses(), CauseImpersonationDenied, CauseEscalationPrevented, CauseFinalizersPermission, CauseNodeIdentityMismatch,
-		CauseNodeRefused)
+		CauseNodeRefused, CauseIdentityNotForwarded, CauseUnexplained)
 }
 
 func nearMisses() []Cause {

@@ -37,6 +37,7 @@ type API interface {
 	Proxy(ctx context.Context, resource, namespace, name string, port int32, timeout time.Duration) error
 	DryRun(ctx context.Context, d facts.DryRun, timeout time.Duration) (refusal *metav1.Status, err error)
 	CrashLog(ctx context.Context, pod *facts.Pod, trouble facts.Trouble) (string, error)
+	RecentLog(ctx context.Context, pod *facts.Pod, container string, tail facts.LogTail) (string, error)
 }
 
 // Reach reads whether the API server answers. If it does not, every source that is finding.InCluster

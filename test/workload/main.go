@@ -2,6 +2,7 @@
 //
 //	workload webhook ADDRESS   an admission webhook that allows everything, with the pair in /tls
 //	workload get PATH          a client that keeps asking the API server for PATH
+//	workload log PATH          the same, and it logs the answers that are not OK
 package main
 
 import (
@@ -10,7 +11,9 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/signal"
@@ -19,9 +22,13 @@ import (
 )
 
 func main() {
-	commands := map[string]func(context.Context, string) error{"webhook": serveWebhook, "get": keepGetting}
+	commands := map[string]func(context.Context, string) error{
+		"webhook": serveWebhook,
+		"get":     func(ctx context.Context, path string) error { return keepGetting(ctx, path, printStatus) },
+		"log":     func(ctx context.Context, path string) error { return keepGetting(ctx, path, logFailure) },
+	}
 	if len(os.Args) != 3 || commands[os.Args[1]] == nil {
-		log.Fatal("usage: workload webhook ADDRESS | get PATH")
+		log.Fatal("usage: workload webhook ADDRESS | get PATH | log PATH")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := commands[os.Args[1]](ctx, os.Args[2])
@@ -75,8 +82,20 @@ func serveWebhook(ctx context.Context, address string) error {
 	return server.Shutdown(context.WithoutCancel(ctx))
 }
 
-// keepGetting prints the status of each answer. It finds the API server by DNS.
-func keepGetting(ctx context.Context, path string) error {
+func printStatus(response *http.Response) { fmt.Println(response.Status) }
+
+// logFailure puts the API server's JSON in a JSON line, as clients do, which escapes its message twice.
+func logFailure(response *http.Response) {
+	if response.StatusCode == http.StatusOK {
+		printStatus(response)
+		return
+	}
+	body, _ := io.ReadAll(response.Body)
+	slog.New(slog.NewJSONHandler(os.Stdout, nil)).Error("Request failed", "body", string(body))
+}
+
+// keepGetting reports each answer. It finds the API server by DNS.
+func keepGetting(ctx context.Context, path string, report func(*http.Response)) error {
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	ca, err := os.ReadFile(account + "ca.crt")
 	if err != nil {
@@ -100,7 +119,7 @@ func keepGetting(ctx context.Context, path string) error {
 			fmt.Println(err)
 			continue
 		}
-		fmt.Println(response.Status)
+		report(response)
 		_ = response.Body.Close()
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -33,7 +34,7 @@ func (c *Client) CrashLog(ctx context.Context, pod *facts.Pod, trouble facts.Tro
 		// The kubelet keeps one dead run, which is the current or the previous one by the
 		// container's state. That may have moved on since it was seen, and again between two tries.
 		for _, previous := range []bool{!trouble.Exited, trouble.Exited, !trouble.Exited} {
-			tail, err = conn.log(ctx, pod, trouble.Container, previous)
+			tail, err = conn.log(ctx, pod, trouble.Container, previous, facts.LogTail{Lines: 50, Bytes: 64 << 10})
 			if err != nil && !errors.Is(err, errRunRemoved) && !apierrors.IsBadRequest(err) {
 				break
 			}
@@ -50,16 +51,41 @@ func (c *Client) CrashLog(ctx context.Context, pod *facts.Pod, trouble facts.Tro
 	return tail, err
 }
 
-func (conn *connection) log(ctx context.Context, pod *facts.Pod, container string, previous bool) (string, error) {
-	const tailLines, tailBytes = 50, 64 << 10
-	stream, err := conn.api.Get().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "log").SetHeader("Accept", "*/*").
+// RecentLog returns the end of what a running container has logged, with the kubelet's time before each line.
+// A container that has gone, or has not started, has logged nothing.
+func (c *Client) RecentLog(ctx context.Context, pod *facts.Pod, container string, tail facts.LogTail) (content string, err error) {
+	const patience = 5 * time.Second
+	conn, err := c.connect()
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err = c.guarded(ctx, facts.Access{Verb: "get", Resource: "pods", Subresource: "log", Namespace: pod.Namespace}, func() error {
+		var err error
+		content, err = conn.log(ctx, pod, container, false, tail)
+		if err == nil || errors.Is(err, errRunRemoved) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) {
+			return nil
+		}
+		return conn.explainLog(err, pod)
+	})
+	return content, err
+}
+
+// log asks for times only with a tail that has an age.
+func (conn *connection) log(ctx context.Context, pod *facts.Pod, container string, previous bool, tail facts.LogTail) (string, error) {
+	request := conn.api.Get().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "log").SetHeader("Accept", "*/*").
 		Param("container", container).Param("previous", strconv.FormatBool(previous)).MaxRetries(0).
-		Param("tailLines", strconv.Itoa(tailLines)).Param("limitBytes", strconv.Itoa(tailBytes)).Stream(ctx)
+		Param("tailLines", strconv.Itoa(tail.Lines)).Param("limitBytes", strconv.Itoa(tail.Bytes))
+	if tail.Age > 0 {
+		request.Param("timestamps", "true").Param("sinceSeconds", strconv.Itoa(int(tail.Age.Seconds())))
+	}
+	stream, err := request.Stream(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer stream.Close()
-	content, err := io.ReadAll(io.LimitReader(stream, tailBytes))
+	content, err := io.ReadAll(io.LimitReader(stream, int64(tail.Bytes)))
 	if err != nil {
 		return "", err
 	}
@@ -73,6 +99,15 @@ func (conn *connection) log(ctx context.Context, pod *facts.Pod, container strin
 }
 
 func (conn *connection) explainLog(err error, pod *facts.Pod) error {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		if refusal, ok := facts.ParseKubeletRefusal(status.ErrStatus.Message); ok {
+			return &refusal
+		}
+		// The API server names the log only where it passes on a kubelet's answer.
+		if details := status.ErrStatus.Details; apierrors.IsUnauthorized(err) && details != nil && details.Kind == logSource {
+			return &facts.KubeletRefusal{}
+		}
+	}
 	if gap := conn.explain(err, logSource, "get pods/log in namespace "+pod.Namespace); gap.Cause == finding.Forbidden {
 		return gap
 	}

@@ -40,6 +40,8 @@ type Cluster struct {
 	OnProxy   func(resource, namespace, name string, port int32) error
 	OnDryRun  func(facts.DryRun) (*metav1.Status, error)
 	OnLog     func(*facts.Pod, facts.Trouble) (string, error)
+	// OnRecentLog returns lines that start with their time.
+	OnRecentLog func(pod *facts.Pod, container string, tail facts.LogTail) (string, error)
 
 	reached bool
 }
@@ -141,4 +143,11 @@ func (a api) CrashLog(_ context.Context, pod *facts.Pod, trouble facts.Trouble) 
 		return "", nil
 	}
 	return a.OnLog(pod, trouble)
+}
+
+func (a api) RecentLog(_ context.Context, pod *facts.Pod, container string, tail facts.LogTail) (string, error) {
+	if a.OnRecentLog == nil {
+		return "", nil
+	}
+	return a.OnRecentLog(pod, container, tail)
 }

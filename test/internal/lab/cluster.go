@@ -98,6 +98,14 @@ func (c *Cluster) ServeKubeletsAs(signer *pkitest.Pair) {
 	c.Write("internal.pem", append(pkitest.PEM(serving, signer), serving.KeyPEM()...))
 }
 
+// CallKubeletsAs restarts the API server with a kubelet client certificate of a user in no group.
+func (c *Cluster) CallKubeletsAs(user string) {
+	client := c.clientCertificate(user)
+	c.Write("kubelet-client.pem", append(pkitest.PEM(client), client.KeyPEM()...))
+	c.APIServer.Stop(syscall.SIGKILL)
+	c.APIServer = c.StartAPIServer("6443", "--audit-log-path="+c.AuditLog)
+}
+
 func (c *Cluster) join(n *Node) {
 	c.T.Helper()
 	server := &clientcmdapi.Cluster{Server: APIServerURL, TLSServerName: internalName, CertificateAuthorityData: pkitest.PEM(c.Signer)}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
@@ -116,11 +115,6 @@ func annotate(e *facts.AuditEvent, annotations map[string]string) {
 		}
 	}
 	slices.Sort(e.FailedOpen)
-}
-
-func parseTime(s string) time.Time {
-	t, _ := time.Parse(time.RFC3339Nano, s)
-	return t
 }
 
 // isDryRun reports whether a request's URI has a dryRun parameter.

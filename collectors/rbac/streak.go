@@ -1,0 +1,63 @@
+package rbac
+
+import (
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+// streak is a time in which the API servers' counter of refusals grew with no long pause.
+type streak struct {
+	// since is the sample before the first that showed growth.
+	since, first, last time.Time
+	growths            int
+	refusals           float64
+	// newPods counts the pods that were created meanwhile, as far as they were seen.
+	newPods int
+}
+
+func refusalsIn(counters map[facts.Counter]float64) float64 {
+	return counters[facts.Counter{Measure: facts.Refusals}]
+}
+
+// with returns the streak after one more growth.
+func (s streak) with(increase facts.Increase, loopDuration time.Duration) streak {
+	// Between rounds that are far apart, a pause cannot be seen.
+	if s.growths == 0 || increase.Since.Sub(s.last) > 2*loopDuration {
+		s = streak{since: increase.Since, first: increase.Until}
+	}
+	s.last, s.growths, s.refusals = increase.Until, s.growths+1, s.refusals+refusalsIn(increase.Counters)
+	return s
+}
+
+// steady reports whether it is long enough to be a loop, and still runs. check asks for less, since someone waits for it.
+func (s streak) steady(now time.Time, config Config) bool {
+	growths, length := loopRefusals, config.LoopDuration
+	if config.WholeLog {
+		growths, length = 3, length/2
+	}
+	return s.growths >= growths && s.last.Sub(s.first) >= length && now.Sub(s.last) <= 2*config.LoopDuration
+}
+
+// explainedBy reports whether the known loops can account for the streak. The margin is
+// wide, since clients do not log every refusal, but a slow loop cannot hide a flood.
+func (s streak) explainedBy(refusals []refusal) bool {
+	const margin, slack = 10, 20
+	expected := 0.0
+	for _, r := range refusals {
+		switch {
+		case !r.loops() || r.nowAllowed:
+		case r.logged == nil: // Events are throttled, and so give no rate
+			return true
+		default:
+			expected += float64(r.logged.replicas) * s.last.Sub(s.since).Seconds() / r.every.Seconds()
+		}
+	}
+	return expected > 0 && s.refusals <= margin*expected+slack
+}
+
+// refusesOften reports whether a server's average since its start is that of a loop.
+func refusesOften(sample facts.Sample, loopDuration time.Duration) bool {
+	uptime, refusals := sample.At.Sub(time.Unix(int64(sample.Process), 0)), refusalsIn(sample.Counters)
+	return refusals >= loopRefusals && refusals >= uptime.Seconds()/(2*loopDuration.Seconds())
+}
