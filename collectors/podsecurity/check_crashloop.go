@@ -8,10 +8,10 @@ import (
 )
 
 // checkCrash reads a container's error beside its settings. It is bad if the two agree.
-// With no error to read, there is only a suspicion.
+// A refusal that no setting explains is a warning. With no error to read, there is only a suspicion.
 func checkCrash(c *crash) finding.Verdict {
-	return finding.First(c, checkMountConflict, checkStart, checkReadOnlyRoot, checkReadOnlyVolume,
-		checkLowPort, checkFileCapability, checkCapabilities, checkImageFiles, checkVolumeFiles, checkSilence)
+	return finding.First(c, checkMountConflict, checkStart, checkUnknownUser, checkOwner, checkReadOnlyRoot, checkReadOnlyVolume,
+		checkLowPort, checkFileCapability, checkCapabilities, checkImageFiles, checkVolumeFiles, checkWantsRoot, checkFinalError, checkSilence)
 }
 
 // because returns a verdict on a crash. What explains it is the container's own output, or may be.
@@ -33,13 +33,19 @@ func (c *crash) symptom() string {
 	return fmt.Sprintf("Container %s crash-loops in %s (%s: %s).", name, pods, c.pod.Name, text.Count(int(c.trouble.Restarts), "restart"))
 }
 
+func (c *crash) readTheLog() finding.Fix {
+	if !c.trouble.Crashed {
+		return finding.Say("Read the runtime's error:").Run(finding.Kubectl("describe", "pod").Arg(c.pod.Name).In(c.pod.Namespace))
+	}
+	return finding.Say("Read its log, with --previous if it has just restarted:").
+		Run(finding.Kubectl("logs").Arg(c.pod.Name).In(c.pod.Namespace).Flag("-c", c.trouble.Container))
+}
+
 func checkSilence(c *crash) finding.Verdict {
 	if !c.silent || c.trouble.Final {
 		return finding.Verdict{}
 	}
-	v := c.because(finding.CauseSuspected, "It is confined, and no log of it is known, so the cause is unknown.",
-		finding.Say("Read its log, with --previous if it has just restarted:").
-			Run(finding.Kubectl("logs").Arg(c.pod.Name).In(c.pod.Namespace).Flag("-c", c.trouble.Container)))
+	v := c.because(finding.CauseSuspected, "It is confined, and no log of it is known, so the cause is unknown.", c.readTheLog())
 	v.Severity, v.Grade = finding.Info, finding.Measured
 	return v
 }

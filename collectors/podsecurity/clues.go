@@ -52,13 +52,17 @@ var (
 const (
 	pathExpression = `/[\w.@+-]+(?:/[\w.@+-]+)*`
 	longestPath    = 200
+	javaDenied     = "java.nio.file.accessdeniedexception:"
 )
 
-// readClues returns the clues in the order they were logged, without repeats.
+// readClues returns the clues in the order they were logged, without repeats. It leaves out those that the process survived.
 func readClues(log string) (clues []clue) {
 	const most = 20
 	previous := ""
 	for line := range strings.Lines(log) {
+		if networkFailure.MatchString(asciiLower(line)) {
+			clues = nil
+		}
 		if c, ok := readLine(line, previous); ok && len(clues) < most && !slices.Contains(clues, c) {
 			clues = append(clues, c)
 		}
@@ -105,6 +109,10 @@ func readLine(line, previous string) (clue, bool) {
 		return clue{readOnlyFS, "/tmp"}, true
 	case strings.Contains(lower, "read-only file system"):
 		return clue{readOnlyFS, pathOf(readOnlyFS)}, true
+	case strings.Contains(lower, javaDenied+" /"):
+		at := strings.Index(lower, javaDenied)
+		path := pathNear(line, at, at+len(javaDenied))
+		return clue{denied, path}, path != ""
 	case strings.Contains(lower, "operation not permitted"):
 		capability := capabilityFor(lower)
 		return clue{notPermitted, capability}, capability != ""

@@ -26,6 +26,10 @@ type confinement struct {
 	added        []corev1.Capability
 	fsGroup      bool
 	mounts       []mount
+	// group names the setting that gives it a group, if there is one.
+	group string
+	// filters name the settings that limit its system calls.
+	filters []string
 }
 
 const firstHighPort = 1024
@@ -58,6 +62,12 @@ func confinementOf(spec *corev1.PodSpec, name string) confinement {
 	if own.Capabilities != nil && !ptr.Deref(own.Privileged, false) {
 		c.dropped, c.added = own.Capabilities.Drop, own.Capabilities.Add
 	}
+	if id := cmp.Or(own.RunAsGroup, shared.RunAsGroup); id != nil && *id != 0 {
+		c.group = fmt.Sprintf("runAsGroup: %d", *id)
+	} else if c.fsGroup {
+		c.group = fmt.Sprintf("fsGroup: %d", *shared.FSGroup)
+	}
+	c.filters = filtersOf(own, shared)
 	c.root = c.nonRoot == "" && user != nil
 	c.init, c.hostNetwork, c.sysctls = i < len(spec.InitContainers), spec.HostNetwork, shared.Sysctls
 	for _, port := range containers[i].Ports {
@@ -73,7 +83,32 @@ func confinementOf(spec *corev1.PodSpec, name string) confinement {
 	return c
 }
 
-func (c confinement) confined() bool { return c.nonRoot != "" || c.readOnlyRoot || len(c.dropped) > 0 }
+func filtersOf(own corev1.SecurityContext, shared corev1.PodSecurityContext) (filters []string) {
+	if !ptr.Deref(own.AllowPrivilegeEscalation, true) {
+		filters = append(filters, "allowPrivilegeEscalation: false")
+	}
+	if p := cmp.Or(own.SeccompProfile, shared.SeccompProfile); p != nil && p.Type != corev1.SeccompProfileTypeUnconfined {
+		filters = append(filters, "seccompProfile: "+string(p.Type))
+	}
+	if p := cmp.Or(own.AppArmorProfile, shared.AppArmorProfile); p != nil && p.Type != corev1.AppArmorProfileTypeUnconfined {
+		filters = append(filters, "appArmorProfile: "+string(p.Type))
+	}
+	return filters
+}
+
+// settings names all that confines it.
+func (c confinement) settings() []string {
+	settings := []string{c.nonRoot, c.group}
+	if c.readOnlyRoot {
+		settings = append(settings, "readOnlyRootFilesystem: true")
+	}
+	if len(c.dropped) > 0 {
+		settings = append(settings, "capabilities dropped")
+	}
+	return slices.DeleteFunc(append(settings, c.filters...), func(setting string) bool { return setting == "" })
+}
+
+func (c confinement) confined() bool { return len(c.settings()) > 0 }
 
 func (c confinement) lacks(capability corev1.Capability) bool {
 	return (slices.Contains(c.dropped, "ALL") || slices.Contains(c.dropped, "all") || slices.Contains(c.dropped, capability)) && !slices.Contains(c.added, capability)

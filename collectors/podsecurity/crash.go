@@ -20,6 +20,7 @@ type crash struct {
 	enforced    api.LevelVersion
 
 	clues []clue
+	final finalError
 	// silent is true if neither its status nor its log says anything.
 	silent bool
 }
@@ -60,7 +61,7 @@ func confinedCrashes(o observation) []*crash {
 		if c.trouble.Waiting == "CreateContainerError" {
 			said = c.trouble.WaitingMessage
 		}
-		c.clues, c.silent = readClues(said), strings.TrimSpace(said) == ""
+		c.clues, c.final, c.silent = readClues(said), readFinalError(said), strings.TrimSpace(said) == ""
 	}
 	return slices.DeleteFunc(crashes, func(c *crash) bool { return !c.confinement.confined() && !checkMountConflict(c).Found() })
 }
@@ -70,7 +71,7 @@ func logsWanted(o observation) []*crash {
 	return slices.DeleteFunc(confinedCrashes(o), func(c *crash) bool { return !c.needsLog() })
 }
 
-func (c *crash) needsLog() bool { return c.trouble.Crashed && len(c.clues) == 0 }
+func (c *crash) needsLog() bool { return c.trouble.Crashed && len(c.clues) == 0 && c.final.topic == 0 }
 
 // crashKey is the same for all pods of one template, so that a finding outlasts any one of them.
 type crashKey struct {

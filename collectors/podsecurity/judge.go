@@ -53,7 +53,7 @@ func judgeCrashes(o observation) (findings []finding.Finding) {
 	for _, c := range confinedCrashes(o) {
 		sources := c.unit.sources()
 		if log, read := o.logs.Value[c.key()]; read && c.needsLog() {
-			c.clues, c.silent = log.clues, c.silent && log.empty
+			c.clues, c.final, c.silent = log.clues, log.final, c.silent && log.empty
 			sources = append(sources, c.logSource())
 		}
 		if v := checkCrash(c); v.Found() {

@@ -74,6 +74,7 @@ type violation struct {
 type containerLog struct {
 	empty bool
 	clues []clue
+	final finalError
 }
 
 // violates returns why a level would refuse the template, or nil.

@@ -79,7 +79,7 @@ func (l *logReader) refresh(ctx context.Context, crashes []*crash) {
 	unread = unread[:min(len(unread), logsPerRound)]
 	for i, read := range parallel.Map(logsAtOnce, unread, func(c *crash) logRead {
 		tail, err := l.readLog(ctx, c.pod, c.trouble)
-		return logRead{containerLog{strings.TrimSpace(tail) == "", readClues(tail)}, c.run(), time.Now(), err}
+		return logRead{containerLog{strings.TrimSpace(tail) == "", readClues(tail), readFinalError(tail)}, c.run(), time.Now(), err}
 	}) {
 		// A log that is gone, or not yet written, does not fix the workload.
 		if old, tried := known[unread[i].key()]; tried && read.empty {

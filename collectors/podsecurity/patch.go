@@ -20,6 +20,7 @@ type containerPatch struct {
 	init            bool
 	securityContext []string
 	volumeMounts    []string
+	env             []string
 	workingDir      string
 }
 
@@ -37,7 +38,8 @@ func block(key, lead string, lines []string) (nested []string) {
 func (p patch) lines() []string {
 	var initContainers, containers []string
 	for _, c := range p.containers {
-		fields := slices.Concat(block("securityContext", "  ", c.securityContext), block("volumeMounts", "- ", c.volumeMounts))
+		fields := slices.Concat(block("securityContext", "  ", c.securityContext), block("volumeMounts", "- ", c.volumeMounts),
+			block("env", "- ", c.env))
 		if c.workingDir != "" {
 			fields = append(fields, fmt.Sprintf("workingDir: %q", c.workingDir))
 		}

@@ -26,6 +26,9 @@ const (
 	CauseCapabilityDropped       Cause = "capability_dropped"
 	CausePrivilegedPort          Cause = "privileged_port"
 	CauseMountConflict           Cause = "mount_conflict"
+	CauseUnknownUser             Cause = "unknown_user"
+	CauseUnknownGroup            Cause = "unknown_group"
+	CauseFileOwnership           Cause = "file_ownership"
 	CauseSuspected               Cause = "suspected"
 )
 
@@ -39,6 +42,6 @@ func podSecurityEntries() []Entry {
 			Causes: []Cause{CauseImageRunsAsRoot, CauseNonNumericUser, CauseRunAsUserZero, CauseWindowsAdministrator}},
 		{Reason: PodSecurityCrashLoop, For: soon, Summary: "A workload crash-loops because of its confinement.",
 			Causes: []Cause{CauseNeedsRoot, CauseReadOnlyRootFS, CauseReadOnlyVolume, CauseVolumePermissions, CauseCapabilityDropped,
-				CausePrivilegedPort, CauseMountConflict, CauseSuspected}},
+				CausePrivilegedPort, CauseMountConflict, CauseUnknownUser, CauseUnknownGroup, CauseFileOwnership, CauseUnexplained, CauseSuspected}},
 	}
 }

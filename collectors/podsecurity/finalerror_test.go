@@ -1,0 +1,100 @@
+package podsecurity
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+const (
+	unexplained  = "warning PodSecurityCrashLoop/unexplained"
+	unknownUser  = "critical PodSecurityCrashLoop/unknown_user"
+	strangerSpec = `containers: [{name: app, securityContext: {runAsUser: 54321, runAsGroup: 54321, readOnlyRootFilesystem: true},
+		volumeMounts: [{name: data, mountPath: /srv/pg}]}], volumes: [{name: data, emptyDir: {}}]`
+)
+
+func crashingWith(t *testing.T, spec, log string) rig {
+	r := newRig(t, Config{ReadLogs: true}, failing(spec, crashed(3, ""))...)
+	r.OnLog = func(*facts.Pod, facts.Trouble) (string, error) { return log, nil }
+	return r
+}
+
+func output(t testing.TB, program string) string {
+	content, err := os.ReadFile(filepath.Join("testdata", "crashes", program+".log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func TestWhatRealProgramsSay(t *testing.T) {
+	const critical = "critical PodSecurityCrashLoop/"
+	var tested []string
+	for want, programs := range map[string]string{
+		unknownUser:                  "go-current-user go-lookup-user java-login node-userinfo postgres-initdb psql python-getuser ssh whoami",
+		critical + "unknown_group":   "go-lookup-group python-group",
+		critical + "file_ownership":  "git-owner postgres-initdb-chmod postgres-mode postgres-owner",
+		critical + "readonly_rootfs": "c-fopen-readonly go-readonly java-temp-readonly nginx-readonly node-readonly",
+		critical + "needs_root":      "dpkg go-panic java-io java-nio java-wrapped mount nginx-pid node-mkdir python-home setpriv sh-script",
+		unexplained: "c-fopen c-raw-socket c-setrlimit go-json-relative java-create mkdir-relative node-copy node-setuid " +
+			"postgres-root python-nice python-relative python-sqlite sed-in-place sudo",
+		"": "c-usage go-dial go-nil java-null nginx-directive node-module postgres-config python-key python-missing python-survived",
+	} {
+		for program := range strings.FieldsSeq(programs) {
+			tested = append(tested, filepath.Join("testdata", "crashes", program+".log"))
+			t.Run(program, func(t *testing.T) {
+				crashingWith(t, strangerSpec, output(t, program)).Round().Expect(want)
+				crashingWith(t, container(""), output(t, program)).Round().Expect("")
+			})
+		}
+	}
+	if all, _ := filepath.Glob("testdata/crashes/*.log"); !slices.Equal(all, slices.Sorted(slices.Values(tested))) {
+		t.Errorf("%d of %d files are tested", len(tested), len(all))
+	}
+}
+
+func TestOnlyTheFinalErrorCounts(t *testing.T) {
+	refusal := output(t, "python-relative")
+	for name, test := range map[string]struct{ log, want string }{
+		"closing words":             {refusal + "Shutting down\nFATAL: failed to start\nexit status 1\n", unexplained},
+		"a wrapped error":           {refusal + "\nThe above exception was the direct cause of the following exception:\n\n" + output(t, "python-key"), unexplained},
+		"another error follows":     {output(t, "whoami") + output(t, "python-key"), ""},
+		"it went on working":        {refusal + strings.Repeat("Handled a request\n", 10), ""},
+		"only a warning":            {"level=warn msg=\"setrlimit: operation not permitted\"\n", ""},
+		"a database's refusal":      {"ERROR: permission denied for table orders", ""},
+		"a key that is not allowed": {"git@example.com: Permission denied (publickey).\nfatal: Could not read from remote repository.", ""},
+		"Vault's refusal":           {"URL: GET https://vault.example.com/v1/a\nCode: 403. Errors:\n\n* permission denied\n", ""},
+		"a gRPC status":             {"rpc error: code = PermissionDenied desc = permission denied", ""},
+	} {
+		t.Run(name, func(t *testing.T) { crashingWith(t, strangerSpec, test.log).Round().Expect(test.want) })
+	}
+}
+
+func TestFinalErrorsAreWordedWithoutTheLog(t *testing.T) {
+	crashingWith(t, strangerSpec, output(t, "python-getuser")).Round().
+		Expect(unknownUser, "runAsUser: 54321", "no entry in the image's /etc/passwd", "{name: USER, value: app}")
+	crashingWith(t, strangerSpec, output(t, "postgres-owner")).Round().
+		Expect("critical PodSecurityCrashLoop/file_ownership", "/srv/pg, in volume data", "PGDATA")
+	crashingWith(t, container("allowPrivilegeEscalation: false"), output(t, "sudo")).Round().
+		Expect(unexplained, "may not gain privileges", "allowPrivilegeEscalation: false")
+	result := crashingWith(t, container("seccompProfile: {type: RuntimeDefault}"), "token=hunter2 unshare: Operation not permitted").Round().
+		Expect(unexplained, `says "Operation not permitted"`, "seccompProfile: RuntimeDefault", "kubectl logs db-0 -n shop -c app")
+	if all := result.String() + result.Scrape; strings.Contains(all, "hunter2") || strings.Contains(all, "kubectl patch") {
+		t.Errorf("it quotes the log, or loosens on a guess:\n%s", all)
+	}
+}
+
+func FuzzFinalError(f *testing.F) {
+	for _, program := range []string{"postgres-owner", "java-wrapped", "node-userinfo"} {
+		f.Add(output(f, program))
+	}
+	f.Fuzz(func(t *testing.T, log string) {
+		if final := readFinalError(log); len(final.path) > 210 || strings.ContainsAny(final.path, "\n'\"$") {
+			t.Errorf("kept %q", final.path)
+		}
+	})
+}

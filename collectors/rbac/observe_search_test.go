@@ -1,0 +1,290 @@
+package rbac
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/collectors/internal/collectortest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+const unattributed = "RBACRefusalsUnattributed/unexplained"
+
+func inCheck() Config { return Config{ReadLogs: true, WholeLog: true} }
+func inServe() Config { return Config{ReadLogs: true} }
+
+func runningPod(name, account string) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: b, name: %s, creationTimestamp: %q},
+		spec: {serviceAccountName: %s, containers: [{name: a, image: a}]},
+		status: {phase: Running, containerStatuses: [{name: a, state: {running: {}}}]}}`, name, time.Now().UTC().Format(time.RFC3339), account)
+}
+
+// client is pod b/p in a cluster with no audit log. It is refused at set times, and logs a line each time.
+type client struct {
+	times []time.Time
+	// reads counts the reads of any log, but for probes.
+	reads atomic.Int32
+}
+
+// schedule returns n times, of which the first is some time ago.
+func schedule(ago, gap time.Duration, n int) (times []time.Time) {
+	for _, offset := range every(gap, n) {
+		times = append(times, time.Now().Add(offset-ago))
+	}
+	return times
+}
+
+func (c *client) past() []time.Time {
+	return slices.DeleteFunc(slices.Clone(c.times), func(at time.Time) bool { return at.After(time.Now()) })
+}
+
+func (f *fixture) refused(line string, times []time.Time) *client {
+	c, started := &client{times: times}, time.Now().Add(-time.Hour)
+	f.audit.Off = true
+	f.cluster.Apply(runningPod("p", "ctl"))
+	f.cluster.OnMetrics = func() (facts.Sample, error) {
+		counters := map[facts.Counter]float64{{Measure: facts.Refusals}: float64(len(c.past()))}
+		return facts.Sample{Process: float64(started.Unix()), At: time.Now(), Counters: counters}, nil
+	}
+	f.cluster.OnRecentLog = func(pod *facts.Pod, _ string, tail facts.LogTail) (string, error) {
+		if tail.Lines > 1 {
+			c.reads.Add(1)
+		}
+		var log strings.Builder
+		if past := c.past(); pod.Name == "p" {
+			for _, at := range past[max(0, len(past)-tail.Lines):] {
+				fmt.Fprintln(&log, at.Format(time.RFC3339Nano), "token=hunter2", line)
+			}
+		}
+		return log.String()[:min(log.Len(), tail.Bytes)], nil
+	}
+	return c
+}
+
+// serve runs a round every half minute, and returns the last.
+func (f *fixture) serve(length time.Duration) collectortest.Result {
+	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(30 * time.Second) {
+		f.Round()
+	}
+	return f.Round()
+}
+
+func TestCheckFindsLoopsInLogs(t *testing.T) {
+	const s, m = time.Second, time.Minute
+	nodes := message(account, "get nodes")
+	backingOff := func(first, longest time.Duration, n int) func() []time.Time {
+		return func() (times []time.Time) {
+			at, gap := time.Now().Add(-min(first<<n, longest)*9/10), time.Duration(0)
+			for i := n - 1; i >= 0; i-- {
+				at, gap = at.Add(-gap), min(first<<i/2, longest)
+				times = slices.Insert(times, 0, at)
+			}
+			return times
+		}
+	}
+	evenly := func(ago, gap time.Duration, n int) func() []time.Time {
+		return func() []time.Time { return schedule(ago, gap, n) }
+	}
+	for name, test := range map[string]struct {
+		line    string
+		times   func() []time.Time
+		want    string
+		longest time.Duration
+		mention string
+	}{
+		"every 17 seconds": {nodes, evenly(5*m, 17*s, 99), looping, 0, "every 17 seconds"},
+		"a reflector": {`reflector.go:205] "Failed to watch" err="failed to list *v1.Pod: ` + message(account, "list pods"),
+			backingOff(s, m, 9), looping, 0, `verbs: ["list", "watch"]`},
+		"a reconciler's back-off":  {nodes, backingOff(5*time.Millisecond, 1000*s, 17), looping, 0, "pod b/p (a), and an access review agrees"},
+		"a flood":                  {nodes, evenly(5*m, 25*time.Millisecond, 20_000), looping, 0, "get nodes"},
+		"a Secret":                 {message(account, "get secrets b db"), evenly(5*m, 17*s, 99), looping, 0, `resourceNames: ["db"]`},
+		"a loop that just began":   {nodes, evenly(20*s, 17*s, 99), looping, m, "get nodes"},
+		"a burst at the start":     {nodes, evenly(10*m, s/10, 9), "info RBACDenied/rule_missing", 2 * s, "9 times"},
+		"a loop that has stopped":  {nodes, evenly(30*m, 17*s, 20), "info RBACDenied/rule_missing", 2 * s, ""},
+		"a burst long ago":         {nodes, evenly(90*m, s, 9), "", 2 * s, ""},
+		"no refusal at all":        {nodes, evenly(0, s, 0), "", 0, ""},
+		"a client that is silent":  {"working", evenly(time.Hour, 17*s, 999), "warning " + unattributed, m, "logs of 1 of 1 container"},
+		"one that names no right":  {"403 Forbidden", evenly(5*m, 17*s, 99), "warning " + unattributed, m, "kubectl logs --tail=50 p -n b -c a"},
+		"one that names another":   {message("system:serviceaccount:a:x", "get secrets"), evenly(5*m, s, 999), "warning " + unattributed, m, "b/p (a)"},
+		"another server's refusal": {"403 Forbidden", evenly(5*m, 17*s, 17), "", 25 * s, ""},
+	} {
+		run(t, name, inCheck(), func(f *fixture) {
+			f.refused(test.line, test.times())
+			started := time.Now()
+			result := f.Round().Expect(test.want, test.mention).ExpectGaps("audit/not_configured")
+			if took := time.Since(started); took > test.longest {
+				f.Errorf("it took %s", took)
+			}
+			f.expectNoMention(result, "hunter2", denialsMetric+"{")
+			if strings.Contains(test.want, unattributed) {
+				f.expectNoMention(result, "kubectl apply", "secrets")
+			} else if test.want != "" && result.Findings[0].Grade != finding.Hearsay {
+				f.Errorf("the grade is %s", result.Findings[0].Grade)
+			}
+		})
+	}
+}
+
+func TestLogsAreHearsay(t *testing.T) {
+	loop := func(f *fixture, line string) { f.refused(line, schedule(5*time.Minute, 17*time.Second, 18)) }
+	run(t, "a review disagrees", inCheck(), func(f *fixture) {
+		loop(f, message(account, "get nodes"))
+		f.allow("nodes")
+		f.Round().Expect("")
+	})
+	run(t, "no review can be made", inCheck(), func(f *fixture) {
+		loop(f, message(account, "get nodes"))
+		f.forbidReviews()
+		f.expectNoMention(f.Round().Expect(looping, "no access review has confirmed it", "kubectl auth can-i --list"), "kubectl apply")
+	})
+	const watch = "Failed to watch *v1.Job: unknown (get jobs.batch)"
+	run(t, "a watch is refused where the account may list", inCheck(), func(f *fixture) {
+		loop(f, watch)
+		f.cluster.OnAllowed = func(_ string, a facts.Access) (bool, error) { return a.Verb == "list" && a.Namespace == "b", nil }
+		f.Round().Expect(looping, "watch jobs (batch) in namespace b", "kind: Role\n")
+	})
+	run(t, "a watch fails for another reason", inCheck(), func(f *fixture) {
+		loop(f, watch)
+		f.allow("jobs")
+		f.Round().Expect("")
+	})
+	run(t, "a container exits at its first refusal", inCheck(), func(f *fixture) {
+		loop(f, "")
+		f.cluster.Apply(strings.Replace(runningPod("p", "ctl"), "state: {running: {}}", "restartCount: 4, state: {waiting: {reason: CrashLoopBackOff}}", 1))
+		f.cluster.OnLog = func(*facts.Pod, facts.Trouble) (string, error) {
+			return "panic: " + message(account, "list nodes"), nil
+		}
+		f.Round().Expect(looping, "in a run that failed (4 restarts)", `resources: ["nodes"]`)
+	})
+}
+
+func TestTheSearchKeepsToItsBudget(t *testing.T) {
+	crowd := func(f *fixture, account func(int) string) {
+		time.Sleep(time.Second)
+		for i := range searchContainers + 100 {
+			f.cluster.Apply(runningPod(fmt.Sprint("other", i), account(i)))
+		}
+	}
+	loop := func(f *fixture) *client {
+		return f.refused(message(account, "get nodes"), schedule(5*time.Minute, 17*time.Second, 99))
+	}
+	run(t, "replicas wait their turn", inCheck(), func(f *fixture) {
+		c := loop(f)
+		crowd(f, func(int) string { return "web" })
+		f.Round().Expect(looping, "500 of 601").ExpectGaps("audit/not_configured; pods/log/not_probeable")
+		if reads := c.reads.Load(); reads != searchContainers+1 {
+			f.Errorf("%d reads", reads)
+		}
+	})
+	run(t, "a second search goes on with the rest", inCheck(), func(f *fixture) {
+		loop(f)
+		crowd(f, func(i int) string { return fmt.Sprint("account", i) })
+		f.Round().Expect(looping)
+	})
+	run(t, "slow kubelets", inCheck(), func(f *fixture) {
+		f.refused("", schedule(time.Hour, time.Second, 3))
+		for i := range 100 {
+			f.cluster.Apply(runningPod(fmt.Sprint("other", i), "web"))
+		}
+		f.cluster.OnRecentLog = func(*facts.Pod, string, facts.LogTail) (string, error) {
+			time.Sleep(3 * time.Second)
+			return "", &finding.Gap{Source: "pods/log", Cause: finding.Unreadable}
+		}
+		started := time.Now()
+		if f.Round().Expect("").ExpectGaps("audit/not_configured; pods/log/not_probeable"); time.Since(started) > timeInAll+6*time.Second {
+			f.Errorf("it took %s", time.Since(started))
+		}
+	})
+	run(t, "without the right, no log is asked for", inCheck(), func(f *fixture) {
+		c := f.refused("", schedule(time.Hour, time.Second, 9999))
+		f.cluster.OnCan = func(a facts.Access) (bool, error) { return a.Subresource != "log", nil }
+		f.Round().Expect("warning "+unattributed, "No pod's log was searched").ExpectGaps("audit/not_configured; pods/log/forbidden")
+		if c.reads.Load() > 0 {
+			f.Error("a log was read")
+		}
+	})
+	run(t, "without the counter, logs are still searched", inCheck(), func(f *fixture) {
+		loop(f)
+		f.cluster.OnMetrics = func() (facts.Sample, error) {
+			return facts.Sample{}, &finding.Gap{Source: "metrics", Cause: finding.Forbidden}
+		}
+		f.Round().Expect(looping).ExpectGaps("audit/not_configured; metrics/forbidden")
+	})
+}
+
+func TestServeSearchesLogs(t *testing.T) {
+	const m = time.Minute
+	nodes := message(account, "get nodes")
+	forEver := func() []time.Time { return schedule(0, 17*time.Second, 999) }
+	run(t, "a loop is found, outlasts its log, and ends with its grant", inServe(), func(f *fixture) {
+		c := f.refused(nodes, forEver())
+		f.serve(2 * m).Expect(looping)
+		f.serve(10 * m).Expect(looping)
+		f.cluster.OnRecentLog = func(*facts.Pod, string, facts.LogTail) (string, error) {
+			return "", &finding.Gap{Source: "pods/log", Cause: finding.Unreadable}
+		}
+		f.serve(10 * m).Expect(looping + stale)
+		c.times = c.past()
+		f.allow("nodes")
+		for range 5 {
+			f.serve(m / 2).Expect("")
+		}
+	})
+	run(t, "a loop ends with its pod", inServe(), func(f *fixture) {
+		c := f.refused(nodes, forEver())
+		f.serve(2 * m).Expect(looping)
+		c.times = c.past()
+		f.cluster.Delete(runningPod("p", "ctl"))
+		f.serve(m / 2).Expect("")
+	})
+	run(t, "nothing is read while the counter stands still", inServe(), func(f *fixture) {
+		c := f.refused(nodes, schedule(-m, time.Second, 9))
+		if f.serve(30 * m).Expect(""); c.reads.Load() > 0 {
+			f.Error("a log was read")
+		}
+	})
+	run(t, "nor beside an audit log", inServe(), func(f *fixture) {
+		c := f.refused(nodes, forEver())
+		f.audit.Off = false
+		if f.serve(10 * m).Expect(""); c.reads.Load() > 0 {
+			f.Error("a log was read")
+		}
+	})
+	run(t, "nor without the flag", Config{}, func(f *fixture) {
+		c := f.refused(nodes, forEver())
+		f.serve(5*m).Expect("info "+unattributed, "--rbac.logs").ExpectGaps("audit/not_configured; pods/log/disabled")
+		if c.reads.Load() > 0 {
+			f.Error("a log was read")
+		}
+	})
+	run(t, "a silent loop is a warning for as long as it runs", inServe(), func(f *fixture) {
+		c := f.refused("working", forEver())
+		if f.serve(20*m).Expect("warning "+unattributed, "one every 17 seconds"); c.reads.Load() > 5 {
+			f.Errorf("%d searches", c.reads.Load())
+		}
+		c.times = c.past()
+		f.serve(3 * m).Expect("")
+	})
+	run(t, "a slow loop does not hide a flood", inServe(), func(f *fixture) {
+		f.refused(nodes, forEver())
+		started := time.Now()
+		f.cluster.OnMetrics = func() (facts.Sample, error) {
+			counters := map[facts.Counter]float64{{Measure: facts.Refusals}: 5 * time.Since(started).Seconds()}
+			return facts.Sample{Process: 1, At: time.Now(), Counters: counters}, nil
+		}
+		f.serve(5 * m).Expect(looping + "; warning " + unattributed)
+	})
+	run(t, "refusals that keep pace with new pods are info", inServe(), func(f *fixture) {
+		f.refused("working", forEver())
+		for i := range 20 {
+			f.cluster.Apply(runningPod(fmt.Sprint("job", i), "default"))
+			f.serve(m / 2)
+		}
+		f.Round().Expect("info "+unattributed, "kubelets are often refused")
+	})
+}
