@@ -393,6 +393,34 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACKubeletRefusesAPIServer
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 5m, exp_samples: &RBACKubeletRefusesAPIServer [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing",reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACKubeletRefusesAPIServer}
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACKubeletRefusesAPIServer}
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACRefusalsUnattributed
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACRefusalsUnattributed [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing",reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACRefusalsUnattributed}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACRefusalsUnattributed}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
   - name: MetadataUnreachable
     interval: 1m
     input_series:

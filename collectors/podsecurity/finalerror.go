@@ -36,10 +36,10 @@ type wording struct {
 
 // These match text in lower case.
 var (
-	noUserPattern = regexp.MustCompile(`getpwuid|uv_os_get_passwd|unknown user ?id|current requires cgo|invalid null input: name|` +
+	noUserPattern = regexp.MustCompile(`getpwuid|uv_os_get_passwd|unknown (?:user ?id|uid)|current requires cgo|invalid null input: name|` +
 		`(?:cannot find name|no user exists|no (?:passwd |matching )?entry|no username).{0,30}\b(?:uid|user id)\b|` +
 		`\b(?:uid|user id|user with id) \d+.{0,20}(?:not exist|not found)|not exist in the passwd`)
-	noGroupPattern  = regexp.MustCompile(`getgrgid|unknown group ?id|cannot find name for group|\b(?:gid|group id) \d+.{0,20}(?:not exist|not found)`)
+	noGroupPattern  = regexp.MustCompile(`getgrgid|unknown (?:group ?id|gid)|cannot find name for group|\b(?:gid|group id) \d+.{0,20}(?:not exist|not found)`)
 	ownerPattern    = regexp.MustCompile(`(?:wrong|dubious|bad|invalid|incorrect) (?:owner|permissions)|(?:must be|is not) owned by|could not change permissions`)
 	rootPattern     = regexp.MustCompile(`(?:must|needs? to) (?:be|run|be run) (?:as )?(?:root|superuser)|(?:requires?|needs?) (?:root|superuser) (?:priv|perm|access)|are you root`)
 	notRootPattern  = regexp.MustCompile(`"root" execution|(?:not|n't|refus\w+ to) (?:be )?run as root`)

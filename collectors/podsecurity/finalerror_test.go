@@ -35,7 +35,7 @@ func TestWhatRealProgramsSay(t *testing.T) {
 	const critical = "critical PodSecurityCrashLoop/"
 	var tested []string
 	for want, programs := range map[string]string{
-		unknownUser:                  "go-current-user go-lookup-user java-login node-userinfo postgres-initdb psql python-getuser ssh whoami",
+		unknownUser:                  "busybox-whoami go-current-user go-lookup-user java-login node-userinfo postgres-initdb psql python-getuser ssh whoami",
 		critical + "unknown_group":   "go-lookup-group python-group",
 		critical + "file_ownership":  "git-owner postgres-initdb-chmod postgres-mode postgres-owner",
 		critical + "readonly_rootfs": "c-fopen-readonly go-readonly java-temp-readonly nginx-readonly node-readonly",

@@ -81,7 +81,7 @@ func TestCheckFindsLoopsInLogs(t *testing.T) {
 		return func() (times []time.Time) {
 			at, gap := time.Now().Add(-min(first<<n, longest)*9/10), time.Duration(0)
 			for i := n - 1; i >= 0; i-- {
-				at, gap = at.Add(-gap), min(first<<i/2, longest)
+				at, gap = at.Add(-gap), min(first<<i, longest)
 				times = slices.Insert(times, 0, at)
 			}
 			return times

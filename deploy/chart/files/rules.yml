@@ -366,6 +366,32 @@ groups:
           description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A client keeps presenting a credential that is not accepted.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACAuthenticationFailing.md
           summary: A client keeps presenting a credential that is not accepted.
+      - alert: BlindspotRBACKubeletRefusesAPIServer
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="RBACKubeletRefusesAPIServer", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: A kubelet refuses the API server, so logs, exec and port-forward fail.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACKubeletRefusesAPIServer.md
+          summary: A kubelet refuses the API server, so logs, exec and port-forward fail.
+      - alert: BlindspotRBACRefusalsUnattributed
+        expr: |-
+          max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="RBACRefusalsUnattributed", severity!="info"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          description: '{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: The API server keeps refusing requests, and nothing shows whose they are.{{ with printf "blindspot_finding{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Cause: {{ . | first | label "cause" }}.{{ end }}{{ range printf "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q})" $labels.cluster $labels.node $labels.reason $labels.kind $labels.namespace $labels.exported_namespace $labels.name $labels.item | query }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }} The exporter''s status page has the evidence and the fix.'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACRefusalsUnattributed.md
+          summary: The API server keeps refusing requests, and nothing shows whose they are.
       - alert: BlindspotMetadataUnreachable
         expr: |-
           max without (cause, instance, pod, container, endpoint, service, job, prometheus_replica) (
