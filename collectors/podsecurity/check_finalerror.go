@@ -11,12 +11,14 @@ import (
 func checkUnknownUser(c *crash) finding.Verdict {
 	user, group := c.confinement.nonRoot, c.confinement.group
 	switch {
-	case c.final.topic == noUserEntry && user != "":
-		name := containerPatch{env: []string{"{name: USER, value: app}", "{name: HOME, value: /tmp}"}}
-		return c.because(finding.CauseUnknownUser, fmt.Sprintf("It runs with %s, and ends because that uid has no entry in the image's /etc/passwd.", user),
-			finding.Say("Set runAsUser to a user that the image has, or add this one to its /etc/passwd, in the image or by mounting that file.").
-				Otherwise("If it only wants a name and a home, as Python's getpass and Go's os/user do, set them. This replaces any USER and HOME that it has.").
-				Then(c.change(patch{containers: []containerPatch{name}})))
+	case (c.final.topic == noUserEntry || c.final.topic == noUserName) && user != "":
+		fix := finding.Say("Set runAsUser to a user that the image has, or add this one to its /etc/passwd, in the image or by mounting that file.")
+		if c.final.topic == noUserName {
+			fix = fix.Otherwise("If it only wants a name, as Python's getpass and Go's os/user do, set USER. Go also needs HOME.").
+				Then(c.change(patch{containers: []containerPatch{{env: []string{"{name: USER, value: app}"}}}}))
+		}
+		return c.because(finding.CauseUnknownUser,
+			fmt.Sprintf("It runs with %s, and ends because that uid has no entry in the image's /etc/passwd.", user), fix)
 	case c.final.topic == noGroupEntry && group != "":
 		return c.because(finding.CauseUnknownGroup, fmt.Sprintf("It runs with %s, and ends because a gid has no entry in the image's /etc/group.", group),
 			finding.Say("Use a group that the image has, or add this one to its /etc/group, in the image or by mounting that file."))

@@ -21,6 +21,8 @@ type topic int
 
 const (
 	noUserEntry topic = iota + 1
+	// noUserName is a missing entry that the variable USER can stand in for.
+	noUserName
 	noGroupEntry
 	wrongOwner
 	wantsRoot
@@ -36,7 +38,8 @@ type wording struct {
 
 // These match text in lower case.
 var (
-	noUserPattern = regexp.MustCompile(`getpwuid|uv_os_get_passwd|unknown (?:user ?id|uid)|current requires cgo|invalid null input: name|` +
+	noNamePattern = regexp.MustCompile(`getpwuid\(\): uid not found|no username set in the environment|current requires cgo`)
+	noUserPattern = regexp.MustCompile(`getpwuid|uv_os_get_passwd|unknown (?:user ?id|uid)|invalid null input: name|` +
 		`(?:cannot find name|no user exists|no (?:passwd |matching )?entry|no username).{0,30}\b(?:uid|user id)\b|` +
 		`\b(?:uid|user id|user with id) \d+.{0,20}(?:not exist|not found)|not exist in the passwd`)
 	noGroupPattern  = regexp.MustCompile(`getgrgid|unknown (?:group ?id|gid)|cannot find name for group|\b(?:gid|group id) \d+.{0,20}(?:not exist|not found)`)
@@ -66,6 +69,7 @@ var (
 
 func wordings() []wording {
 	return []wording{
+		{noUserName, "that its user has no entry in /etc/passwd", noNamePattern},
 		{noUserEntry, "that its user has no entry in /etc/passwd", noUserPattern},
 		{noGroupEntry, "that its group has no entry in /etc/group", noGroupPattern},
 		{wrongOwner, "that a file has the wrong owner or mode", ownerPattern},

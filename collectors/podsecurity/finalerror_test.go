@@ -77,6 +77,9 @@ func TestOnlyTheFinalErrorCounts(t *testing.T) {
 func TestFinalErrorsAreWordedWithoutTheLog(t *testing.T) {
 	crashingWith(t, strangerSpec, output(t, "python-getuser")).Round().
 		Expect(unknownUser, "runAsUser: 54321", "no entry in the image's /etc/passwd", "{name: USER, value: app}")
+	if result := crashingWith(t, strangerSpec, output(t, "postgres-initdb")).Round(); strings.Contains(result.String(), "USER") {
+		t.Errorf("USER does not help initdb:\n%s", result)
+	}
 	crashingWith(t, strangerSpec, output(t, "postgres-owner")).Round().
 		Expect("critical PodSecurityCrashLoop/file_ownership", "/srv/pg, in volume data", "PGDATA")
 	crashingWith(t, container("allowPrivilegeEscalation: false"), output(t, "sudo")).Round().

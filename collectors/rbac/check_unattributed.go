@@ -25,8 +25,8 @@ func checkUnattributed(s streak, search searchResult) finding.Verdict {
 	const racesPerPod = 5
 	length := s.last.Sub(s.since)
 	v := finding.Verdict{Reason: finding.RBACRefusalsUnattributed, Cause: finding.CauseUnexplained, Severity: finding.Info}
-	symptom := fmt.Sprintf("By its own counter, the API server has refused %s in %s, one every %s, so some client probably lacks a right.",
-		text.Count(int(s.refusals), "request"), text.Duration(length), text.Duration(length/time.Duration(max(s.refusals, 1))))
+	symptom := fmt.Sprintf("By its own counter, the API server has refused %s in %s, so some client probably lacks a right.",
+		text.Count(int(s.refusals), "request"), text.Duration(length))
 	searched, suspects, churn := "No pod's log was searched for it.", "", ""
 	if search.read > 0 {
 		searched = fmt.Sprintf("The logs of %d of %s do not account for that.", search.read, text.Count(search.containers, "container"))

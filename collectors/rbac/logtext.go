@@ -41,10 +41,13 @@ const (
 var (
 	loggedRefusal = regexp.MustCompile(`(?:"([\w.:@-]{1,253})" is forbidden: )?User "([^"]{1,400})" cannot ` + loggedVerb +
 		` (?:` + loggedResource + loggedScope + `|path "(/[\w./-]{0,99})")`)
+	// A kubelet words its own, to agents that call it directly. Of several subresources, the first is the narrowest.
+	loggedByKubelet = regexp.MustCompile(`Forbidden \(user=([^,]{1,400}), verb=` + loggedVerb +
+		`, resource=nodes, ?subresource(?:\(s\))?=\[?([a-z]{1,20})[a-z ]*\]?\)`)
 	// This is all that older versions of client-go say of a refused watch.
 	loggedWatch = regexp.MustCompile(`Failed to watch .*unknown \(get ([a-z0-9]{1,63})(?:\.(` + loggedName + `))?\)`)
 	// A bare 403 would match access logs, sizes and times.
-	loggedHint    = regexp.MustCompile(`is forbidden: |\b403\W{1,4}Forbidden|Forbidden\W{1,4}403\b|ApiException\W{1,4}403\b`)
+	loggedHint    = regexp.MustCompile(`is forbidden: |Forbidden \(user=|\b403\W{1,4}Forbidden|Forbidden\W{1,4}403\b|ApiException\W{1,4}403\b`)
 	escapedQuote  = regexp.MustCompile(`\\+(?:u0022|x22|u0027|"|')|&(?:quot|#34|#x22|#39);|'`)
 	informerWords = regexp.MustCompile(`reflector|[Ff]ailed to (?:list|watch) \*`)
 )
@@ -76,6 +79,9 @@ func readLine(line, account string) (sighting, bool) {
 	if m := cloned(loggedRefusal.FindStringSubmatch(line)); m != nil {
 		a := facts.Access{Name: m[1], Verb: m[3], Resource: m[4], Subresource: m[5], Group: m[6], Namespace: m[7], Path: m[8]}
 		return sighting{access: a, informer: a.Verb == "list" && informerWords.MatchString(line)}, m[2] == account
+	}
+	if m := cloned(loggedByKubelet.FindStringSubmatch(line)); m != nil {
+		return sighting{access: facts.Access{Verb: m[2], Resource: "nodes", Subresource: m[3]}}, m[1] == account
 	}
 	if m := cloned(loggedWatch.FindStringSubmatch(line)); m != nil {
 		return sighting{access: facts.Access{Verb: "watch", Resource: m[1], Group: m[2]}, unscoped: true}, true

@@ -59,13 +59,14 @@ func TestMessagesAreFoundHoweverTheyAreWrapped(t *testing.T) {
 func TestLinesThatLeadToNoGrant(t *testing.T) {
 	inNamespace := message(account, "list pods b")
 	for name, line := range map[string]string{
-		"another account":  message("system:serviceaccount:a:ctl", "list pods"),
-		"any resource":     message(account, "list *"),
-		"any verb":         message(account, "* pods"),
-		"any group":        message(account, "list pods.*"),
-		"any path":         message(account, "get /*"),
-		"escalation":       message(account, "escalate clusterroles.rbac.authorization.k8s.io"),
-		"a line cut short": inNamespace[:strings.Index(inNamespace, "in the namespace")+5],
+		"another account":         message("system:serviceaccount:a:ctl", "list pods"),
+		"a kubelet's, of another": refusesProxy,
+		"any resource":            message(account, "list *"),
+		"any verb":                message(account, "* pods"),
+		"any group":               message(account, "list pods.*"),
+		"any path":                message(account, "get /*"),
+		"escalation":              message(account, "escalate clusterroles.rbac.authorization.k8s.io"),
+		"a line cut short":        inNamespace[:strings.Index(inNamespace, "in the namespace")+5],
 	} {
 		if got, ok := readLine(line, account); ok {
 			t.Errorf("%s: got %+v", name, got)

@@ -47,6 +47,8 @@ func (c *counter) blind() bool {
 	return c.err != nil || c.cluster.MinorVersion() < firstMinorVersion
 }
 
+func (c *counter) neverRefused() bool { return !c.blind() && refusalsIn(c.latest.Counters) == 0 }
+
 // watch samples until the streak is steady, or the counter has stood still for too long. It is for
 // check, which has no later round. Unless there is a reason to be patient, it looks only once more.
 func (c *counter) watch(ctx context.Context, config Config, patient bool) {

@@ -50,7 +50,7 @@ func (ob *observer) attribute(ctx context.Context, o *observation) {
 				Fix: "Requests keep being refused, and pods' logs may say whose. Pass --rbac.logs, or set the chart's logs.enabled."})
 		}
 	}
-	if ob.config.WholeLog && o.search.read < o.search.containers && o.search.forbidden == nil {
+	if ob.config.WholeLog && o.search.read < o.search.containers && o.search.forbidden == nil && !c.neverRefused() {
 		gaps = append(gaps, &finding.Gap{Source: "pods/log", Cause: finding.NotProbeable, Fix: fmt.Sprintf(
 			"Only %d of %d containers' logs could be searched for refusals. An audit log shows them all.", o.search.read, o.search.containers)})
 	}
@@ -61,17 +61,14 @@ func (ob *observer) attribute(ctx context.Context, o *observation) {
 	}
 }
 
-// searchOnce is check's. It cannot wait for the counter before it looks, so any refusal since the server's start will do.
+// searchOnce is check's. It looks first, which is quicker than waiting for the counter to grow.
 func (ob *observer) searchOnce(ctx context.Context, o *observation, quoted []refusal) {
 	c := &ob.counter
 	c.sample(ctx, o.now.Add(-ob.config.Interval))
 	defer func() { o.counter = c.fact(o.now).Readings }()
-	if !c.blind() && refusalsIn(c.latest.Counters) == 0 {
-		return
-	}
 	ob.search(ctx, o)
 	ob.follow(ctx, o, quoted)
-	if c.blind() || slices.ContainsFunc(o.refusals, func(r refusal) bool { return r.loops() && !r.nowAllowed }) {
+	if c.blind() || c.neverRefused() || slices.ContainsFunc(o.refusals, func(r refusal) bool { return r.loops() && !r.nowAllowed }) {
 		return
 	}
 	justRefused := func(r refusal) bool { return o.now.Sub(r.last) < ob.config.LoopDuration && !r.nowAllowed }

@@ -142,6 +142,11 @@ func TestLogsAreHearsay(t *testing.T) {
 		f.forbidReviews()
 		f.expectNoMention(f.Round().Expect(looping, "no access review has confirmed it", "kubectl auth can-i --list"), "kubectl apply")
 	})
+	run(t, "a kubelet refuses an agent, which the API server does not count", inCheck(), func(f *fixture) {
+		loop(f, `403 Forbidden, response: "Forbidden (user=`+account+`, verb=get, resource=nodes, subresource(s)=[pods proxy])"`)
+		f.cluster.OnMetrics = nil
+		f.Round().Expect(looping, `resources: ["nodes/pods"]`)
+	})
 	const watch = "Failed to watch *v1.Job: unknown (get jobs.batch)"
 	run(t, "a watch is refused where the account may list", inCheck(), func(f *fixture) {
 		loop(f, watch)
@@ -264,7 +269,7 @@ func TestServeSearchesLogs(t *testing.T) {
 	})
 	run(t, "a silent loop is a warning for as long as it runs", inServe(), func(f *fixture) {
 		c := f.refused("working", forEver())
-		if f.serve(20*m).Expect("warning "+unattributed, "one every 17 seconds"); c.reads.Load() > 5 {
+		if f.serve(20*m).Expect("warning "+unattributed, "requests in 20 minutes"); c.reads.Load() > 5 {
 			f.Errorf("%d searches", c.reads.Load())
 		}
 		c.times = c.past()
