@@ -40,7 +40,7 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, watch]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings], verbs: [list, watch]}
   - {nonResourceURLs: [/metrics], verbs: [get]}
-  - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
+  - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles, certificatesigningrequests], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

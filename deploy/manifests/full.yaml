@@ -40,7 +40,8 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, watch]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings], verbs: [list, watch]}
   - {nonResourceURLs: [/metrics], verbs: [get]}
-  - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
+  - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles, certificatesigningrequests], verbs: [list, watch]}
+  - {apiGroups: [cert-manager.io], resources: [clusterissuers], verbs: [list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
@@ -57,7 +58,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
-  - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [list, watch]}
+  - {apiGroups: [cert-manager.io], resources: [certificates, certificaterequests, issuers], verbs: [list, watch]}
+  - {apiGroups: [acme.cert-manager.io], resources: [orders, challenges], verbs: [list, watch]}
 ---
 # Source: blindspot-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
