@@ -8,7 +8,9 @@
 {{- if not (include "blindspot.usesProxy" .) }}{{ $args = append $args "--no-webhook.proxy" }}
 {{- else if $v.proxy.namespaces }}{{ $args = append $args "--ignore=pods/proxy/forbidden" }}{{ end }}
 {{- if ($v.dryRun).enabled }}{{ $args = append $args "--webhook.dry-run" }}{{ end }}
-{{- if $v.logs.enabled }}{{ $args = concat $args (list "--podsecurity.logs" "--rbac.logs") }}{{ end }}
+{{- if $v.logs.enabled }}{{ $args = append $args "--podsecurity.logs" }}{{ end }}
+{{- /* The DaemonSet that reads the audit log names every loop already. */}}
+{{- if and $v.logs.enabled (not $v.auditFiles.enabled) }}{{ $args = append $args "--rbac.logs" }}{{ end }}
 {{- $secrets := dict }}
 {{- $env := $v.extraEnv }}
 {{- with $v.audit.receiver }}{{ if .enabled }}

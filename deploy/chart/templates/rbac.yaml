@@ -62,7 +62,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 {{- if $on.rbac }}
 {{- include "blindspot.auditRules" . }}
 {{- end }}
-{{- if and (or $on.podsecurity $on.rbac) .Values.logs.enabled }}
+{{- if and (or $on.podsecurity (and $on.rbac (not .Values.auditFiles.enabled))) .Values.logs.enabled }}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 {{- end }}
 {{- end }}
