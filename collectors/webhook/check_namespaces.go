@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -20,12 +21,16 @@ func checkNamespace(namespace facts.Namespace, now time.Time, grace time.Duratio
 	if namespace.Deletion == nil {
 		return finding.Verdict{}
 	}
-	v := checkDeletionFailures(namespace)
 	if slices.Contains(remainingResources(namespace.Deletion), "pods") {
 		grace *= 6 // a pod may ask for a long time to stop, and holds its volumes meanwhile
 	}
-	if !v.Found() && now.Sub(namespace.Deleted) > grace {
+	v := checkDeletionFailures(namespace)
+	// Failed discovery holds up every namespace, but is not why known objects stay.
+	onlyDiscovery := v.Cause == finding.CauseDiscoveryFailure && namespace.Deletion.Content != ""
+	if (!v.Found() || onlyDiscovery) && now.Sub(namespace.Deleted) > grace {
+		failures := v.Evidence
 		v = explainWait(namespace.Name, namespace.Deletion)
+		v.Evidence += failures
 	}
 	if v.Found() {
 		v.Severity = finding.Warning
@@ -58,7 +63,8 @@ func explainWait(name string, d *facts.Deletion) finding.Verdict {
 	switch {
 	case d.ContentFinalizers != "":
 		v.Cause, v.Evidence = finding.CauseFinalizersRemaining, quote(d.Content)+quote(d.ContentFinalizers)
-		v.Fix = finding.Say("Bring back the controller that each finalizer names, or read its log. These objects wait for it:").
+		v.Fix = finding.Say("Bring back the controller that each finalizer names. If it runs, read its log: " +
+			"it may need to create something here, which a Terminating namespace refuses. These objects wait for it:").
 			Run(list.Flag("-o", columns)).
 			Otherwise("Only if that controller is gone for good, clean up by hand what it would have, " +
 				"and then remove its finalizer from those objects, not from the namespace:").
@@ -93,7 +99,9 @@ func checkDeletionFailures(namespace facts.Namespace) finding.Verdict {
 	var quotes string
 	for _, condition := range namespace.Failures {
 		if c := deletionCause(condition.Type); c != "" {
-			cause = cmp.Or(cause, c)
+			if cause == "" || c == finding.CauseContentFailure { // which is this namespace's own
+				cause = c
+			}
 			quotes += fmt.Sprintf(" %s: %s", condition.Type, text.Shorten(condition.Message, 500))
 		}
 	}
@@ -106,6 +114,16 @@ func checkDeletionFailures(namespace facts.Namespace) finding.Verdict {
 			"Do not remove the finalizer, which strands the contents. See:").
 			Run(finding.Kubectl("describe", "namespace").Arg(namespace.Name)),
 	}
+}
+
+func blamedByDeletions(namespaces []facts.Namespace) sets.Set[string] {
+	mentions := sets.New[string]()
+	for _, namespace := range namespaces {
+		for _, condition := range namespace.Failures {
+			mentions.Insert(mentionsIn(condition.Message)...)
+		}
+	}
+	return mentions
 }
 
 func deletionCause(condition corev1.NamespaceConditionType) finding.Cause {

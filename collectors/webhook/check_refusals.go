@@ -57,7 +57,7 @@ func (o observation) callStillFails(v victim) bool {
 // checkVictim words a refusal. A denial may be just what its author wanted, so only a malfunction is critical.
 func checkVictim(o observation, v victim) finding.Verdict {
 	verdict := finding.Verdict{Reason: finding.AdmissionBlocked, Cause: v.cause, Severity: finding.Warning, Grade: v.grade}
-	malfunction := v.cause == finding.CausePolicyError || v.cause == finding.CauseExpressionError
+	malfunction := v.cause == finding.CausePolicyError || v.cause == finding.CauseExpressionError || v.cause == finding.CausePatchFailed
 	if malfunction && v.grade == finding.Measured {
 		verdict.Severity = finding.Critical
 	}
@@ -90,6 +90,8 @@ func (o observation) explainRefusal(v victim) (string, finding.Fix) {
 			h.withLogs(finding.Say("Read why the webhook fails on it."))
 	case h != nil:
 		return "", h.denialFix(strings.Contains(v.what, "/eviction"))
+	case v.cause == finding.CausePatchFailed:
+		return o.explainFailedPatch(v)
 	case v.cause != finding.CauseUnexplained:
 		return "", finding.Say("Change the request as the message asks, or correct the webhook or policy that it names.")
 	}
@@ -102,6 +104,17 @@ func (o observation) explainRefusal(v victim) (string, finding.Fix) {
 		return "These webhooks may have changed the pod first: " + text.List(mutators) + ".", fix
 	}
 	return "", fix
+}
+
+func (o observation) explainFailedPatch(v victim) (string, finding.Fix) {
+	lead := "A mutating webhook answers with a patch that does not fit the object, and no failurePolicy excuses that."
+	if v.workload != nil {
+		if mutators := o.mutatorsOf(v.workload); len(mutators) > 0 {
+			lead += " These match the pod: " + text.List(mutators) + "."
+		}
+	}
+	return lead, finding.Say("Upgrade or correct the webhook. Until then, give the object the field that the patch expects, " +
+		"or leave it out by the webhook's selectors.")
 }
 
 func (o observation) mutatorsOf(w *facts.Workload) (names []string) {

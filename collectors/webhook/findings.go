@@ -69,10 +69,13 @@ func (h *hookState) conditionsFinding(v finding.Verdict) finding.Finding {
 	return f
 }
 
-// namespaceFinding stands alone only if no finding explains the hooks that the namespace's conditions name.
+// namespaceFinding stands alone unless a finding explains a hook that the condition behind its cause names.
 func namespaceFinding(namespace facts.Namespace, v finding.Verdict) finding.Finding {
 	f := v.On(finding.Object{Kind: "Namespace", Name: namespace.Name}, namespacesSource())
 	for _, condition := range namespace.Failures {
+		if deletionCause(condition.Type) != v.Cause {
+			continue
+		}
 		for _, mention := range mentionsIn(condition.Message) {
 			f.ExplainedBy = append(f.ExplainedBy, hookTopic(mention))
 		}

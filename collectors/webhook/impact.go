@@ -56,7 +56,8 @@ func (h *hookState) latentImpact(v finding.Verdict) (finding.Severity, string) {
 
 func (h *hookState) failureSeen() bool {
 	reported := h.errors.count > 0 && h.errors.last.After(h.history.recovered)
-	return reported || h.dryRun.failed() || h.hook.Unavailable != "" || h.history.failingPeriods() > 0
+	return reported || h.dryRun.failed() || h.hook.Unavailable != "" || h.history.failingPeriods() > 0 ||
+		h.cluster.holdUpDeletion.Has(h.hook.Mention)
 }
 
 func (h *hookState) blocksLeases(v finding.Verdict) bool {

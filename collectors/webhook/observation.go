@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -116,6 +117,8 @@ type clusterState struct {
 	cutOffPorts []int32
 	providerID  string
 	namespaces  map[string]facts.Namespace
+	// holdUpDeletion mentions the hooks that the conditions of Terminating namespaces blame.
+	holdUpDeletion sets.Set[string]
 	// guards are the hooks that fail closed on pods.
 	guards []*hookState
 	// owners names the workload of each pod that does not answer.

@@ -86,7 +86,8 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 	seen.namespaces = o.cluster.Namespaces.Observe(ctx)
 	cluster := &clusterState{
 		now: now, oneRound: o.config.OneRound, minor: o.cluster.MinorVersion(),
-		namespaces: facts.Index(seen.namespaces.Value, func(n facts.Namespace) string { return n.Name }),
+		namespaces:     facts.Index(seen.namespaces.Value, func(n facts.Namespace) string { return n.Name }),
+		holdUpDeletion: blamedByDeletions(seen.namespaces.Value),
 	}
 	seen.states = o.newStates(hooks, backends.Value, probed, cluster)
 	defer o.remember(hooks, seen.states)

@@ -40,6 +40,36 @@ func TestNamespaceThatOutlastsItsGrace(t *testing.T) {
 	}
 }
 
+func TestBrokenDiscoveryHidesNoOtherReasonWhyANamespaceStays(t *testing.T) {
+	stage := func(w *world, conditions string) {
+		w.Apply(apiService("nowhere", "False", ""), fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: shop, deletionTimestamp: %q},
+			status: {conditions: [{type: NamespaceDeletionDiscoveryFailure, status: "True",
+			message: "unable to retrieve the complete list of server APIs: example.com/v1: stale"}, %s]}}`, ago(time.Hour), conditions))
+	}
+	const unavailable = "critical APIServiceUnavailable/service_missing"
+	scenarios(t, map[string]func(*world){
+		"a finalizer": func(w *world) {
+			stage(w, `{type: NamespaceContentRemaining, status: "True", message: "widgets.example.org has 1 resource instances"},
+				{type: NamespaceFinalizersRemaining, status: "True", message: "example.org/clean in 1 resource instances"}`)
+			w.expect(unavailable+"; warning NamespaceStuckTerminating/finalizers_remaining", "example.org/clean", "server APIs")
+		},
+		"a webhook": func(w *world) {
+			w.Apply(backend("policy", 0))
+			stage(w, fmt.Sprintf(`{type: NamespaceDeletionContentFailure, status: "True", message: %q}`, callError("no endpoints available")))
+			w.expect(unavailable+"; critical WebhookNoEndpoints/no_endpoints", "it matches fail. This also causes NamespaceStuckTerminating")
+		},
+	})
+}
+
+func TestPatchThatDoesNotFit(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Apply(mutating(w.hook("policy", onPods+failsOpen)), fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: default, name: web},
+			spec: {replicas: 1}, status: {conditions: [{type: ReplicaFailure, status: "True", lastTransitionTime: %q, message: %q}]}}`,
+			ago(time.Minute), `Internal error occurred: add operation does not apply: doc is missing path: "/spec/volumes/0": missing value`))
+		w.expect("critical AdmissionBlocked/patch_failed", "/spec/volumes/0", "These match the pod: "+hookName, "correct the webhook")
+	})
+}
+
 func TestSlowCallsThatTheMeanHides(t *testing.T) {
 	for slowCalls, want := range map[float64]string{0: "", 1: "", 5: "warning WebhookSlow/slow_tail"} {
 		inWorld(t, func(w *world) {

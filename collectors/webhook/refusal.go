@@ -27,11 +27,13 @@ var (
 	policyDenial    = regexp.MustCompile(`(?:ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request: (.*)`)
 	policyFailure   = regexp.MustCompile(`^(failed to configure|compilation|composited variable|validation failed due to|error applying patch)|resulted in error|fails to evaluate`)
 	expressionError = regexp.MustCompile(`expression '(.*?)' resulted in error`)
+	// The API server does not say whose patch it could not apply.
+	patchError = regexp.MustCompile(`Internal error occurred: (\w+ operation does not apply|error in \w+ for (path|from)|testing value .* failed|Unexpected kind)`)
 )
 
 // refusalPhrases are in every Event that parseRefusal can use.
 func refusalPhrases() []string {
-	return []string{"webhook", "denied request", "resulted in error", "Error creating", "Error deleting", " failed error: "}
+	return []string{"webhook", "denied request", "resulted in error", "does not apply", "Error creating", "Error deleting", " failed error: "}
 }
 
 // parseRefusal reads an error. It reports false for those that are deliberate, or that another collector judges.
@@ -58,6 +60,9 @@ func parseRefusal(message string) (refusal, bool) {
 	}
 	if m := expressionError.FindStringSubmatch(message); m != nil && strings.Contains(message, " is forbidden: ") {
 		return refusal{cause: finding.CauseExpressionError, expression: m[1], quote: from(m[0])}, true
+	}
+	if m := patchError.FindString(message); m != "" {
+		return refusal{cause: finding.CausePatchFailed, quote: from(m)}, true
 	}
 	expected := containsAny(message, "quota", "is being terminated", "is terminating", "already exists", "the object has been modified")
 	podSecurity := containsAny(message, "violates PodSecurity", "security context constraint")

@@ -79,6 +79,7 @@ const (
 	CauseSlowTail                   Cause = "slow_tail"
 	CauseExpressionError            Cause = "expression_error"
 	CauseWebhookDenied              Cause = "webhook_denied"
+	CausePatchFailed                Cause = "patch_failed"
 	CausePolicyDenied               Cause = "policy_denied"
 	CausePolicyError                Cause = "policy_error"
 	CauseParamKindMissing           Cause = "param_kind_missing"
@@ -123,7 +124,8 @@ func webhookEntries() []Entry {
 		{Reason: WebhookMissedPods, For: later, Summary: "Pods still run as they were admitted while a mutating webhook was skipped.",
 			Causes: []Cause{CauseMutationMissing, CauseSkipped, CauseAdmittedDuringOutage}},
 		{Reason: AdmissionBlocked, For: 2 * soon, Summary: "A controller's or a looping client's requests keep being refused in admission.",
-			Causes: []Cause{CauseWebhookDenied, CausePolicyDenied, CausePolicyError, CauseExpressionError, CauseCallFailed, CauseUnexplained}},
+			Causes: []Cause{CauseWebhookDenied, CausePolicyDenied, CausePolicyError, CauseExpressionError, CauseCallFailed,
+				CausePatchFailed, CauseUnexplained}},
 		{Reason: AdmissionPolicyBroken, For: soon, Summary: "An admission policy cannot find its parameters.",
 			Causes: []Cause{CauseParamKindMissing, CauseParamMissing, CauseParamScope}},
 		{Reason: APIServiceUnavailable, For: soon, Summary: "An aggregated API is not available.",
