@@ -30,10 +30,15 @@ type Round struct {
 // Checked records that something was really examined. A round without it has failed.
 func (r *Round) Checked() { r.checked = true }
 
-// Report adds findings, making their text safe to show. One that names no source rests on the API server.
+// Report adds findings, confining hearsay and making their text safe to show.
+// One that names no source rests on the API server.
 func (r *Round) Report(findings ...finding.Finding) {
 	r.findings = slices.Grow(r.findings, len(findings))
 	for _, f := range findings {
+		f, stands := finding.Confine(f)
+		if !stands {
+			continue
+		}
 		f.Object, f.Evidence = f.Printable(), text.Line(f.Evidence)
 		if f.Sources == nil {
 			f.Sources = []finding.Source{{Name: finding.APIServer}}

@@ -17,7 +17,7 @@ var serverURL = regexp.MustCompile(`https://([^/"\\\s]+)`)
 // the finding that explains it. Failed calls of webhooks are left to the webhook collector.
 func checkEvent(event facts.Event, now time.Time) finding.Verdict {
 	const recent = 15 * time.Minute
-	if now.Sub(event.Last) > recent || event.About.Kind == "" || strings.Contains(event.Message, "failed calling webhook") {
+	if now.Sub(event.Last) > recent || strings.Contains(event.Message, "failed calling webhook") {
 		return finding.Verdict{}
 	}
 	quote, address := trustError(event)
@@ -27,7 +27,7 @@ func checkEvent(event facts.Event, now time.Time) finding.Verdict {
 	return finding.Verdict{
 		Reason: finding.CertificateUntrusted, Cause: finding.CauseSeenInEvents, Severity: finding.Info,
 		Evidence: fmt.Sprintf("An Event of %s says, of %s: %s.", text.Time(event.Last), address, quote),
-		Grade:    finding.Hearsay,
+		Heard:    finding.Heard{In: event.About.Namespace},
 		Fix: finding.Say("Have that server checked against its client's CA, " +
 			"with --certificate.endpoint=HOST:PORT,ca=FILE (chart: extraArgs)."),
 	}

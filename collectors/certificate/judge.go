@@ -116,7 +116,7 @@ func (j *judgement) dates(it *item) {
 		case s == missedRenewal && planned:
 			sources = append(sources, finding.InCluster("certificates", it.Namespace))
 		case s == missedRenewal: // the time is from an annotation
-			v.Grade = finding.Hearsay
+			v.Heard = finding.Heard{In: it.Namespace}
 		}
 		t := expiryTopics(it, s, cert)
 		if j.owners[it.ref()] != nil && v.Cause == finding.CauseCertificate && s != notYetValid {

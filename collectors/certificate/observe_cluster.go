@@ -18,7 +18,7 @@ import (
 
 // watches are those that only this collector needs.
 type watches struct {
-	events                   *objects.Watch[facts.Event]
+	events                   *source.Events
 	csrs                     *objects.Watch[csr]
 	secrets                  objects.Watches[*storedSecret]
 	configMaps, trustBundles objects.Watches[[]*item]
@@ -86,7 +86,7 @@ func (ob *observer) readCluster(ctx context.Context, o *observation) (items []*i
 		o.controllers = w.controllers.Observe(ctx)
 	}
 	o.ingresses, o.gateways = w.ingresses.Observe(ctx), w.gateways.Observe(ctx)
-	o.csrs, o.events = w.csrs.Observe(ctx), w.events.Observe(ctx)
+	o.csrs, o.events = w.csrs.Observe(ctx), w.events.Observe(ctx, o.now)
 
 	for _, secret := range o.secrets.Value {
 		items = append(items, secret.items...)

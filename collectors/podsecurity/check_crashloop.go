@@ -18,7 +18,8 @@ func checkCrash(c *crash) finding.Verdict {
 func (c *crash) because(cause finding.Cause, explanation string, fix finding.Fix) finding.Verdict {
 	return finding.Verdict{
 		Reason: finding.PodSecurityCrashLoop, Cause: cause, Severity: finding.Critical,
-		Evidence: c.symptom() + " " + explanation, Grade: finding.Hearsay, Fix: fix,
+		Evidence: c.symptom() + " " + explanation, Fix: fix,
+		Heard: finding.Heard{In: c.pod.Namespace, Corroborated: true},
 	}
 }
 
@@ -46,6 +47,6 @@ func checkSilence(c *crash) finding.Verdict {
 		return finding.Verdict{}
 	}
 	v := c.because(finding.CauseSuspected, "It is confined, and no log of it is known, so the cause is unknown.", c.readTheLog())
-	v.Severity, v.Grade = finding.Info, finding.Measured
+	v.Severity, v.Heard = finding.Info, finding.Heard{}
 	return v
 }

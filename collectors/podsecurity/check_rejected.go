@@ -8,7 +8,7 @@ import (
 
 // checkRejected words a refusal that still holds. It is a warning only if nothing shows that the pod is still wanted.
 func checkRejected(o observation, u *unit, r rejection) finding.Verdict {
-	v := finding.Verdict{Reason: finding.PodSecurityRejected, Cause: finding.CausePSARejected, Severity: finding.Critical, Grade: r.grade}
+	v := finding.Verdict{Reason: finding.PodSecurityRejected, Cause: finding.CausePSARejected, Severity: finding.Critical, Heard: r.heard}
 	if u.workload == nil && r.count < 2 {
 		v.Severity = finding.Warning
 	}

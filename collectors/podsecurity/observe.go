@@ -6,9 +6,7 @@ import (
 
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 type observer struct {
@@ -16,7 +14,7 @@ type observer struct {
 	defaults api.LevelVersion
 	cluster  *source.Cluster
 	audit    source.Audit
-	events   *objects.Watch[facts.Event]
+	events   *source.Events
 
 	evaluator  evaluator
 	rejections rejectionMemory
@@ -32,7 +30,7 @@ func (r *observer) observe(ctx context.Context, now time.Time) observation {
 	r.cluster.Pods.Start()
 	o.audit = r.audit.Supporting(ctx)
 	// Events first: the pods that are read after them may already disprove them.
-	o.events = r.events.Observe(ctx)
+	o.events = r.events.Observe(ctx, o.now)
 	o.namespaces, o.workloads = r.cluster.Namespaces.Observe(ctx), r.cluster.Workloads.Observe(ctx)
 	o.pods, o.failedPods = r.cluster.Pods.Observe(ctx), r.cluster.FailedJobPods.Observe(ctx)
 	if !o.pods.Known() {

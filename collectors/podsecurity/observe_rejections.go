@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 const mostRejections = 5000
@@ -63,7 +62,7 @@ func (m *rejectionMemory) note(ref facts.Ref, refused rejection) {
 func (m *rejectionMemory) current(o observation) map[facts.Ref]rejection {
 	for _, event := range o.events.Value {
 		if refused, ok := parseRejection(event.Message, event.About.Namespace, event.Last); ok {
-			refused.count, refused.grade = event.Count, finding.Hearsay
+			refused.count, refused.heard.In = event.Count, event.About.Namespace
 			m.note(o.owners.Top(event.About), refused)
 		}
 	}

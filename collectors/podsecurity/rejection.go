@@ -22,7 +22,7 @@ type rejection struct {
 	namespace string
 	last      time.Time
 	count     int
-	grade     finding.Grade
+	heard     finding.Heard
 }
 
 const (
@@ -53,7 +53,7 @@ func parseRejection(message, namespace string, at time.Time) (rejection, bool) {
 	}
 	return rejection{
 		pod: stem, policy: m[2], detail: text.Shorten(m[3], longestDetail),
-		namespace: namespace, last: at, count: 1, grade: finding.Measured,
+		namespace: namespace, last: at, count: 1,
 	}, true
 }
 

@@ -24,11 +24,11 @@ func checkDenials(g *refusalGroup, names UserNames) finding.Verdict {
 		requests[i] = describeRefusal(r.refusal)
 	}
 	origin := describeCaller(first.refusal, names)
-	if first.quotedIn != "" {
-		v.Grade, origin = finding.Hearsay, fmt.Sprintf("This is only what an Event of %s quotes.", first.quotedIn)
+	if first.quotedIn.Name != "" {
+		v.Heard.In, origin = first.quotedIn.Namespace, fmt.Sprintf("This is only what an Event of %s quotes.", first.quotedIn.Object(""))
 	}
 	if first.logged != nil {
-		v.Grade, origin = finding.Hearsay, describeLog(first.logged)
+		v.Heard.In, origin = first.logged.namespace, describeLog(first.logged)
 	}
 	v.Evidence = sentences(fmt.Sprintf("%s was refused: %s.", g.object(), text.List(requests)), g.detail, origin)
 	v.Fix = remedy(g.explanation, names.toBind(first.subject), rightsToGrant(g))

@@ -7,7 +7,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 // retention is long enough to see a daily job fail four times.
@@ -19,7 +18,7 @@ type observer struct {
 	needs   []need
 	cluster *source.Cluster
 	audit   source.Audit
-	events  *objects.Watch[facts.Event]
+	events  *source.Events
 
 	tracker          *tracker
 	outage           auditOutage
@@ -68,7 +67,7 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 
 	ob.readAudit(ctx, &o)
 	if usesEvents {
-		events := ob.events.Observe(ctx)
+		events := ob.events.Observe(ctx, now)
 		o.refusals, o.events = quotedRefusals(events.Value, ob.config, now), events.Readings
 	}
 	if canWatch {

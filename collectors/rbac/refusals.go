@@ -25,7 +25,7 @@ type refusal struct {
 	// nowAllowed says that an access review has allowed the request since its last refusal.
 	nowAllowed bool
 	// quotedIn is the object whose Event is the only evidence.
-	quotedIn string
+	quotedIn facts.Ref
 	// logged is set if a pod's log is the evidence, and probed if the exporter's own request met it.
 	logged *logged
 	probed bool
@@ -43,7 +43,7 @@ func (r *refusal) groups() []string {
 
 func (r *refusal) source() finding.Source {
 	switch {
-	case r.quotedIn != "":
+	case r.quotedIn.Name != "":
 		return finding.InCluster("events", "")
 	case r.logged != nil:
 		return r.logged.source()
@@ -121,7 +121,7 @@ func quotedRefusals(events []facts.Event, config Config, now time.Time) (refusal
 		if !ok || now.Sub(event.Last) > listedFor {
 			continue
 		}
-		r := refusal{quotedIn: event.About.Object("").String()}
+		r := refusal{quotedIn: event.About}
 		r.request = request{subject: user, class: authorization, access: access}
 		r.object = r.subjectObject(config.UserNames)
 		r.count, r.first, r.last = event.Count, event.First, event.Last

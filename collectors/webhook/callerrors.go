@@ -12,13 +12,15 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// callErrors is what Events and the audit log say of a hook's failed calls. Only they have the error's text.
+// callErrors is what the audit log and objects' conditions say of a hook's failed calls. Metrics lack the error's text.
 type callErrors struct {
 	message string
 	last    time.Time
 	count   int
-	// audited is true if the audit log says so, and not only Events.
+	// audited is true if the audit log says so, and not only conditions.
 	audited bool
+	// heard is the latest Event that nothing bears out. It decides nothing.
+	heard facts.Event
 }
 
 func (c callErrors) merge(other callErrors) callErrors {
@@ -27,7 +29,7 @@ func (c callErrors) merge(other callErrors) callErrors {
 	}
 	return callErrors{
 		message: cmp.Or(other.message, c.message), last: other.last,
-		count: c.count + other.count, audited: c.audited || other.audited,
+		count: c.count + other.count, audited: c.audited || other.audited, heard: cmp.Or(other.heard, c.heard),
 	}
 }
 
@@ -50,6 +52,45 @@ func mentionsIn(message string) (mentions []string) {
 		mentions = append(mentions, match[2]+"."+match[1])
 	}
 	return mentions
+}
+
+// blamedIn returns the hook whose failed call is the error itself, and not text that a request put into it.
+func blamedIn(message string) (mention string, ok bool) {
+	refused, ok := parseOwnRefusal(message)
+	return refused.by, ok && refused.cause == finding.CauseCallFailed
+}
+
+// reportedErrors adds what objects say of failed calls. Only the control plane writes conditions,
+// but they do not say when it last tried. An Event that repeats its object's condition does.
+func reportedErrors(o observation, all map[string]callErrors) {
+	add := func(mention string, e callErrors) { all[mention] = all[mention].merge(e) }
+	for _, namespace := range o.namespaces.Value {
+		for _, condition := range namespace.Failures {
+			if match := admissionError.FindStringSubmatch(condition.Message); match != nil {
+				add(match[1], callErrors{message: condition.Message})
+			}
+		}
+	}
+	failures := map[facts.Ref]string{}
+	for _, w := range o.workloads.Value {
+		if mention, ok := blamedIn(w.Failure); ok {
+			failures[w.Ref] = w.Failure
+			add(mention, callErrors{message: w.Failure})
+		}
+	}
+	for _, event := range o.events.Value {
+		mentions := mentionsIn(event.Message)
+		if len(mentions) == 0 || o.now.Sub(event.Last) > o.config.window() {
+			continue
+		}
+		if blamed, _ := blamedIn(failures[event.About]); blamed == mentions[0] {
+			add(blamed, callErrors{message: failures[event.About], last: event.Last, count: event.Count})
+		} else if event.Last.After(all[mentions[0]].heard.Last) {
+			known := all[mentions[0]]
+			known.heard = event
+			all[mentions[0]] = known
+		}
+	}
 }
 
 // quoteError returns the error's own part of a message, without what a hook sent as its answer.
@@ -76,6 +117,6 @@ func lacksBackend(message string) bool {
 // or garbage, or hung up. Many healthy ones do that to an object unlike any that they expect.
 func failedInHandler(message string) bool {
 	quote := quoteError(message)
-	cannotDial := containsAny(quote, "dial tcp", "x509:") || lacksBackend(quote) || checkControlPlanePath(quote).Found()
+	cannotDial := containsAny(quote, "dial tcp", "x509:", tunnelDialFailed) || lacksBackend(quote) || checkControlPlanePath(quote).Found()
 	return admissionError.MatchString(message) && !cannotDial && facts.ConnectionCause(quote) != finding.CauseTimeout
 }

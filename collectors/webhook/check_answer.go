@@ -34,15 +34,23 @@ func checkAnswer(h *hookState) finding.Verdict {
 		v.Evidence = fmt.Sprintf("%s did not finish answering a dry-run review within its timeout of %s.",
 			h.subject(), h.hook.Timeout)
 	case finding.CausePathNotFound, finding.CauseRedirect:
-		v.Evidence = fmt.Sprintf("%s answers a dry-run review at %s with %s.",
-			h.subject(), cmp.Or(h.backend.URL, h.hook.Path, "/"), h.review.detail)
-		v.Fix = finding.Say("Set the hook's path to one that this version of the server handles, " +
-			"or deploy the version that matches the configuration.")
+		return h.wrongPath(h.review.fault, "a dry-run review", h.review.detail)
 	default:
 		v.Evidence = fmt.Sprintf("%s answers a dry-run review with %s.", h.subject(), h.review.detail)
 		v.Fix = finding.Say("Upgrade or correct the server, or list in admissionReviewVersions only the version that it speaks.")
 	}
 	return v
+}
+
+func (h *hookState) path() string { return cmp.Or(h.backend.URL, h.hook.Path, "/") }
+
+func (h *hookState) wrongPath(cause finding.Cause, caller, answer string) finding.Verdict {
+	return finding.Verdict{
+		Reason: finding.WebhookBadResponse, Cause: cause,
+		Evidence: fmt.Sprintf("%s answers %s at %s with %s.", h.subject(), caller, h.path(), answer),
+		Fix: finding.Say("Set the hook's path to one that this version of the server handles, " +
+			"or deploy the version that matches the configuration."),
+	}
 }
 
 // slow is relative to the hook's own timeout.
@@ -69,7 +77,7 @@ func checkLatency(h *hookState) finding.Verdict {
 	switch {
 	case h.history.hasLatency():
 		latency, what = recent.latency(), fmt.Sprintf("its last %.0f real calls took on average", recent.timed)
-	case h.review.answered():
+	case h.review.answered() && h.hook.Admission != nil:
 		latency, what = h.review.duration, "a dry-run review took"
 	}
 	if what == "" || !slow(latency, h.hook) {

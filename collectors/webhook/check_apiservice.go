@@ -2,39 +2,60 @@ package webhook
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// checkAPIService reads the aggregator's own condition: Available=False is bad. It takes the cause from the probes.
+// The aggregator asks as a member of system:masters, so a server that refuses it has not believed who it is.
+var refusesAggregator = regexp.MustCompile(`bad status from \S+ 40[13]\b`)
+
+// checkAPIService reads the aggregator's own condition: Available=False is bad. It takes the cause from that, or from the probes.
 func checkAPIService(h *hookState, probed finding.Verdict) finding.Verdict {
 	condition := h.hook.Unavailable
 	if condition == "" {
 		return finding.Verdict{}
 	}
-	v := checkControlPlanePath(condition)
+	v := h.checkPath(condition)
 	if !v.Found() {
 		v = probed
 	}
 	if !v.Found() && h.probes.all(probe.answersAPIServer) && h.dialedClusterIP(condition) {
 		v = h.clusterIPBlocked()
 	}
-	switch v.Reason {
-	case finding.WebhookServiceMissing, finding.WebhookNoEndpoints:
-	case finding.WebhookUnreachable:
+	switch {
+	case v.Reason == finding.WebhookServiceMissing, v.Reason == finding.WebhookNoEndpoints, v.Cause == finding.CauseAnotherServer:
+	case refusesAggregator.MatchString(condition):
+		v = h.frontProxyVerdict()
+	case v.Reason == finding.WebhookUnreachable:
 		v.Cause = finding.CauseUnreachable
-	case finding.WebhookBlockedFromAPIServer:
-		if !onAPIServersSide(v.Cause) && v.Cause != finding.CauseServiceRouting {
+	case v.Reason == finding.WebhookBlockedFromAPIServer:
+		if !onAPIServersSide(v.Cause) && v.Cause != finding.CauseServiceRouting && v.Cause != finding.CauseServiceType {
 			v.Cause = finding.CauseBlockedFromAPIServer
 		}
+	case strings.Contains(condition, "x509:"): // newer aggregators verify the certificate in their check
+		if v.Cause = finding.CauseTLS; !aboutCertificate(v.Reason) {
+			v.Evidence, v.Fix = "", h.bundleFix()
+		}
 	default:
-		v = finding.Verdict{Cause: finding.CauseDiscoveryFailed}
-		v.Fix = finding.Say("Its server does not answer discovery. Read its log.").
-			Otherwise("If it was uninstalled, delete what it left behind:").
-			Run(finding.Kubectl("delete", "apiservice").Arg(h.hook.Name))
+		v = finding.Verdict{Cause: finding.CauseDiscoveryFailed, Fix: h.withLogs(finding.Say(
+			"Its server does not answer discovery. See in its log why, and whether this version of it serves that API."))}
 	}
 	v.Reason = finding.APIServiceUnavailable
 	v.Evidence = strings.TrimSpace(fmt.Sprintf("%s is not available (%s). %s", h.subject(), condition, v.Evidence))
 	return v
+}
+
+func (h *hookState) frontProxyVerdict() finding.Verdict {
+	const published = "extension-apiserver-authentication"
+	fix := finding.Say("Give every API server a front proxy: --requestheader-client-ca-file, --requestheader-allowed-names, " +
+		"--requestheader-username-headers, --requestheader-group-headers and --requestheader-extra-headers-prefix, " +
+		"and a certificate from that CA in --proxy-client-cert-file and --proxy-client-key-file. See what is published now:").
+		Run(finding.Kubectl("get", "configmap", published).In("kube-system").Flag("-o", "yaml")).
+		Otherwise("If all that is set, the server's log says why it does not accept that certificate.")
+	return finding.Verdict{
+		Cause: finding.CauseFrontProxy, Fix: h.withLogs(fix),
+		Evidence: "Its server is reached, and refuses the API server itself, so it probably does not recognise the front proxy's certificate.",
+	}
 }

@@ -10,13 +10,12 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// checkCalls reads the dry run, the API server's metrics, and then Events and the audit log.
+// checkCalls reads the dry run, the API server's metrics, and then the audit log and conditions.
 // Calls by the API server that fail are bad, although the probes found nothing.
 func checkCalls(h *hookState) finding.Verdict {
 	failing, measured := h.history.failing()
 	message := h.errors.message
 	var evidence string
-	var grade finding.Grade
 	switch {
 	case h.dryRun.failed():
 		message, evidence = h.dryRun.failure, fmt.Sprintf("A server-side dry run of %s failed.", h.dryRun.request)
@@ -24,41 +23,61 @@ func checkCalls(h *hookState) finding.Verdict {
 		evidence = fmt.Sprintf("%s is failing: %.0f of its last %.0f real calls failed.",
 			h.subject(), failing.failed(), failing.failed()+failing.answered)
 	case h.errorsStand():
-		evidence = fmt.Sprintf("Events or the audit log show %s, the last at %s.",
+		evidence = fmt.Sprintf("%s is failing: %s, the last at %s.", h.subject(),
 			text.Count(h.errors.count, "failed call"), text.Time(h.errors.last))
-		if !h.errors.audited {
-			grade = finding.Hearsay
-		}
 	default:
 		return finding.Verdict{}
 	}
 	quote := quoteError(message)
 	if quote != "" {
 		evidence += " The API server said: " + quote + "."
+	} else if heard := h.errors.heard; heard.Message != "" {
+		evidence += fmt.Sprintf(" An Event of %s, which is no proof, says: %s.", heard.About.Object(""), quoteError(heard.Message))
 	}
-	v := h.quotedPath(message)
+	v := checkPatches(h, failing)
+	if !v.Found() {
+		v = h.quotedPath(message)
+	}
 	if !v.Found() {
 		v = checkServiceRouting(h, quote, failing)
 	}
 	if !v.Found() {
 		v = h.callFailure(quote, failing)
 	}
-	v.Evidence, v.Grade = strings.TrimSpace(evidence+" "+v.Evidence), grade
+	v.Evidence = strings.TrimSpace(evidence + " " + v.Evidence)
 	return v
+}
+
+// checkPatches reads the calls that were answered, and that the API server then failed on itself.
+func checkPatches(h *hookState, failing calls) finding.Verdict {
+	if h.hook.Kind != facts.Mutating || failing.unapplied == 0 || failing.unapplied < failing.failed()/2 {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.WebhookCallsFailing, Cause: finding.CausePatchFailed, Fix: h.withLogs(patchFix()),
+		Evidence: "It answers with patches that the API server cannot apply.",
+	}
+}
+
+func patchFix() finding.Fix {
+	return finding.Say("Upgrade or correct the webhook. Until then, give the object the field that the patch expects, " +
+		"or leave it out by the webhook's selectors.")
 }
 
 // callFailure gives the likeliest cause of failed calls, from their error if one is known.
 func (h *hookState) callFailure(quote string, failing calls) finding.Verdict {
 	cause := facts.ConnectionCause(quote)
-	dialFailed := cause != "" && cause != finding.CauseDNS && strings.Contains(quote, "dial tcp")
+	dialFailed := cause != "" && cause != finding.CauseDNS && strings.Contains(quote, "dial tcp") || strings.Contains(quote, tunnelDialFailed)
 	proxyReaches := h.probes.count(probe.answersAPIServer) > 0
 	v := finding.Verdict{
 		Reason: finding.WebhookCallsFailing, Cause: finding.CauseCallFailed,
 		Fix: finding.Say("Read the error in the API server's log, and the webhook's own log for those times."),
 	}
 	switch {
+	case strings.Contains(quote, "could not find the requested resource"):
+		return h.wrongPath(finding.CausePathNotFound, "the API server", "status 404")
 	case dialFailed && !proxyReaches && h.probes.all(probe.answersDirectly):
-		v.Reason, v.Cause = finding.WebhookBlockedFromAPIServer, cause
+		v.Reason, v.Cause = finding.WebhookBlockedFromAPIServer, transportCause(quote)
 		v.Evidence = fmt.Sprintf("The exporter itself reaches port %d.", h.probes[0].Port)
 		v.Fix = h.firewallFix(h.probes[0].Port)
 		if h.backend.ClusterIP != "" {
@@ -77,11 +96,16 @@ func (h *hookState) callFailure(quote string, failing calls) finding.Verdict {
 	case quote == "" && failing.answered == 0 && routingCaveat(h.backend) != "":
 		v.Evidence = routingCaveat(h.backend) + " That is the likely cause."
 		v.Fix = serviceTypeFix().Otherwise("If the webhook logs these calls, they do arrive:").Then(v.Fix)
-	case h.hook.Kind == facts.Conversion && cause == "" && proxyReaches:
+	case h.hook.Kind == facts.Conversion && proxyReaches && quote == "" && failing.answered == 0 && !h.review.answered():
+		v.Evidence = fmt.Sprintf("The converter is reachable. The likely causes are, in order: "+
+			"it does not serve the path %s; it fails on some stored object.", h.path())
+		v.Fix = finding.Say("Read the error, by listing the objects in each of their versions:").
+			Run(finding.Kubectl("get").Arg(h.hook.Name).Flag("-A"))
+	case h.hook.Kind == facts.Conversion && cause == "" && proxyReaches && !dialFailed:
 		v.Cause = finding.CauseConversionRejectsObject
 		v.Fix = finding.Say("The converter is reachable, and fails on some object. " +
 			"Its log names the object: correct that in its stored version.")
-	case h.hook.FailOpen:
+	case h.failsOpen():
 		v.Cause = finding.CauseFailingOpen
 		if quote == "" && h.backend.ClusterIP != "" && h.probes.allAnswer() {
 			v.Evidence, v.Fix = h.routingSuspicion(), h.routingFix().Otherwise("If the routing is in order:").Then(v.Fix)
@@ -96,7 +120,7 @@ func timedOut(c calls, hook facts.Hook) bool { return c.timed > 0 && c.latency()
 // quotedPath is the fault of the control plane's path that an error quotes. Probes
 // take the same tunnel, so if they pass and no calls are seen to fail, that is over.
 func (h *hookState) quotedPath(message string) finding.Verdict {
-	v := checkControlPlanePath(message)
+	v := h.checkPath(message)
 	tunnelWorks := !h.history.isFailing() && !h.dryRun.failed() && h.probes.count(probe.answersAPIServer) > 0
 	if v.Cause == finding.CauseControlPlaneTunnelDown && tunnelWorks {
 		return finding.Verdict{}
@@ -104,7 +128,7 @@ func (h *hookState) quotedPath(message string) finding.Verdict {
 	return v
 }
 
-// errorsStand reports whether Events and audit records alone show a fault that may still be there.
+// errorsStand reports whether audit records and conditions alone show a fault that may still be there.
 func (h *hookState) errorsStand() bool {
 	e := h.errors
 	// The configuration is fine now, so a missing backend was that of a rollout or an installation.

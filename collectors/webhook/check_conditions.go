@@ -21,7 +21,7 @@ func checkConditions(h *hookState, o observation) finding.Verdict {
 	}
 	const leastErrors = 2
 	errors := sumCounted(o.counted[facts.Counter{Measure: facts.ConditionErrors, Name: h.hook.Item}])
-	quoting := slices.IndexFunc(o.victims, func(v victim) bool { return h.hasCondition(v.expression) })
+	quoting := slices.IndexFunc(o.victims, func(v victim) bool { return h.hasCondition(v.expression) && v.heard.In == "" })
 
 	v := finding.Verdict{
 		Reason: finding.WebhookConditionsFailing, Cause: finding.CauseExpressionError,
@@ -31,9 +31,6 @@ func checkConditions(h *hookState, o observation) finding.Verdict {
 	switch {
 	case quoting >= 0:
 		v.Evidence = "on real requests: " + o.victims[quoting].quote
-		if o.victims[quoting].grade == finding.Hearsay && errors < leastErrors {
-			v.Severity, v.Grade = finding.Warning, finding.Hearsay
-		}
 	case errors >= leastErrors:
 		v.Evidence = fmt.Sprintf("on %.0f recent requests: %s", errors, cmp.Or(h.dryRun.conditionError, h.conditionList()))
 	case h.dryRun.conditionError != "":

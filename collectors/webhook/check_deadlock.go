@@ -16,7 +16,7 @@ import (
 // come back after losing all its pods is bad. It is a warning only if the hook would surely cause that itself.
 func checkDeadlockRisk(h *hookState) finding.Verdict {
 	ownPods, essential := h.blocksPodsOf(h), checkEssentialRequests(h)
-	v := finding.Verdict{Reason: finding.WebhookDeadlockRisk, Severity: finding.Info, Fix: h.exemptFix()}
+	v := finding.Verdict{Reason: finding.WebhookDeadlockRisk, Severity: finding.Info, Fix: h.exemptFix(h)}
 	switch other := h.lockedWith(); {
 	case ownPods == conditions.Yes:
 		v.Severity, v.Cause = finding.Warning, finding.CauseBlocksOwnPods
@@ -30,7 +30,7 @@ func checkDeadlockRisk(h *hookState) finding.Verdict {
 		v.Evidence = h.subject() + " has rules and selectors that match its own pods. " +
 			"Unless its matchConditions exempt them, it cannot come back once they are all gone."
 	case other != nil:
-		v.Cause = finding.CauseMutual
+		v.Cause, v.Fix = finding.CauseMutual, h.exemptFix(other)
 		v.Evidence = fmt.Sprintf("%s and %s fail closed on each other's pods. If both go down at once, neither comes back.",
 			h.subject(), other.hook.Object)
 	case h.blocksKubeSystem():
@@ -45,14 +45,17 @@ func checkDeadlockRisk(h *hookState) finding.Verdict {
 
 // withDeadlock raises "no endpoints" to the reason why they will not come back.
 func withDeadlock(h *hookState, v finding.Verdict) finding.Verdict {
-	unlock := finding.Say("Set failurePolicy: Ignore until its pods run:").Run(h.editCommand()).Then(h.exemptFix())
+	unlock := func(refused *hookState) finding.Fix {
+		return h.exemptFix(refused).Otherwise("If it must see those namespaces, set failurePolicy: Ignore until its pods run. " +
+			"Meanwhile, every request gets past it.")
+	}
 	ownPods, essential := h.blocksPodsOf(h), checkEssentialRequests(h)
 	switch other := h.lockedWith(); {
 	case ownPods == conditions.Yes, ownPods == conditions.Maybe && h.errors.count > 0:
-		v.Cause, v.Fix = finding.CauseSelfDeadlock, unlock
+		v.Cause, v.Fix = finding.CauseSelfDeadlock, unlock(h)
 		v.Evidence += " It matches its own pods, so it refuses their replacements."
 	case other != nil && len(other.backend.Endpoints) == 0:
-		v.Cause, v.Fix = finding.CauseMutualDeadlock, unlock
+		v.Cause, v.Fix = finding.CauseMutualDeadlock, unlock(other)
 		v.Evidence += fmt.Sprintf(" It and %s are both down, and refuse each other's pods.", other.hook.Object)
 	case essential.Severity == finding.Warning:
 		v.Evidence += " " + essential.Evidence
@@ -63,10 +66,11 @@ func withDeadlock(h *hookState, v finding.Verdict) finding.Verdict {
 	return v
 }
 
-func (h *hookState) exemptFix() finding.Fix {
+// exemptFix lets the pods of a hook, which may be this one, past it.
+func (h *hookState) exemptFix(refused *hookState) finding.Fix {
 	const exemption = "matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [%q, kube-system]}]"
 	return finding.Say("Exempt the namespaces that it needs to come back, by adding to its namespaceSelector:").
-		Show(fmt.Sprintf(exemption, h.backend.Namespace))
+		Show(fmt.Sprintf(exemption, refused.backend.Namespace)).Run(h.editCommand())
 }
 
 // guardsPods reports whether the hook fails closed on making or scheduling any pods at all.

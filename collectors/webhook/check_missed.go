@@ -132,7 +132,7 @@ func missedFindings(h *hookState) (findings []finding.Finding) {
 		}
 		workloads = slices.Compact(workloads)
 		v := checkMissed(h, missed)
-		v.Fix = restartFix(workloads)
+		v.Fix = restartFix(workloads, cause)
 		f := v.On(h.hook.Object, h.hook.Source(), finding.InCluster("pods", ""))
 		for _, workload := range workloads {
 			f.Affects = append(f.Affects, workload.Object(""))
@@ -168,9 +168,13 @@ func checkMissed(h *hookState, missed []missedPod) finding.Verdict {
 	return v
 }
 
-func restartFix(workloads []facts.Ref) finding.Fix {
+func restartFix(workloads []facts.Ref, cause finding.Cause) finding.Fix {
 	const mostCommands = 10
 	fix := finding.Say("The webhook answers now. Replace these pods, at a time when their workloads can bear it.")
+	if cause == finding.CauseAdmittedDuringOutage {
+		fix = finding.Say("See whether these pods have what the webhook adds. If they do, there is nothing to mend.").
+			Otherwise("If they lack it, replace them at a time when their workloads can bear it.")
+	}
 	for _, w := range workloads[:min(len(workloads), mostCommands)] {
 		if slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, w.Kind) {
 			fix = fix.Run(finding.Kubectl("rollout", "restart").Arg(strings.ToLower(w.Kind), w.Name).In(w.Namespace))

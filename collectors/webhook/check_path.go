@@ -11,6 +11,32 @@ import (
 var proxyRefusal = regexp.MustCompile(
 	`https://\S+: (Forbidden|Service Unavailable|Bad Gateway|Gateway Time-?[oO]ut|Proxy Authentication Required)\b`)
 
+// tunnelDialFailed is all that an HTTP CONNECT tunnel (k3s, RKE2, AKS) says of any dial that fails.
+const tunnelDialFailed = "proxy error from"
+
+// checkPath is checkControlPlanePath, which also blames the tunnel for a failed dial if no backend answers through it.
+func (h *hookState) checkPath(message string) finding.Verdict {
+	v := checkControlPlanePath(message)
+	downForAll := h.probes.all(probe.failsDirectly) && (h.cluster.podsAnswer || h.probes.all(probe.refusesDirectly))
+	if v.Found() || !containsAny(message, tunnelDialFailed) || h.cluster.reachesSome || downForAll {
+		return v
+	}
+	v = finding.Verdict{
+		Reason: finding.WebhookBlockedFromAPIServer, Cause: finding.CauseControlPlaneTunnelDown, Fix: tunnelFix(),
+		Evidence: "The control plane reaches pods through a tunnel, and no backend answers through it, so the tunnel is probably down.",
+	}
+	if len(h.probes) > 0 {
+		v.Fix = v.Fix.Otherwise("If the tunnel works, as it does when kubectl logs does:").Then(h.firewallFix(h.probes[0].Port))
+	}
+	return v
+}
+
+func tunnelFix() finding.Fix {
+	return finding.Say("Bring back the tunnel's agents, and check that each reaches every API server. " +
+		"On k3s and RKE2 they are part of each node's agent. Elsewhere they are pods:").
+		Run(finding.Kubectl("get", "pods").In("kube-system").Flag("-l", "k8s-app=konnectivity-agent"))
+}
+
 // checkControlPlanePath reads an error of the API server. It finds the faults that no firewall rule would fix.
 func checkControlPlanePath(message string) finding.Verdict {
 	v := finding.Verdict{Reason: finding.WebhookBlockedFromAPIServer}
@@ -20,12 +46,9 @@ func checkControlPlanePath(message string) finding.Verdict {
 		v.Evidence = "The control plane refuses to dial pod addresses outside its network, as with an overlay CNI on EKS."
 		v.Fix = finding.Say("Run the webhook's pods with hostNetwork: true, on a port that is free on the nodes. " +
 			"A firewall rule will not help.")
-	case containsAny(message, "No agent available", "konnectivity-server", "dial unix",
-		"proxy error from", "dialing proxy", "SSH tunnel", "tunnel closed"):
-		v.Cause = finding.CauseControlPlaneTunnelDown
+	case containsAny(message, "No agent available", "konnectivity-server", "dial unix", "dialing proxy", "SSH tunnel", "tunnel closed"):
+		v.Cause, v.Fix = finding.CauseControlPlaneTunnelDown, tunnelFix()
 		v.Evidence = "The control plane reaches pods through a tunnel, and the tunnel is down."
-		v.Fix = finding.Say("Bring back the tunnel's agents, and check that each reaches every API server:").
-			Run(finding.Kubectl("get", "pods").In("kube-system").Flag("-l", "k8s-app=konnectivity-agent"))
 	case containsAny(message, "proxyconnect"), proxyRefusal.MatchString(message):
 		v.Cause = finding.CauseAPIServerProxy
 		v.Evidence = "The API server sends its webhook calls to an HTTP proxy."

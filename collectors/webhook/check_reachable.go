@@ -13,7 +13,7 @@ import (
 // A failed direct dial alone is never a fault: hardened hooks admit only the API server.
 func checkReachable(h *hookState) finding.Verdict {
 	for _, p := range h.probes.where(probe.failsAPIServer) {
-		if v := checkControlPlanePath(p.viaAPIServer.failure); v.Found() {
+		if v := h.checkPath(p.viaAPIServer.failure); v.Found() {
 			v.Evidence = fmt.Sprintf("The API server cannot reach %s (%s). %s", p, p.viaAPIServer.failure, v.Evidence)
 			return v
 		}
@@ -24,7 +24,7 @@ func checkReachable(h *hookState) finding.Verdict {
 			return p.failsDirectly() && p.failsAPIServer()
 		}
 		// Without the API server's view, only a refusal beside pods that answer is strong enough.
-		return othersAnswer && facts.ConnectionCause(p.direct.Err.Error()) == finding.CauseRefused
+		return othersAnswer && p.refusesDirectly()
 	})
 	switch {
 	case len(dead) > 0 && len(dead) == len(h.probes):
@@ -38,7 +38,7 @@ func checkReachable(h *hookState) finding.Verdict {
 }
 
 func transportCause(failure string) finding.Cause {
-	return cmp.Or(facts.ConnectionCause(failure), finding.CauseReset)
+	return cmp.Or(facts.ConnectionCause(failure), finding.CauseDialFailed)
 }
 
 func (h *hookState) blockedFromAPIServer(blocked probes) finding.Verdict {
@@ -57,7 +57,8 @@ func (h *hookState) blockedFromAPIServer(blocked probes) finding.Verdict {
 func (h *hookState) unreachable(dead probes) finding.Verdict {
 	port, failure := dead[0].Port, dead[0].viaAPIServer.failure
 	v := finding.Verdict{
-		Reason: finding.WebhookUnreachable, Cause: transportCause(failure),
+		// A tunnel does not say why a dial failed.
+		Reason: finding.WebhookUnreachable, Cause: cmp.Or(facts.ConnectionCause(failure), transportCause(dead[0].direct.Err.Error())),
 		Evidence: fmt.Sprintf("%s is ready, but answers neither the API server (%s) nor the exporter: %s.",
 			h.backend, failure, dead),
 		Fix: finding.Say("Check that the process serves TLS on port %d, on all addresses, "+

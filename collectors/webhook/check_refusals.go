@@ -3,6 +3,7 @@ package webhook
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/conditions"
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -25,9 +26,9 @@ func judgeRefusals(o observation, causes []finding.Finding) (findings []finding.
 			continue
 		}
 		f := checkVictim(o, v).On(v.object, v.source)
-		f.Count, f.ExplainedBy = v.count, []finding.Topic{v.topic()}
+		f.Count, f.ExplainedBy = v.count, append(o.patchTopics(v), v.topic())
 		if !explained[v.topic()] { // victims of one error stand for each other
-			f.Explains = f.ExplainedBy
+			f.Explains = []finding.Topic{v.topic()}
 		}
 		findings = append(findings, f)
 	}
@@ -44,27 +45,47 @@ func judgeRefusals(o observation, causes []finding.Finding) (findings []finding.
 	return findings
 }
 
-// callStillFails tells a hook that fails on one victim's objects from one whose outage is over.
+// patchTopics are those of the hooks whose patch may be the one that does not fit a victim's pods.
+func (o observation) patchTopics(v victim) (topics []finding.Topic) {
+	if v.cause == finding.CausePatchFailed && v.workload != nil {
+		for _, name := range o.mutatorsOf(v.workload) {
+			topics = append(topics, patchTopic(name))
+		}
+	}
+	return topics
+}
+
+// callStillFails tells a hook that fails for one victim from one whose outage is over, or never was.
 func (o observation) callStillFails(v victim) bool {
 	h := o.hookBehind(v.refusal)
 	if h == nil || lacksBackend(v.quote) || !v.last.After(h.history.recovered) {
 		return false
 	}
-	inHandler := failedInHandler(v.quote) || facts.ConnectionCause(v.quote) == finding.CauseTimeout && !strings.Contains(v.quote, "dial tcp")
-	return inHandler && v.goesOn(o.now, o.config.window()/2)
+	// Events are stamped in whole seconds.
+	reached := h.probes.count(probe.answersAPIServer) > 0 || h.dryRun.answered || h.history.answeredSince(v.last.Add(time.Second))
+	return (mayHaveArrived(v.quote) || !reached) && v.goesOn(o.now, o.config.window()/2)
+}
+
+// mayHaveArrived reports whether a call that failed may have reached the hook's handler.
+func mayHaveArrived(quote string) bool {
+	return failedInHandler(quote) || facts.ConnectionCause(quote) == finding.CauseTimeout && !strings.Contains(quote, "dial tcp")
 }
 
 // checkVictim words a refusal. A denial may be just what its author wanted, so only a malfunction is critical.
 func checkVictim(o observation, v victim) finding.Verdict {
-	verdict := finding.Verdict{Reason: finding.AdmissionBlocked, Cause: v.cause, Severity: finding.Warning, Grade: v.grade}
+	verdict := finding.Verdict{Reason: finding.AdmissionBlocked, Cause: v.cause, Severity: finding.Warning, Heard: v.heard}
 	malfunction := v.cause == finding.CausePolicyError || v.cause == finding.CauseExpressionError || v.cause == finding.CausePatchFailed
-	if malfunction && v.grade == finding.Measured {
+	if malfunction {
 		verdict.Severity = finding.Critical
 	}
 	who := v.object
 	who.Item = ""
-	verdict.Evidence = fmt.Sprintf("%s cannot %s, since %s. The API server said: %s.",
-		who, v.what, text.Time(v.first), strings.TrimSuffix(v.quote, "."))
+	witness := "The API server said"
+	if v.heard.In != "" {
+		witness = "Its Events say"
+	}
+	verdict.Evidence = fmt.Sprintf("%s cannot %s, since %s. %s: %s.",
+		who, v.what, text.Time(v.first), witness, strings.TrimSuffix(v.quote, "."))
 	if v.workload != nil {
 		verdict.Evidence += fmt.Sprintf(" %s %s has %d of %s.",
 			v.workload.Kind, v.workload.Name, v.workload.Existing, text.Count(int(v.workload.Wanted), "pod"))
@@ -85,6 +106,9 @@ func (o observation) explainRefusal(v victim) (string, finding.Fix) {
 		return o.explainPolicyRefusal(*policy, v.refusal)
 	case h != nil && v.cause == finding.CauseExpressionError:
 		return "That is a match condition of " + h.hook.String() + ".", h.conditionsFix()
+	case h != nil && v.cause == finding.CauseCallFailed && !mayHaveArrived(v.quote):
+		return "Nothing has tested the API server's own way to that webhook.",
+			finding.Say("Have it tested, by a user who may get pods/proxy and send dry runs:").Run(finding.Program("blindspot-exporter", "check"))
 	case h != nil && v.cause == finding.CauseCallFailed:
 		return "The webhook answers the probes, so it may fail only on this object.",
 			h.withLogs(finding.Say("Read why the webhook fails on it."))
@@ -113,8 +137,7 @@ func (o observation) explainFailedPatch(v victim) (string, finding.Fix) {
 			lead += " These match the pod: " + text.List(mutators) + "."
 		}
 	}
-	return lead, finding.Say("Upgrade or correct the webhook. Until then, give the object the field that the patch expects, " +
-		"or leave it out by the webhook's selectors.")
+	return lead, patchFix()
 }
 
 func (o observation) mutatorsOf(w *facts.Workload) (names []string) {

@@ -31,11 +31,18 @@ func checkServiceRouting(h *hookState, quote string, failing calls) finding.Verd
 	if !unexplained || failing.answered > 0 || h.hook.FailOpen || converterAnswers {
 		return finding.Verdict{}
 	}
-	return finding.Verdict{
+	v := finding.Verdict{
 		Reason: finding.WebhookCallsFailing, Cause: finding.CauseServiceRouting, Evidence: h.routingSuspicion(),
 		Fix: h.routingFix().Otherwise("If the webhook logs these calls, they do arrive, and its handler fails or hangs:").
 			Run(h.logsCommand(h.probes[0])),
 	}
+	if h.probes.count(probe.answersAPIServer) == 0 {
+		v.Cause = finding.CauseCallFailed
+		v.Evidence = fmt.Sprintf("Its pods answer the exporter, and the API server's way to them is untested. The likely causes are, "+
+			"in order: a firewall before pod port %d; Service routing on the control plane; its handler.", h.probes[0].Port)
+		v.Fix = h.firewallFix(h.probes[0].Port).Otherwise("If that port is open already:").Then(v.Fix)
+	}
+	return v
 }
 
 func (h *hookState) clusterIP() string {

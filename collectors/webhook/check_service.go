@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -16,22 +17,34 @@ func checkService(h *hookState) finding.Verdict {
 	b := h.backend
 	v := finding.Verdict{Reason: finding.WebhookServiceMissing, Cause: finding.CauseServiceMissing}
 	switch {
-	case !b.ServiceFound && len(b.Elsewhere) > 0:
-		v.Evidence = fmt.Sprintf("%s does not exist, but there is one of that name in namespace %s.", b, text.List(b.Elsewhere))
-		v.Fix = finding.Say("Point the hook at the namespace where its Service is:")
 	case !b.ServiceFound:
-		v.Evidence = fmt.Sprintf("%s does not exist.", b)
-		v.Fix = finding.Say("Reinstall what served it.").
-			Otherwise("If that was uninstalled on purpose, remove the hook that it left behind:")
+		v.Evidence, v.Fix = fmt.Sprintf("%s does not exist.", b), finding.Say("Reinstall what served it.")
+		if len(b.Elsewhere) > 0 { // anyone can make one, and would then be sent every request
+			v.Evidence += fmt.Sprintf(" There is one of that name in namespace %s, which may be another program's.", text.List(b.Elsewhere))
+			v.Fix = v.Fix.Otherwise("If you installed it in another namespace, point the hook there:").Run(h.editCommand())
+		}
+		v.Fix = v.Fix.Then(h.removalFix())
 	case !b.PortFound:
 		v.Cause = finding.CausePortMissing
 		v.Evidence = fmt.Sprintf("%s has no port %d; its ports are: %s.", b, b.Port, cmp.Or(text.List(b.Ports), "none"))
-		v.Fix = finding.Say("Name one of the Service's own ports in the hook, not the pod's:")
+		v.Fix = finding.Say("Name one of the Service's own ports in the hook, not the pod's:").Run(h.editCommand())
 	default:
 		return finding.Verdict{}
 	}
-	v.Fix = v.Fix.Run(h.editCommand())
 	return v
+}
+
+// removalFix is only for a hook whose Service is gone.
+func (h *hookState) removalFix() finding.Fix {
+	const onPurpose = "If it was uninstalled on purpose, "
+	switch h.hook.Kind {
+	case facts.APIService:
+		return finding.Fix{}.Otherwise(onPurpose + "delete what it left behind:").Run(finding.Kubectl("delete", "apiservice").Arg(h.hook.Name))
+	case facts.Conversion:
+		return finding.Fix{}.Otherwise(onPurpose + "set the conversion strategy to None. Objects then keep the fields of the version " +
+			"that they are stored in, and a write in another version can drop some:").Run(h.editCommand())
+	}
+	return finding.Fix{}.Otherwise(onPurpose + "remove the hook that it left behind:").Run(h.editCommand())
 }
 
 // checkEndpoints reads the EndpointSlices. Having no ready endpoint is bad.

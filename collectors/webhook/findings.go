@@ -29,6 +29,9 @@ func (h *hookState) healthFinding(d diagnosis) finding.Finding {
 	if v.Reason == finding.WebhookUntrusted {
 		f.Explains = append(f.Explains, finding.HookCertificate(h.hook.Mention))
 	}
+	if v.Cause == finding.CausePatchFailed {
+		f.Explains = append(f.Explains, patchTopic(h.hook.Mention))
+	}
 	if v.Reason == finding.WebhookNoEndpoints {
 		f.Explains = append(f.Explains, h.deadlockTopic())
 	}
@@ -86,9 +89,10 @@ func namespaceFinding(namespace facts.Namespace, v finding.Verdict) finding.Find
 	return f
 }
 
-func hookTopic(mention string) finding.Topic { return finding.About("webhook", mention) }
-func policyTopic(name string) finding.Topic  { return finding.About("admission policy", name) }
-func cutOffTopic() finding.Topic             { return finding.About("cut off") }
+func hookTopic(mention string) finding.Topic  { return finding.About("webhook", mention) }
+func patchTopic(mention string) finding.Topic { return finding.About("patch", mention) }
+func policyTopic(name string) finding.Topic   { return finding.About("admission policy", name) }
+func cutOffTopic() finding.Topic              { return finding.About("cut off") }
 
 func (h *hookState) deadlockTopic() finding.Topic {
 	return finding.About("deadlock", h.hook.Kind, h.hook.Name, h.hook.Item)

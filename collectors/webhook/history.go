@@ -11,8 +11,10 @@ import (
 type calls struct {
 	since, until                       time.Time
 	answered, failedClosed, failedOpen float64
-	timed, seconds                     float64
-	durations                          histogram
+	// unapplied are those of failedClosed whose answer the API server could not use.
+	unapplied      float64
+	timed, seconds float64
+	durations      histogram
 }
 
 func callsOf(hook facts.Hook, increase facts.Increase, durations histogram) calls {
@@ -22,7 +24,7 @@ func callsOf(hook facts.Hook, increase facts.Increase, durations histogram) call
 	return calls{
 		since: increase.Since, until: increase.Until, answered: grown(facts.Answered),
 		failedClosed: grown(facts.FailedClosed), failedOpen: grown(facts.FailedOpen), timed: grown(facts.Calls), seconds: grown(facts.Seconds),
-		durations: durations,
+		unapplied: grown(facts.Unapplied), durations: durations,
 	}
 }
 
@@ -37,6 +39,7 @@ func sum(periods ...calls) (total calls) {
 		total.answered += c.answered
 		total.failedClosed += c.failedClosed
 		total.failedOpen += c.failedOpen
+		total.unapplied += c.unapplied
 		total.timed += c.timed
 		total.seconds += c.seconds
 		total.durations = total.durations.plus(c.durations)
@@ -55,6 +58,9 @@ type history struct {
 	faultySince time.Time
 	// recovered is when they last stopped. Failures from before then are explained.
 	recovered time.Time
+	// failsOpenSince is when its failurePolicy was seen to change to Ignore, if wasClosed has ever been true.
+	failsOpenSince time.Time
+	wasClosed      bool
 	// probedHealthy says that the probes have worked for this hook, so their failing means a change.
 	probedHealthy bool
 	lastSuccess   time.Time

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -20,6 +21,8 @@ func (h *hookState) impact(v finding.Verdict, latent bool) (finding.Severity, st
 	switch {
 	case h.hook.Idle:
 		return finding.Info, "Nothing calls it at present."
+	case h.selectsNothing && !h.failureSeen():
+		return finding.Info, "Its namespaceSelector matches no namespace, so nothing calls it at present."
 	case latent:
 		return h.latentImpact(v)
 	case v.Cause == finding.CauseNearTimeout:
@@ -29,10 +32,10 @@ func (h *hookState) impact(v finding.Verdict, latent bool) (finding.Severity, st
 	case h.blocksLeases(v):
 		return finding.Critical, "It fails open, but matches leases: each renewal waits for it, " +
 			"so the controller manager and scheduler " + either("lose leadership.", "will lose leadership.")
+	case h.hook.FailOpen && !h.failsOpen():
+		return finding.Critical, "Its failurePolicy is Ignore, but that does not cover this error: the API server refuses these requests."
 	case h.hook.FailOpen:
 		return finding.Warning, "It fails open, so its policy " + either("is being skipped.", "will be skipped.") + h.failedOpen(v)
-	case v.Reason == finding.WebhookCallsFailing && v.Grade == finding.Hearsay && h.probes.count(probe.answersAPIServer) > 0:
-		return finding.Warning, "Only Events say so, and no later call is known."
 	case h.hook.Kind == facts.Conversion:
 		return finding.Critical, either("Its objects cannot be read", "Its objects will not be readable") +
 			" in other versions, which can stop garbage collection everywhere."
@@ -58,6 +61,12 @@ func (h *hookState) failureSeen() bool {
 	reported := h.errors.count > 0 && h.errors.last.After(h.history.recovered)
 	return reported || h.dryRun.failed() || h.hook.Unavailable != "" || h.history.failingPeriods() > 0 ||
 		h.cluster.holdUpDeletion.Has(h.hook.Mention)
+}
+
+// failsOpen reports whether requests get past the hook when it fails. The API server's count overrules its failurePolicy.
+func (h *hookState) failsOpen() bool {
+	refused := func(c calls) bool { return c.failedClosed > 0 && !c.since.Before(h.history.failsOpenSince) }
+	return h.hook.FailOpen && (h.sharesName || !h.history.isFailing() || !slices.ContainsFunc(h.history.recent, refused))
 }
 
 func (h *hookState) blocksLeases(v finding.Verdict) bool {

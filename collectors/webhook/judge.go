@@ -81,7 +81,7 @@ func configurationVerdict(h *hookState) finding.Verdict {
 
 // probeVerdict is the first fault on the way from the API server to the hook's answer.
 func probeVerdict(h *hookState) finding.Verdict {
-	return finding.First(h, configurationVerdict, checkReachable, checkCertificate, checkAnswer)
+	return finding.First(h, configurationVerdict, checkReachable, checkStranger, checkCertificate, checkAnswer)
 }
 
 // diagnose decides between what the probes have found and what real calls show.
@@ -127,7 +127,7 @@ func (h *hookState) overruled(v finding.Verdict) bool {
 	switch {
 	case configurationVerdict(h).Found(), v.Cause == finding.CauseSomeEndpointsFailing:
 		return false
-	case h.hook.Kind == facts.APIService: // the aggregator's check is a real call, but verifies no certificate
+	case h.hook.Kind == facts.APIService: // the aggregator's check is a real call, but older ones verify no certificate
 		return !aboutCertificate(v.Reason)
 	case h.dryRun.conclusive():
 		return h.dryRun.answered

@@ -120,3 +120,16 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
 	return err == nil && parsed.Matches(set)
 }
+
+// selectsNoNamespace reports whether an admission webhook's namespaceSelector matches none of those that exist.
+func selectsNoNamespace(h *hookState) bool {
+	if h.hook.Admission == nil {
+		return false
+	}
+	for _, namespace := range h.cluster.namespaces {
+		if selects(h.hook.Admission.NamespaceSelector, namespace.Labels) {
+			return false
+		}
+	}
+	return true
+}

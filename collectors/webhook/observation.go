@@ -98,6 +98,8 @@ type hookState struct {
 	history history
 	latest  calls
 	errors  callErrors
+	// selectsNothing says that no request can match it until some namespace gets other labels.
+	selectsNothing bool
 	// sharesName says that another configuration has a hook of this name. Metrics cannot tell them apart.
 	sharesName bool
 	// podLabels are those of the backend's pods and pod templates, where they matter.
@@ -113,7 +115,9 @@ type clusterState struct {
 	// minor is the N of Kubernetes 1.N.
 	minor int
 	// podsAnswer says that some webhook's pod answers direct dials, so silence from one means something.
-	podsAnswer  bool
+	podsAnswer bool
+	// reachesSome says that the API server is seen to reach some backend.
+	reachesSome bool
 	cutOffPorts []int32
 	providerID  string
 	namespaces  map[string]facts.Namespace

@@ -12,7 +12,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/apimetrics"
-	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
 
 // observer does the I/O, and holds what is remembered between rounds.
@@ -21,7 +20,7 @@ type observer struct {
 	cluster *source.Cluster
 	network Network
 	audit   source.Audit
-	events  *objects.Watch[facts.Event]
+	events  *source.Events
 
 	prober   *prober
 	audited  *auditedErrors
@@ -91,8 +90,13 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 	}
 	seen.states = o.newStates(hooks, backends.Value, probed, cluster)
 	defer o.remember(hooks, seen.states)
+	discovery := newDiscovery(o.cluster)
+	for _, h := range seen.states {
+		if seen.namespaces.Fresh() && selectsNoNamespace(h) {
+			budget.spend(ctx, func(ctx context.Context) { h.selectsNothing = discovery.allNamespaced(ctx, h.hook.Admission.Rules) })
+		}
+	}
 	if o.config.DryRun {
-		discovery := newDiscovery(o.cluster)
 		o.sendReviews(ctx, budget, seen.states, discovery)
 		o.sendDryRuns(ctx, budget, seen.states, newPlanner(o.cluster, discovery, seen, cluster))
 	}
@@ -102,14 +106,15 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 		return seen
 	}
 
+	seen.workloads = o.cluster.Workloads.Observe(ctx)
 	o.addErrors(ctx, &seen)
 	if len(seen.states)+len(seen.policies.Value) > 0 {
 		o.addCalls(ctx, &seen, previous)
 	}
-	seen.workloads = o.cluster.Workloads.Observe(ctx)
 	seen.supporting = append(seen.supporting, o.addPods(ctx, seen, cluster)...)
 	cluster.providerID = o.provider(ctx, seen.states)
 	for _, h := range seen.states {
+		cluster.reachesSome = cluster.reachesSome || h.answersCalls()
 		o.advanceHistory(h)
 	}
 	seen.supporting = append(seen.supporting, o.addMissed(ctx, seen)...)
@@ -165,6 +170,7 @@ func (o *observer) newStates(
 		})
 	}
 	cluster.cutOffPorts = cutOffPorts(states)
+	cluster.reachesSome = slices.ContainsFunc(states, func(h *hookState) bool { return h.probes.count(probe.answersAPIServer) > 0 })
 	cluster.podsAnswer = slices.ContainsFunc(states, func(h *hookState) bool {
 		return h.backend.URL == "" && h.probes.count(probe.answersDirectly) > 0
 	})
@@ -183,11 +189,12 @@ func (o *observer) remember(hooks []facts.Hook, states []*hookState) {
 	o.histories = histories
 }
 
-// addErrors adds what Events and the audit log say of failed calls and refused requests.
+// addErrors adds what the audit log, conditions and Events say of failed calls and refused requests.
 func (o *observer) addErrors(ctx context.Context, seen *observation) {
 	seen.supporting = append(seen.supporting, o.audit.Supporting(ctx)...)
-	seen.events, seen.audited = o.events.Observe(ctx), o.refusals.current(seen.now)
-	byMention := o.audited.recent(seen.events.Value, seen.now)
+	seen.events, seen.audited = o.events.Observe(ctx, seen.now), o.refusals.current(seen.now)
+	byMention := o.audited.recent(seen.now)
+	reportedErrors(*seen, byMention)
 	for _, h := range seen.states {
 		h.errors = byMention[h.hook.Mention]
 	}

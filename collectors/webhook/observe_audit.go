@@ -28,7 +28,7 @@ func (a *auditedErrors) add(e facts.AuditEvent) {
 	if e.Code != http.StatusInternalServerError || ownCreate && failedInHandler(e.Message) {
 		return
 	}
-	for _, mention := range mentionsIn(e.Message) {
+	if mention, ok := blamedIn(e.Message); ok {
 		a.count(mention, e.Message, e.Time)
 	}
 }
@@ -46,19 +46,10 @@ func (a *auditedErrors) count(mention, message string, at time.Time) {
 	}
 }
 
-// recent returns the errors within the window, with those of Events, by mention.
-func (a *auditedErrors) recent(events []facts.Event, now time.Time) map[string]callErrors {
+// recent returns the errors within the window, by mention.
+func (a *auditedErrors) recent(now time.Time) map[string]callErrors {
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	maps.DeleteFunc(a.byMention, func(_ string, known callErrors) bool { return now.Sub(known.last) > a.window })
-	all := maps.Clone(a.byMention)
-	a.mu.Unlock()
-	for _, event := range events {
-		if now.Sub(event.Last) > a.window {
-			continue
-		}
-		for _, mention := range mentionsIn(event.Message) {
-			all[mention] = all[mention].merge(callErrors{message: event.Message, last: event.Last, count: event.Count})
-		}
-	}
-	return all
+	return maps.Clone(a.byMention)
 }

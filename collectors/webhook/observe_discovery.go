@@ -7,6 +7,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
@@ -53,4 +54,27 @@ func (d *discovery) resources(ctx context.Context, asked schema.GroupVersion) []
 	}
 	d.known[asked] = resources
 	return resources
+}
+
+// allNamespaced reports whether the rules are known to name no cluster-scoped resource, to which a namespaceSelector does not apply.
+func (d *discovery) allNamespaced(ctx context.Context, rules []admissionregistrationv1.RuleWithOperations) bool {
+	for _, rule := range rules {
+		if ptr.Deref(rule.Scope, "") == admissionregistrationv1.NamespacedScope {
+			continue
+		}
+		served := d.near(ctx, []admissionregistrationv1.RuleWithOperations{rule})
+		if len(served) == 0 || slices.Contains(rule.APIGroups, "*") {
+			return false
+		}
+		for _, named := range rule.Resources {
+			name, _, _ := strings.Cut(named, "/")
+			clusterScoped := func(r apiResource) bool {
+				return !r.Namespaced && r.Name != "namespaces" && !strings.Contains(r.Name, "/") && (name == "*" || name == r.Name)
+			}
+			if slices.ContainsFunc(served, clusterScoped) {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -53,12 +53,13 @@ func (h *history) discountMadeUp(c calls, hook facts.Hook) calls {
 	if own == 0 || c.failed() == 0 || timedOut(c, hook) {
 		return c
 	}
-	if c.failedOpen >= own {
+	if c.failedOpen >= own || c.unapplied >= own {
 		h.disliked = c.until
 	}
 	closed := min(own, c.failedClosed)
 	open := min(own-closed, c.failedOpen)
 	c.failedClosed, c.failedOpen, c.timed = c.failedClosed-closed, c.failedOpen-open, max(0, c.timed-closed-open)
+	c.unapplied = min(c.unapplied, c.failedClosed)
 	return c
 }
 
@@ -72,6 +73,10 @@ func (o *observer) advanceHistory(h *hookState) {
 	beforeAnyBaseline := func(at time.Time) bool { return now.Sub(at) > o.increases.MaxAge }
 	past.madeUpCalls = slices.DeleteFunc(past.madeUpCalls, beforeAnyBaseline)
 	past.outages = slices.DeleteFunc(past.outages, func(p period) bool { return now.Sub(p.until) > 24*time.Hour })
+	if past.wasClosed {
+		past.failsOpenSince = now
+	}
+	past.wasClosed = !h.hook.FailOpen
 	if !h.dryRun.prevented() {
 		past.dryRunFailed = h.dryRun.failed()
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -136,6 +137,21 @@ func (p *prober) probeEndpoint(ctx context.Context, j *probeJob) {
 	if mayHang(*result) && p.network.Hangs(ctx, target) {
 		result.hangs, result.viaAPIServer = true, nil
 	}
+	if result.blocked() && (dialedOtherFamily(*result, j.backend) || p.needsServerName(ctx, *result)) {
+		result.viaAPIServer = nil
+	}
+}
+
+// dialedOtherFamily reports whether the proxy, which takes a pod's first address, tried one that real calls do not use.
+func dialedOtherFamily(p probe, backend *facts.Backend) bool {
+	failure := p.viaAPIServer.failure
+	return backend.DualStack && strings.Contains(failure, "dial tcp ") && !strings.Contains(failure, p.Address())
+}
+
+// needsServerName reports whether the server fails us in the same way once we send no SNI. The proxy sends none, and real calls do.
+func (p *prober) needsServerName(ctx context.Context, blocked probe) bool {
+	err := p.network.Handshake(ctx, facts.TLSTarget{Address: blocked.Address()}).Err
+	return err != nil && facts.ConnectionCause(err.Error()) == facts.ConnectionCause(blocked.viaAPIServer.failure)
 }
 
 // mayHang reports whether a hung server could be passing for a firewall:

@@ -26,7 +26,7 @@ func (a *auditedRefusals) add(e facts.AuditEvent) {
 	if e.Code < http.StatusBadRequest || !passedAuthorization || e.DryRun || e.Code == http.StatusTooManyRequests {
 		return
 	}
-	refused, ok := parseRefusal(e.Message)
+	refused, ok := parseOwnRefusal(e.Message)
 	isWrite := slices.Contains([]string{"create", "update", "patch", "delete"}, e.Verb)
 	byPlugin := isWrite && strings.Contains(e.Message, " is forbidden: ")
 	if !ok || refused.cause == finding.CauseUnexplained && !byPlugin {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -30,6 +31,10 @@ func (p probe) answersDirectly() bool  { return p.direct.Err == nil }
 func (p probe) failsDirectly() bool    { return p.direct.Err != nil && !p.offLimits() }
 func (p probe) answersAPIServer() bool { return p.viaAPIServer != nil && p.viaAPIServer.failure == "" }
 func (p probe) failsAPIServer() bool   { return p.viaAPIServer != nil && p.viaAPIServer.failure != "" }
+
+func (p probe) refusesDirectly() bool {
+	return p.failsDirectly() && facts.ConnectionCause(p.direct.Err.Error()) == finding.CauseRefused
+}
 
 func (p probe) blocked() bool { return p.answersDirectly() && p.failsAPIServer() }
 

@@ -71,6 +71,29 @@ func parseRefusal(message string) (refusal, bool) {
 	return r, message != "" && !expected && !podSecurity && !authorization
 }
 
+// errorLead is what the API server puts before the error of admission.
+var errorLead = regexp.MustCompile(`^(Internal error occurred: |[\w.-]+( "[^"\\]*")? is forbidden: \[?)`)
+
+// parseOwnRefusal is parseRefusal for an error that comes straight from the API server. Such errors
+// repeat parts of the request, so only the way that one opens can name a hook or policy.
+func parseOwnRefusal(message string) (refusal, bool) {
+	if message == "" { // as for nearly every workload
+		return refusal{}, false
+	}
+	r, ok := parseRefusal(message)
+	message = strings.Join(strings.Fields(message), " ")
+	rest := errorLead.ReplaceAllString(message, "")
+	if r.cause != finding.CauseUnexplained && !opensWith(message, r.quote) && !opensWith(rest, r.quote) {
+		return refusal{}, false
+	}
+	return r, ok
+}
+
+func opensWith(message, quote string) bool {
+	const enough = 60
+	return strings.HasPrefix(message, quote[:min(len(quote), enough)])
+}
+
 func (r refusal) isPolicy() bool {
 	return r.cause == finding.CausePolicyDenied || r.cause == finding.CausePolicyError
 }

@@ -61,7 +61,7 @@ func (h *hookState) callSources() []finding.Source {
 	case h.errors.audited:
 		return h.sources(finding.AuditLog())
 	}
-	return h.sources(finding.InCluster("events", ""))
+	return h.sources(finding.InCluster("events", ""), finding.InCluster("replicasets", ""))
 }
 
 // latencySources are those of what checkLatency has found.

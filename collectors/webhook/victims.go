@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -19,19 +18,30 @@ type victim struct {
 	object finding.Object
 	// what says which requests, as the end of "X cannot".
 	what   string
-	grade  finding.Grade
+	heard  finding.Heard
 	source finding.Source
 	// workload is the one that lacks pods, if that is who it is.
 	workload *facts.Workload
+	// in is the namespace of a user's requests.
+	in string
 }
 
-// victims returns them all. A user is left out where an object shows the same refusal, since that says more.
+type scopedTopic struct {
+	topic     finding.Topic
+	namespace string
+}
+
+// victims returns them all. A user is left out where an object shows the same refusal in the same namespace, since that says more.
 func victims(o observation) []victim {
 	owners, streaks := facts.NewOwners(o.workloads.Value), eventStreaks(o)
 	all := slices.Concat(refusedWorkloads(o, owners, streaks), refusedObjects(o, owners, streaks))
-	shown := facts.Index(all, victim.topic)
+	shown := map[scopedTopic]bool{}
+	for _, v := range all {
+		shown[scopedTopic{v.topic(), v.object.Namespace}] = true
+	}
 	for _, user := range refusedUsers(o) {
-		if _, same := shown[user.topic()]; !same || user.cause == finding.CauseCallFailed && !user.makesPods() {
+		same := shown[scopedTopic{user.topic(), user.in}]
+		if !same || user.cause == finding.CauseCallFailed && !user.makesPods() {
 			all = append(all, user)
 		}
 	}
@@ -60,7 +70,7 @@ func (o observation) refuserExists(r refusal) bool {
 func eventStreaks(o observation) map[facts.Ref]streak {
 	streaks := map[facts.Ref]streak{}
 	for _, event := range o.events.Value {
-		if refused, ok := parseRefusal(event.Message); ok && !event.Last.After(o.now.Add(time.Minute)) {
+		if refused, ok := parseRefusal(event.Message); ok {
 			latest := streak{refusal: refused, first: event.First, last: event.Last, count: event.Count}
 			streaks[event.About] = streaks[event.About].merge(latest)
 		}
@@ -76,17 +86,17 @@ func refusedWorkloads(o observation, owners facts.Owners, streaks map[facts.Ref]
 			continue
 		}
 		v := victim{streak: s, object: owners.Top(w.Ref).Object(""), what: "create pods", workload: w}
-		switch refused, failing := parseRefusal(w.Failure); {
+		switch refused, failing := parseOwnRefusal(w.Failure); {
 		case failing: // the condition lasts exactly as long as the refusals do
 			v.refusal, v.first = refused, w.FailingSince
-			v.grade, v.source = finding.Measured, finding.InCluster("replicasets", w.Namespace)
+			v.source = finding.InCluster("replicasets", w.Namespace)
 			if w.Existing > w.Wanted {
 				v.what = "delete pods"
 			}
 		case w.Kind == "ReplicaSet", w.Kind == "Deployment", w.Kind == "CronJob", w.Idle, w.Existing >= w.Wanted:
 			continue
 		case s.count > 1 && s.goesOn(o.now, o.config.window()):
-			v.grade, v.source = finding.Hearsay, finding.InCluster("events", "")
+			v.heard.In, v.source = w.Namespace, finding.InCluster("events", "")
 		default:
 			continue
 		}
@@ -109,7 +119,7 @@ func refusedObjects(o observation, owners facts.Owners, streaks map[facts.Ref]st
 		if !makesPods && loops && inAdmission && !o.onlyDefers(s.refusal) {
 			all = append(all, victim{
 				streak: s, object: ref.Object(""), what: "be reconciled",
-				grade: finding.Hearsay, source: finding.InCluster("events", ""),
+				heard: finding.Heard{In: ref.Namespace}, source: finding.InCluster("events", ""),
 			})
 		}
 	}
@@ -141,7 +151,7 @@ func refusedUsers(o observation) (all []victim) {
 		if key.Namespace != "" {
 			what += " in namespace " + key.Namespace
 		}
-		all = append(all, victim{streak: s, object: object, what: what, grade: finding.Measured, source: finding.AuditLog()})
+		all = append(all, victim{streak: s, object: object, what: what, in: key.Namespace, source: finding.AuditLog()})
 	}
 	slices.SortFunc(all, func(a, b victim) int { return cmp.Or(strings.Compare(a.what, b.what), strings.Compare(a.by, b.by)) })
 	return all

@@ -22,6 +22,8 @@ type Backend struct {
 	ClusterIP string
 	// Headless and ExternalName Services each work with only one of the API server's two ways to route.
 	Headless, ExternalName bool
+	// DualStack pods have a second address, which is not among Endpoints.
+	DualStack bool
 	// ServiceFound and PortFound are also true for a URL.
 	ServiceFound, PortFound bool
 	// Ports are those that the Service does have; Elsewhere are other namespaces with a Service of its name.
@@ -37,6 +39,8 @@ type Endpoint struct {
 	Port int32
 	// Pod is empty where the address is not a pod's: a URL, an ExternalName or a hand-made endpoint.
 	Pod string
+	// Node is where the pod runs.
+	Node string
 }
 
 // Address returns host:port.
@@ -59,11 +63,13 @@ type Service struct {
 	selector     map[string]string
 	externalName string
 	clusterIP    string
+	families     []corev1.IPFamily
 }
 
 // EndpointSlice is what is kept of an EndpointSlice.
 type EndpointSlice struct {
 	service Ref
+	family  corev1.IPFamily
 	ports   map[string]int32
 	ready   []Endpoint
 	unready int
@@ -71,12 +77,13 @@ type EndpointSlice struct {
 
 // ProjectService keeps every Service.
 func ProjectService(o *corev1.Service) (Service, bool) {
-	return Service{Ref{"Service", o.Namespace, o.Name}, o.Spec.Ports, o.Spec.Selector, o.Spec.ExternalName, o.Spec.ClusterIP}, true
+	return Service{Ref{"Service", o.Namespace, o.Name}, o.Spec.Ports, o.Spec.Selector, o.Spec.ExternalName, o.Spec.ClusterIP, o.Spec.IPFamilies}, true
 }
 
 // ProjectEndpointSlice keeps the EndpointSlices that hold addresses.
 func ProjectEndpointSlice(o *discoveryv1.EndpointSlice) (EndpointSlice, bool) {
 	slice := EndpointSlice{service: Ref{"Service", o.Namespace, o.Labels[discoveryv1.LabelServiceName]}, ports: map[string]int32{}}
+	slice.family = corev1.IPFamily(o.AddressType)
 	for _, port := range o.Ports {
 		slice.ports[ptr.Deref(port.Name, "")] = ptr.Deref(port.Port, 0)
 	}
@@ -85,7 +92,7 @@ func ProjectEndpointSlice(o *discoveryv1.EndpointSlice) (EndpointSlice, bool) {
 			slice.unready++
 			continue
 		}
-		endpoint := Endpoint{Host: e.Addresses[0]}
+		endpoint := Endpoint{Host: e.Addresses[0], Node: ptr.Deref(e.NodeName, "")}
 		if ref := e.TargetRef; ref != nil && ref.Kind == "Pod" && ref.Namespace == o.Namespace {
 			endpoint.Pod = ref.Name
 		}
@@ -153,6 +160,9 @@ func resolveService(target Target, sameName []Service, endpointSlices []Endpoint
 		backend.PortFound, backend.Endpoints = true, []Endpoint{{Host: found.externalName, Port: target.Port}}
 		return backend
 	}
+	if backend.DualStack = len(found.families) > 1; backend.DualStack { // the ClusterIP is of the first family
+		endpointSlices = slices.DeleteFunc(slices.Clone(endpointSlices), func(s EndpointSlice) bool { return s.family != found.families[0] })
+	}
 	for _, port := range found.ports {
 		backend.Ports = append(backend.Ports, strconv.Itoa(int(port.Port)))
 		if port.Port != target.Port || backend.PortFound || port.Protocol == corev1.ProtocolUDP {
@@ -164,7 +174,7 @@ func resolveService(target Target, sameName []Service, endpointSlices []Endpoint
 		}
 	}
 	slices.SortFunc(backend.Endpoints, func(a, b Endpoint) int { return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Host, b.Host)) })
-	// A dual-stack pod is listed once for each family.
+	// A pod may be in two slices while they are rewritten.
 	backend.Endpoints = slices.CompactFunc(backend.Endpoints, func(a, b Endpoint) bool { return a == b || a.Pod != "" && a.Pod == b.Pod })
 	return backend
 }

@@ -10,6 +10,8 @@ const (
 	Answered Measure = iota
 	FailedClosed
 	FailedOpen
+	// Unapplied are those of FailedClosed whose answer the API server could not use. No failurePolicy covers them.
+	Unapplied
 	Calls
 	Seconds
 	// CallsWithin is a bucket of the histogram: the calls that took at most Counter.Bound.

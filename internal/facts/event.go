@@ -3,6 +3,7 @@ package facts
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,18 +13,23 @@ import (
 
 // Event is a Warning Event. Anyone who may write in its namespace can make one up.
 type Event struct {
-	About       Ref
+	About Ref
+	// APIVersion is that of the object.
+	APIVersion  string
 	Message     string
 	First, Last time.Time
 	// Count is a lower bound, since clients throttle their Events.
 	Count int
 }
 
-// NewEvent keeps the facts of an Event.
-func NewEvent(o *corev1.Event) Event {
+// ProjectEvent keeps the Events that are about an object of their own namespace.
+func ProjectEvent(o *corev1.Event) (Event, bool) {
 	const longestMessage = 4000
 	about := o.InvolvedObject
-	event := Event{About: Ref{about.Kind, about.Namespace, about.Name}, Message: text.Shorten(o.Message, longestMessage), Count: max(1, int(o.Count))}
+	event := Event{
+		About: Ref{about.Kind, about.Namespace, about.Name}, APIVersion: about.APIVersion,
+		Message: text.Shorten(o.Message, longestMessage), Count: max(1, int(o.Count)),
+	}
 	times := []time.Time{o.LastTimestamp.Time, o.EventTime.Time}
 	if o.Series != nil {
 		times, event.Count = append(times, o.Series.LastObservedTime.Time), int(o.Series.Count)
@@ -33,5 +39,10 @@ func NewEvent(o *corev1.Event) Event {
 		event.Last = o.CreationTimestamp.Time
 	}
 	event.First = cmp.Or(o.FirstTimestamp.Time, o.EventTime.Time, event.Last)
-	return event
+	return event, about.Namespace == o.Namespace && about.Kind != "" && about.Name != ""
+}
+
+// Says reports whether its message holds one of the phrases.
+func (e Event) Says(phrases []string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(e.Message, phrase) })
 }

@@ -39,6 +39,8 @@ type Hook struct {
 	Idle bool
 	// Admission is set for admission webhooks.
 	Admission *Admission
+	// StoredAs is the group and version in which a conversion webhook's objects are stored.
+	StoredAs string
 	// SkipVerify and Unavailable, the reason why it is, are an APIService's.
 	SkipVerify  bool
 	Unavailable string
@@ -92,7 +94,11 @@ func ProjectConversion(o *apiextensionsv1.CustomResourceDefinition) ([]Hook, boo
 	}
 	config := conversion.Webhook.ClientConfig
 	inUse := sets.New(o.Status.StoredVersions...)
+	var storedAs string
 	for _, version := range o.Spec.Versions {
+		if version.Storage {
+			storedAs = o.Spec.Group + "/" + version.Name
+		}
 		if version.Served || version.Storage {
 			inUse.Insert(version.Name)
 		}
@@ -100,7 +106,7 @@ func ProjectConversion(o *apiextensionsv1.CustomResourceDefinition) ([]Hook, boo
 	hook := Hook{
 		Object: finding.Object{Kind: Conversion, Name: o.Name}, Mention: o.Spec.Names.Kind + "." + o.Spec.Group,
 		Target: Target{URL: ptr.Deref(config.URL, "")}, CABundle: config.CABundle, Timeout: 30 * time.Second, Idle: inUse.Len() < 2,
-		Injector: injectorOf(o),
+		Injector: injectorOf(o), StoredAs: storedAs,
 	}
 	if s := config.Service; s != nil {
 		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")

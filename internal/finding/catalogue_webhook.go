@@ -31,6 +31,9 @@ const (
 	CauseRefused                    Cause = "refused"
 	CauseNoRoute                    Cause = "no_route"
 	CauseReset                      Cause = "reset"
+	CauseDialFailed                 Cause = "dial_failed"
+	CauseAnotherServer              Cause = "another_server"
+	CauseFrontProxy                 Cause = "front_proxy"
 	CauseNotTLS                     Cause = "not_tls"
 	CauseDNS                        Cause = "dns"
 	CauseSomeEndpointsFailing       Cause = "some_endpoints_failing"
@@ -97,25 +100,25 @@ func webhookEntries() []Entry {
 		{Reason: WebhookNoEndpoints, For: soon, Summary: "A webhook's Service has no ready endpoint.",
 			Causes: []Cause{CauseNoEndpoints, CauseSelfDeadlock, CauseMutualDeadlock}},
 		{Reason: WebhookUnreachable, For: soon, Summary: "Some or all endpoints of a webhook answer nobody.",
-			Causes: []Cause{CauseTimeout, CauseRefused, CauseNoRoute, CauseReset, CauseNotTLS,
+			Causes: []Cause{CauseTimeout, CauseRefused, CauseNoRoute, CauseReset, CauseNotTLS, CauseDialFailed,
 				CauseDNS, CauseSomeEndpointsFailing, CauseTimeoutBlocksLeases}},
 		{Reason: WebhookBlockedFromAPIServer, For: soon, Summary: "The API server cannot reach a webhook that pods can reach.",
-			Causes: []Cause{CauseTimeout, CauseRefused, CauseNoRoute, CauseReset, CauseNotTLS,
+			Causes: []Cause{CauseTimeout, CauseRefused, CauseNoRoute, CauseReset, CauseNotTLS, CauseDialFailed,
 				CauseDNS, CauseTimeoutBlocksLeases, CausePodNetworkNotRoutable, CauseControlPlaneTunnelDown, CauseAPIServerProxy, CauseServiceRouting,
 				CauseServiceType}},
 		{Reason: WebhookUntrusted, For: soon, Summary: "The API server cannot verify a webhook's certificate.",
 			Causes: []Cause{CauseCABundleInvalid, CauseCABundleEmpty, CauseCABundleMismatch, CauseExpired, CauseNotYetValid,
 				CauseWeakSignature, CauseWrongUsage}},
 		{Reason: WebhookNameMismatch, For: soon, Summary: "A webhook's certificate does not cover the name that the API server dials.",
-			Causes: []Cause{CauseSANMismatch, CauseNoSAN}},
-		{Reason: WebhookBadResponse, For: soon, Summary: "A webhook's answer is not a valid AdmissionReview.",
+			Causes: []Cause{CauseSANMismatch, CauseNoSAN, CauseAnotherServer}},
+		{Reason: WebhookBadResponse, For: soon, Summary: "A webhook's answer is not a valid review.",
 			Causes: []Cause{CausePathNotFound, CauseBadResponse, CauseRedirect, CauseTooLarge}},
 		{Reason: WebhookSlow, For: 2 * soon, Summary: "A webhook uses up most or all of its timeout.",
 			Causes: []Cause{CauseNearTimeout, CauseSlowTail, CauseTimeout, CauseTimeoutBlocksLeases, CauseTimeoutBudgetExceeded}},
 		// It waits longer than the traffic window, so that one burst of failures does not alert.
 		{Reason: WebhookCallsFailing, For: 2 * soon, Summary: "Real calls to a webhook fail, though the probes find nothing.",
 			Causes: []Cause{CauseCallFailed, CauseFailingOpen, CauseTimeout, CauseTimeoutBlocksLeases, CauseTLS,
-				CauseConversionRejectsObject, CauseServiceRouting}},
+				CauseConversionRejectsObject, CauseServiceRouting, CausePatchFailed}},
 		{Reason: WebhookDeadlockRisk, For: later, Summary: "A webhook would block what it needs to come back.",
 			Causes: []Cause{CauseBlocksOwnPods, CauseMutual, CauseBlocksKubeSystem,
 				CauseBlocksLeases, CauseBlocksNodes, CauseBlocksTokens, CauseBlocksReviews, CauseBlocksCSRs}},
@@ -130,7 +133,8 @@ func webhookEntries() []Entry {
 			Causes: []Cause{CauseParamKindMissing, CauseParamMissing, CauseParamScope}},
 		{Reason: APIServiceUnavailable, For: soon, Summary: "An aggregated API is not available.",
 			Causes: []Cause{CauseServiceMissing, CausePortMissing, CauseNoEndpoints, CauseUnreachable, CauseBlockedFromAPIServer,
-				CauseDiscoveryFailed, CausePodNetworkNotRoutable, CauseControlPlaneTunnelDown, CauseAPIServerProxy, CauseServiceRouting}},
+				CauseDiscoveryFailed, CausePodNetworkNotRoutable, CauseControlPlaneTunnelDown, CauseAPIServerProxy, CauseServiceRouting,
+				CauseServiceType, CauseFrontProxy, CauseTLS, CauseAnotherServer}},
 		{Reason: NamespaceStuckTerminating, For: later, Summary: "A namespace cannot finish deleting.",
 			Causes: []Cause{CauseContentFailure, CauseDiscoveryFailure, CauseGroupVersionParsingFailure,
 				CauseFinalizersRemaining, CauseContentRemaining, CauseNamespaceFinalizer, CauseUnexplained}},

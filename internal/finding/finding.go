@@ -80,6 +80,7 @@ type Finding struct {
 	// Affects lists the other objects that its cause breaks, among them those whose findings Fold merged into this one.
 	Affects []Object `json:"affects,omitempty"`
 
+	Heard Heard `json:"-"`
 	// Labels are the values of the object labels that are copied onto its series.
 	Labels []string `json:"-"`
 	// Explains and ExplainedBy hold the topics by which Fold joins a symptom to its cause.

@@ -26,10 +26,15 @@ func Fold(all []Finding) []Finding {
 	}
 	slices.SortStableFunc(findings, compare)
 
-	explainer := map[Topic]int{}
+	// Hearsay explains a topic only within its namespace, and only where no measurement does.
+	type scoped struct {
+		topic     Topic
+		namespace string
+	}
+	explainer := map[scoped]int{}
 	for i, f := range slices.Backward(findings) {
 		for _, topic := range f.Explains {
-			explainer[topic] = i
+			explainer[scoped{topic, f.Heard.In}] = i
 		}
 	}
 	causeOf := map[int]int{}
@@ -44,7 +49,11 @@ func Fold(all []Finding) []Finding {
 	}
 	for i, f := range slices.Backward(findings) {
 		for _, topic := range f.ExplainedBy {
-			if cause, ok := explainer[topic]; ok && root(cause) != i {
+			cause, ok := explainer[scoped{topic, ""}]
+			if !ok {
+				cause, ok = explainer[scoped{topic, f.Namespace}]
+			}
+			if ok && root(cause) != i && !raisesAnother(f, findings[root(cause)]) {
 				causeOf[i] = root(cause)
 				break
 			}
@@ -76,7 +85,7 @@ func absorb(cause Finding, symptoms []*Finding) Finding {
 	}
 	cause.Affects = slices.Clip(cause.Affects) // the collector's slice is shared between snapshots
 	for _, s := range symptoms {
-		if s.Severity.Compare(cause.Severity) < 0 {
+		if s.Severity.Compare(cause.Severity) < 0 && !raisesAnother(s, &cause) {
 			cause.Severity = s.Severity
 		}
 		if s.Object == cause.Object || listed[s.Object] || s.Settled && s.Cause != cause.Cause {

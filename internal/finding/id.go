@@ -21,7 +21,7 @@ func Complete(findings []Finding) {
 		if f.Cause != least[f.ID] {
 			f.ID = digest(f.ID, string(f.Cause))
 		}
-		f.Grade, f.Fix = cmp.Or(f.Grade, Measured), f.Steps.String()
+		f.Fix = f.Steps.String()
 	}
 }
 

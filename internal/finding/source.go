@@ -28,14 +28,3 @@ func (s Source) Takes(other Source) bool {
 	inFolder := strings.HasPrefix(other.Scope, strings.TrimSuffix(s.Scope, "/")+"/")
 	return s.Scope == "" || other.Scope == "" || s.Scope == other.Scope || inFolder
 }
-
-// Grade says how far evidence can be trusted.
-type Grade string
-
-// Grades.
-const (
-	// Measured evidence is the exporter's own, or is written only by the control plane or a kubelet.
-	Measured Grade = "measured"
-	// Hearsay is text that a tenant can write: Events, logs, termination messages and annotations.
-	Hearsay Grade = "hearsay"
-)

@@ -7,8 +7,8 @@ type Verdict struct {
 	Severity Severity
 	// Evidence is what was seen, in sentences that stand alone.
 	Evidence string
-	// Grade is that of the weakest evidence that it needs. Empty means Measured.
-	Grade Grade
+	// Heard is set if it needs text that a tenant can write.
+	Heard Heard
 	Fix   Fix
 }
 
@@ -20,7 +20,7 @@ func (v Verdict) Found() bool { return v.Reason != "" }
 func (v Verdict) On(object Object, sources ...Source) Finding {
 	return Finding{
 		Reason: v.Reason, Cause: v.Cause, Severity: v.Severity, Object: object,
-		Evidence: v.Evidence, Grade: v.Grade, Steps: v.Fix, Sources: sources,
+		Evidence: v.Evidence, Heard: v.Heard, Steps: v.Fix, Sources: sources,
 	}
 }
 

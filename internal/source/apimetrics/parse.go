@@ -96,6 +96,8 @@ func add(s *facts.Sample, name string, series *dto.Metric) {
 	case rejections:
 		either(label["error_type"] == "no_error", facts.FailedClosed)
 		switch {
+		case label["error_type"] == "apiserver_internal_error":
+			count(facts.Unapplied)
 		case label["error_type"] != "no_error":
 		case label["rejection_code"] == "429":
 			count(facts.Deferred)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -85,15 +84,16 @@ func NewCache(ctx context.Context, store Store, options Options) *Cache {
 	return c
 }
 
-// WatchEvents returns the one watch of Warning Events, which from now on also keeps those that
-// hold one of the phrases. Collectors call it as they are built, before anything is read.
-func (c *Cache) WatchEvents(phrases ...string) *Watch[facts.Event] {
+// KeepEvents returns the one watch of Warning Events, which from now on also keeps those that
+// hold one of the phrases. Collectors read it through source.Events.
+func (c *Cache) KeepEvents(phrases ...string) *Watch[facts.Event] {
 	c.eventPhrases = append(c.eventPhrases, phrases...)
 	return c.events
 }
 
 func (c *Cache) projectEvent(o *corev1.Event) (facts.Event, bool) {
-	return facts.NewEvent(o), slices.ContainsFunc(c.eventPhrases, func(phrase string) bool { return strings.Contains(o.Message, phrase) })
+	event, keep := facts.ProjectEvent(o)
+	return event, keep && event.Says(c.eventPhrases)
 }
 
 // ObserveHooks returns everything that the API server calls.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -28,12 +29,26 @@ type Request struct {
 
 // Response is the answer to a Request.
 type Response struct {
-	Status      int
-	ContentType string
-	Body        []byte
+	Status int
+	Body   []byte
 }
 
-// Post sends a request with no credentials, and follows no redirect. Only the context limits its time.
+// ErrElsewhere is a redirect to another server, which is never dialled.
+var ErrElsewhere = errors.New("it redirects to another server")
+
+// checkRedirect follows what the API server's client would, for as long as the request stays a POST.
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	const mostRequests = 10 // as in net/http
+	switch {
+	case next.Method != http.MethodPost || len(via) >= mostRequests:
+		return http.ErrUseLastResponse
+	case next.URL.Scheme != via[0].URL.Scheme || next.URL.Host != via[0].URL.Host:
+		return ErrElsewhere
+	}
+	return nil
+}
+
+// Post sends a request with no credentials, and follows redirects within the server. Only the context limits its time.
 func (*Prober) Post(ctx context.Context, r Request) (Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL, bytes.NewReader(r.Body))
 	if err != nil {
@@ -42,13 +57,14 @@ func (*Prober) Post(ctx context.Context, r Request) (Response, error) {
 	request.Header = http.Header{
 		"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {r.UserAgent},
 	}
-	response, err := transport(r.Target, &tls.Config{RootCAs: r.Roots}).RoundTrip(request)
+	client := http.Client{Transport: transport(r.Target, &tls.Config{RootCAs: r.Roots}), CheckRedirect: checkRedirect}
+	response, err := client.Do(request)
 	if err != nil {
 		return Response{}, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, r.Limit))
-	return Response{Status: response.StatusCode, ContentType: response.Header.Get("Content-Type"), Body: body}, err
+	return Response{Status: response.StatusCode, Body: body}, err
 }
 
 // Hangs reports whether the server finishes a handshake, and then leaves a GET of facts.ProbePath unanswered.

@@ -45,3 +45,27 @@ func TestOnlyAServerThatNeverAnswersHangs(t *testing.T) {
 		t.Error("a hung server went unnoticed")
 	}
 }
+
+func TestPostFollowsRedirectsOnlyWithinTheServer(t *testing.T) {
+	other, _ := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("another server was dialled") })
+	server, target := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/moved":
+			http.Redirect(w, r, "/here", http.StatusTemporaryRedirect)
+		case "/loop":
+			http.Redirect(w, r, "/loop", http.StatusPermanentRedirect)
+		case "/get":
+			http.Redirect(w, r, "/here", http.StatusFound)
+		case "/away":
+			http.Redirect(w, r, other.URL, http.StatusTemporaryRedirect)
+		}
+	})
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	for path, want := range map[string]int{"/moved": 200, "/loop": 308, "/get": 302, "/away": 0} {
+		got, err := NewProber(time.Minute, 0).Post(t.Context(), Request{Target: target, URL: server.URL + path, Roots: roots, Body: []byte("a")})
+		if got.Status != want || errors.Is(err, ErrElsewhere) != (want == 0) {
+			t.Errorf("%s: got %d, %v", path, got.Status, err)
+		}
+	}
+}

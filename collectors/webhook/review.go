@@ -1,0 +1,127 @@
+package webhook
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	admissionv1 "k8s.io/api/admission/v1"
+	admissionv1beta1 "k8s.io/api/admission/v1beta1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// maxReview is far more than any answer about an empty object.
+const maxReview = 1 << 20
+
+// question is a review to send, with the way to judge its answer.
+type question struct {
+	body  []byte
+	judge func(status int, body []byte) review
+}
+
+// askWebhook returns nil if no review can be made up.
+func askWebhook(hook facts.Hook, resources []apiResource) *question {
+	sent := makeUpReview(hook, resources)
+	if sent == nil {
+		return nil
+	}
+	body, _ := json.Marshal(sent) // plain data
+	return &question{body, func(status int, body []byte) review { return judgeAnswer(hook, sent, status, body) }}
+}
+
+// askConverter has no object converted, which shows only whether the path is served.
+func askConverter(hook facts.Hook) *question {
+	sent := apiextensionsv1.ConversionReview{Request: &apiextensionsv1.ConversionRequest{
+		UID: uuid.NewUUID(), DesiredAPIVersion: hook.StoredAs, Objects: []runtime.RawExtension{},
+	}}
+	sent.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("ConversionReview"))
+	body, _ := json.Marshal(sent) // plain data
+	return &question{body, func(status int, _ []byte) review { return judgeStatus(status) }}
+}
+
+func judgeStatus(status int) review {
+	switch {
+	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed:
+		return review{fault: finding.CausePathNotFound, detail: fmt.Sprintf("status %d", status)}
+	case status >= http.StatusBadRequest:
+		return review{inconclusive: true}
+	case status >= http.StatusMultipleChoices:
+		return review{fault: finding.CauseRedirect, detail: fmt.Sprintf("a redirect that loses the review (status %d)", status)}
+	case status > http.StatusPartialContent: // the last that client-go takes for success
+		return badAnswer(fmt.Sprintf("status %d", status))
+	}
+	return review{}
+}
+
+func badAnswer(detail string) review { return review{fault: finding.CauseBadResponse, detail: detail} }
+
+// reviewDecoder is built as the API server builds its own.
+func reviewDecoder() runtime.Decoder {
+	scheme := runtime.NewScheme()
+	_, _ = admissionv1.AddToScheme(scheme), admissionv1beta1.AddToScheme(scheme) // they only register types
+	return serializer.NewCodecFactory(scheme).LegacyCodec(admissionv1.SchemeGroupVersion, admissionv1beta1.SchemeGroupVersion)
+}
+
+// judgeAnswer applies the API server's demands on an answer. A denial is a good answer.
+// The decoder's errors would quote the answer, so they are not passed on.
+func judgeAnswer(hook facts.Hook, sent *admissionv1.AdmissionReview, status int, body []byte) review {
+	const undecodable = "something that the API server cannot decode as an AdmissionReview"
+	const noResponse = "a review without a response. The letter case of its keys matters"
+	switch result := judgeStatus(status); {
+	case result != review{}:
+		return result
+	case len(body) > maxReview:
+		return review{fault: finding.CauseTooLarge, detail: fmt.Sprintf("more than %d MiB", maxReview>>20)}
+	case len(bytes.TrimSpace(body)) == 0:
+		return review{inconclusive: true} // how many handlers leave on an error
+	}
+	if sent.APIVersion == admissionv1beta1.SchemeGroupVersion.String() { // of which little is demanded
+		var got admissionv1beta1.AdmissionReview
+		if _, _, err := reviewDecoder().Decode(body, nil, &got); err != nil {
+			return badAnswer(undecodable)
+		} else if got.Response == nil {
+			return badAnswer(noResponse)
+		}
+		return review{}
+	}
+	var got admissionv1.AdmissionReview
+	_, _, err := reviewDecoder().Decode(body, nil, &got)
+	switch answer := got.Response; {
+	case err != nil:
+		return badAnswer(undecodable)
+	case answer == nil:
+		return badAnswer(noResponse)
+	case got.TypeMeta != sent.TypeMeta && (answer.Allowed || answer.UID != ""):
+		return badAnswer("a review without apiVersion " + sent.APIVersion + " and kind AdmissionReview")
+	case !answer.Allowed && answer.UID == "" && answer.Result != nil:
+		return review{inconclusive: true} // it could not decode the object, and says so
+	case answer.UID != sent.Request.UID:
+		return badAnswer("a response that does not repeat the request's uid. The letter case of its keys matters")
+	}
+	return judgePatch(hook, got.Response)
+}
+
+func judgePatch(hook facts.Hook, answer *admissionv1.AdmissionResponse) review {
+	hasPatch, hasType := len(answer.Patch) > 0, answer.PatchType != nil
+	switch {
+	case hook.Kind == facts.Validating && (hasPatch || hasType):
+		return badAnswer("a patch, which a validating webhook may not send")
+	case hasPatch != hasType:
+		return badAnswer("only one of patch and patchType")
+	case !hasPatch || !answer.Allowed:
+		return review{}
+	}
+	operations, err := jsonpatch.DecodePatch(answer.Patch)
+	if err != nil || len(operations) > 0 && *answer.PatchType != admissionv1.PatchTypeJSONPatch {
+		return badAnswer("a patch that is not a JSONPatch")
+	}
+	return review{}
+}
