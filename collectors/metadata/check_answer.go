@@ -30,7 +30,16 @@ func checkAnswer(o observation) finding.Verdict {
 	v := finding.Verdict{
 		Reason: finding.MetadataBadResponse, Cause: finding.CauseBadStatus, Severity: finding.Critical,
 		Evidence: o.says(fmt.Sprintf("answers status %d.", last.status)),
-		Fix:      finding.Say("Check what answers at this address, and the provider's status page."),
+		Fix: finding.Say("See what answers at this address. The likely causes are, in order: " +
+			"a sidecar or identity proxy that intercepts it; the provider, whose status page would say so."),
+	}
+	if last.sidecar {
+		v.Cause = finding.CauseSidecar
+		v.Evidence = o.says(fmt.Sprintf("is not reached: a service mesh's sidecar answered status %d in its place. "+
+			"Pods without a sidecar may be unaffected.", last.status))
+		v.Fix = unlessOnPurpose(finding.Say("Let the mesh pass this address. In Istio that takes a ServiceEntry for it, " +
+			"or the pod annotation traffic.sidecar.istio.io/excludeOutboundIPRanges."))
+		return v
 	}
 	switch last.status {
 	case http.StatusOK, http.StatusNotFound:

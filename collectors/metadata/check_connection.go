@@ -52,7 +52,10 @@ func checkHopLimit(o observation) finding.Verdict {
 	v := finding.Verdict{
 		Reason: finding.MetadataHopLimit, Cause: finding.CauseHopLimit, Severity: finding.Critical,
 		Evidence: o.says(noToken + ", and refuses a request without a token at once."),
-		Fix:      finding.Say("Raise the hop limit, here and in the launch template, or give the workloads their own role and region."),
+		Fix: finding.Say("EKS sets a hop limit of 1 on purpose, with Amazon Linux 2023 and in Auto Mode. If workloads have their own " +
+			"role and region, keep it, and set --metadata.expect=blocked, or the chart's metadata.expect.").
+			Otherwise("If they must have the node's role, which every pod can then take, raise the hop limit here " +
+				"and in the launch template. Auto Mode does not allow that."),
 	}
 	if o.last().ok() {
 		v.Severity, v.Evidence = finding.Warning, o.says(noToken+". SDKs wait, then fall back to IMDSv1, until that is switched off.")
@@ -61,7 +64,6 @@ func checkHopLimit(o observation) finding.Verdict {
 		v.Fix = v.Fix.Run(finding.Program("aws", "ec2", "modify-instance-metadata-options",
 			"--instance-id", "INSTANCE_ID", "--http-put-response-hop-limit", "2"))
 	}
-	v.Fix = unlessOnPurpose(v.Fix)
 	return v
 }
 

@@ -169,6 +169,7 @@ func TestVerdicts(t *testing.T) {
 	}
 	mentions := map[string][]string{
 		"critical MetadataHopLimit/hop_limit":          {"never delivers its answer to the token request", "--http-put-response-hop-limit 2"},
+		"critical MetadataBadResponse/sidecar":         {"sidecar answered status 502", "ServiceEntry"},
 		"critical MetadataUnreachable/refused":         {"fails at the connect stage", "hostNetwork: true", "metadata.expect"},
 		"critical MetadataBadResponse/forbidden":       {"answers status 403", "Enable the metadata service"},
 		"warning MetadataWrongProvider/wrong_provider": {"and not as", "metadata.provider"},
@@ -188,7 +189,11 @@ func TestVerdicts(t *testing.T) {
 		"dropped":                {"gcp", "", "", &mock{dialErr: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, "critical MetadataUnreachable/dropped"},
 		"DNS":                    {"gcp", "", "", &mock{lookupErr: errors.New("no such host")}, "critical MetadataUnreachable/dns"},
 		"throttled":              {"azure", "", "", &mock{handler: answer(429, "")}, "warning MetadataBadResponse/throttled"},
-		"a redirect":             {"gcp", "", "", &mock{handler: answer(302, "", "Location", "http://elsewhere.example/")}, "critical MetadataBadResponse/bad_status"},
+		"a sidecar":              {"aws", "", "", &mock{handler: answer(502, "", "Server", "envoy")}, "critical MetadataBadResponse/sidecar"},
+		"an error that a sidecar relays": {"gcp", "", "", &mock{handler: answer(503, "", "Server", "envoy", "X-Envoy-Upstream-Service-Time", "2")},
+			"critical MetadataBadResponse/bad_status"},
+		"an answer that a sidecar relays": {"hetzner", "", "", &mock{handler: answer(200, "42", "Server", "envoy")}, ""},
+		"a redirect":                      {"gcp", "", "", &mock{handler: answer(302, "", "Location", "http://elsewhere.example/")}, "critical MetadataBadResponse/bad_status"},
 		"an endless answer": {"hetzner", "", "", &mock{handler: func(w http.ResponseWriter, r *http.Request) {
 			for r.Context().Err() == nil {
 				fmt.Fprint(w, "private")
@@ -227,6 +232,24 @@ func TestNoNameProvesNoBlock(t *testing.T) {
 	m := &mock{lookupErr: errors.New("no such host")}
 	if result := m.run(t, Config{Provider: "gcp", Expect: "blocked", Endpoint: "http://mock.example"}, "", ""); len(result.Unchecked) != 1 {
 		t.Errorf("got %+v", result.Summary)
+	}
+}
+
+func TestAnErrorProvesNoBlock(t *testing.T) {
+	for server, gap := range map[string]string{"envoy": "metadata/not_probeable", "other": "metadata/error"} {
+		m := &mock{handler: answer(502, "", "Server", server)}
+		result := m.run(t, Config{Provider: "aws", Expect: "blocked", Endpoint: "http://203.0.113.1"}, "", "")
+		if result.Expect("", "sidecar", "status 502").ExpectGaps(gap); strings.Contains(result.String(), "--metadata.endpoint") {
+			t.Errorf("it asks for a flag that was given:\n%s", result)
+		}
+	}
+}
+
+func TestHopLimitIsFirstOfferedAsHardening(t *testing.T) {
+	m := &mock{handler: byMethod(hang, answer(401, ""))}
+	steps := m.run(t, Config{Provider: "aws", Endpoint: "http://203.0.113.1"}, "", "").Findings[0].Steps
+	if !strings.Contains(steps[0].Text, "expect=blocked") || !steps[1].Alternative || !strings.Contains(steps[1].Text, "Auto Mode") {
+		t.Errorf("got %s", steps)
 	}
 }
 

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -34,18 +35,31 @@ func metadataSource() finding.Source { return finding.Source{Name: "metadata"} }
 
 func (o observation) Readings() (subjects, supporting facts.Readings) {
 	if o.attempt.Known() && o.blockUnknown() {
-		supporting = facts.Readings{facts.Unread(finding.Gap{Source: "metadata", Cause: finding.Failed,
-			Fix: "The name did not resolve, or the service is busy, so it is not known whether it is blocked. " +
-				"Give its address with --metadata.endpoint, or the chart's metadata.endpoint."})}
+		supporting = facts.Readings{facts.Unread(o.blockGap())}
 	}
 	return o.attempt.Readings, supporting
+}
+
+func (o observation) blockGap() finding.Gap {
+	const unknown = "so it is not known whether the service is blocked"
+	gap := finding.Gap{Source: "metadata", Cause: finding.Failed}
+	switch last := o.last(); {
+	case last.stage == stageName:
+		gap.Fix = "The name did not resolve, " + unknown + ". Give its address with --metadata.endpoint, or the chart's metadata.endpoint."
+	case last.sidecar:
+		gap.Cause = finding.NotProbeable
+		gap.Fix = fmt.Sprintf("A sidecar answered status %d, %s for pods that have none. Run this instance without one.", last.status, unknown)
+	default:
+		gap.Fix = fmt.Sprintf("The service, or a proxy or sidecar before it, answered status %d, %s. See what answers at that address.", last.status, unknown)
+	}
+	return gap
 }
 
 // blockUnknown reports whether a failure proves nothing about a block that is expected.
 func (o observation) blockUnknown() bool {
 	last := o.last()
 	busy := last.status == http.StatusTooManyRequests || last.status >= http.StatusInternalServerError
-	return o.expectBlocked && !o.attempt.Value.open() && (last.stage == stageName || busy)
+	return o.expectBlocked && !o.attempt.Value.open() && (last.stage == stageName || busy || last.sidecar)
 }
 
 func (o observation) last() step { return o.attempt.Value.last() }
@@ -66,6 +80,8 @@ type step struct {
 	status   int
 	// genuine says that the answer looks like this provider's. The body itself is never kept.
 	genuine bool
+	// sidecar says that a mesh's proxy made the answer up.
+	sidecar bool
 }
 
 func (s step) ok() bool {

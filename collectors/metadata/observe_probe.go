@@ -115,7 +115,14 @@ func (p *prober) ask(ctx context.Context, address, method, path string, headers 
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	return step{status: response.StatusCode, err: withoutContent(err)}, string(body), response.Header
+	return step{status: response.StatusCode, sidecar: fromSidecar(response), err: withoutContent(err)}, string(body), response.Header
+}
+
+// fromSidecar knows Envoy's and Linkerd's own errors. Envoy also signs what it relays, but then says how long that took.
+func fromSidecar(response *http.Response) bool {
+	header := response.Header
+	envoy := strings.Contains(strings.ToLower(header.Get("Server")), "envoy") && header.Get("X-Envoy-Upstream-Service-Time") == ""
+	return response.StatusCode != http.StatusOK && (envoy || header.Get("L5d-Proxy-Error") != "")
 }
 
 var errNotHTTP = errors.New("the answer is not HTTP")

@@ -58,7 +58,7 @@ func slow(latency time.Duration, hook facts.Hook) bool { return latency >= hook.
 
 // checkTail reads the slowest of the real calls. Half of the timeout is bad, unless it was a single call.
 func checkTail(h *hookState) finding.Verdict {
-	slowest := sum(h.history.recent...).tail()
+	slowest := h.history.telling().tail()
 	if slowest.calls < 2 || !slow(slowest.mean, h.hook) {
 		return finding.Verdict{}
 	}
@@ -71,7 +71,7 @@ func checkTail(h *hookState) finding.Verdict {
 
 // checkLatency reads the duration of real calls, or else of the review. Half of the timeout is bad.
 func checkLatency(h *hookState) finding.Verdict {
-	recent := sum(h.history.recent...)
+	recent := h.history.telling()
 	var latency time.Duration
 	var what string
 	switch {

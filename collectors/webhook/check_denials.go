@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,7 +47,10 @@ func checkHookDenials(o observation, h *hookState) finding.Verdict {
 	v := finding.Verdict{Reason: finding.AdmissionBlocked, Cause: finding.CauseWebhookDenied, Severity: finding.Warning}
 	seen := o.steadyDenials(h.hook.Kind, h.hook.Item)
 	if seen == "" && o.config.OneRound {
-		seen, v.Severity = o.lifetimeDenials(h)
+		const leastShare = 0.9
+		if o.total(h, facts.Denied) >= leastShare*o.total(h, facts.Calls) && !h.dryRun.refused {
+			seen, v.Severity = o.lifetimeDenials(h.hook.Kind, h.hook.Item)
+		}
 	}
 	if seen == "" {
 		return finding.Verdict{}
@@ -59,17 +63,17 @@ func checkHookDenials(o observation, h *hookState) finding.Verdict {
 	return v
 }
 
-// lifetimeDenials is all that one round can tell: that a hook denies nearly all that it gets, and often.
-func (o observation) lifetimeDenials(h *hookState) (string, finding.Severity) {
-	const leastDenials, leastShare = 10, 0.9
-	denied, calls := o.total(h, facts.Denied), o.total(h, facts.Calls)
-	if denied < leastDenials || denied < leastShare*calls || h.dryRun.refused {
+// lifetimeDenials is all that one round can tell: that a hook or policy has denied often.
+func (o observation) lifetimeDenials(kind, name string) (string, finding.Severity) {
+	const leastDenials = 10
+	counter := facts.Counter{Measure: facts.Denied, Kind: kind, Name: name}
+	denied := o.sample.Counters[counter]
+	if denied < leastDenials {
 		return "", ""
 	}
 	age := o.sample.At.Sub(time.Unix(int64(o.sample.Process), 0))
-	seen := fmt.Sprintf("has denied %.0f of the %.0f requests that it got in the %s since the API server started.",
-		denied, calls, text.Duration(age))
-	justNow := len(o.counted[facts.Counter{Measure: facts.Denied, Kind: h.hook.Kind, Name: h.hook.Item}]) > 0
+	seen := fmt.Sprintf("has denied %.0f requests in the %s since the API server started.", denied, text.Duration(age))
+	justNow := len(o.counted[counter]) > 0
 	if justNow {
 		return seen, finding.Warning
 	}
@@ -90,12 +94,15 @@ func resourcesOf(hook facts.Hook) string {
 
 // checkPolicyDenials is checkHookDenials for a policy.
 func checkPolicyDenials(o observation, p facts.Policy) finding.Verdict {
-	seen := o.steadyDenials(p.Kind, p.Name)
+	seen, severity := o.steadyDenials(p.Kind, p.Name), finding.Warning
+	if seen == "" && o.config.OneRound && !slices.ContainsFunc(o.states, func(h *hookState) bool { return h.dryRun.refused }) {
+		seen, severity = o.lifetimeDenials(p.Kind, p.Name)
+	}
 	if seen == "" {
 		return finding.Verdict{}
 	}
 	return finding.Verdict{
-		Reason: finding.AdmissionBlocked, Cause: finding.CausePolicyDenied, Severity: finding.Warning,
+		Reason: finding.AdmissionBlocked, Cause: finding.CausePolicyDenied, Severity: severity,
 		Evidence: fmt.Sprintf("%s %s It matches %s. %s", p.Object(""), seen, text.List(p.Resources), whoIsDenied),
 		Fix: finding.Say("See which controller writes those resources, and whether the policy is meant to stop it:").
 			Run(policyCommand(finding.Kubectl("describe"), p.Ref)),

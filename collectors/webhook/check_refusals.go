@@ -124,10 +124,16 @@ func (o observation) explainRefusal(v victim) (string, finding.Fix) {
 		return "", fix
 	}
 	fix = fix.Run(finding.Kubectl("describe").Arg(strings.ToLower(v.workload.Kind), v.workload.Name).In(v.workload.Namespace))
-	if mutators := o.mutatorsOf(v.workload); len(mutators) > 0 {
-		return "These webhooks may have changed the pod first: " + text.List(mutators) + ".", fix
+	switch mutators := text.List(o.mutatorsOf(v.workload)); {
+	case mutators == "":
+		return "", fix
+	case strings.Contains(v.quote, " is invalid: "):
+		return "Its template was accepted, so probably one of these webhooks has made the pod invalid: " + mutators + ".",
+			finding.Say("See which of them writes that field, and correct it or leave the pod out by its selectors.").
+				Otherwise("If none does:").Then(fix)
+	default:
+		return "These webhooks may have changed the pod first: " + mutators + ".", fix
 	}
-	return "", fix
 }
 
 func (o observation) explainFailedPatch(v victim) (string, finding.Fix) {

@@ -88,7 +88,7 @@ func (h *history) dislikesMadeUp(now time.Time) bool { return now.Sub(h.disliked
 // hasLatency reports whether there were enough recent calls for their mean to count.
 func (h *history) hasLatency() bool {
 	const leastCalls = 3
-	return sum(h.recent...).timed >= leastCalls
+	return h.telling().timed >= leastCalls
 }
 
 func (h *history) isFailing() bool {
@@ -113,17 +113,34 @@ func (h *history) failingPeriods() (n int) {
 
 // failing returns the calls from the first recent failure on, and whether they amount to a fault.
 func (h *history) failing() (calls, bool) {
-	const leastFailures, leastShare, leastProof = 2, 0.05, 5
-	first := slices.IndexFunc(h.recent, func(c calls) bool { return c.failed() > 0 })
+	const leastFailures, leastShare = 2, 0.05
+	first, _, recovered := h.failures()
 	if first < 0 {
 		return calls{}, false
 	}
-	end := len(h.recent)
+	all := sum(h.recent[first:]...)
+	return all, all.failed() >= leastFailures && all.failed()/(all.failed()+all.answered) >= leastShare && !recovered
+}
+
+// failures returns the span of recent in which calls failed. The hook has recovered once
+// it has answered, without fail, far more calls than it used to between failures.
+func (h *history) failures() (first, end int, recovered bool) {
+	const leastProof = 5
+	if first = slices.IndexFunc(h.recent, func(c calls) bool { return c.failed() > 0 }); first < 0 {
+		return -1, 0, false
+	}
+	end = len(h.recent)
 	for h.recent[end-1].failed() == 0 {
 		end--
 	}
-	bad, all := sum(h.recent[first:end]...), sum(h.recent[first:]...)
-	// It has recovered once it has answered, without fail, far more calls than it used to between failures.
-	recovered := all.answered-bad.answered >= leastProof*max(1, bad.answered/bad.failed())
-	return all, all.failed() >= leastFailures && all.failed()/(all.failed()+all.answered) >= leastShare && !recovered
+	bad := sum(h.recent[first:end]...)
+	return first, end, sum(h.recent[end:]...).answered >= leastProof*max(1, bad.answered/bad.failed())
+}
+
+// telling returns the recent calls whose durations say how the hook is now. Those of an outage that is over do not.
+func (h *history) telling() calls {
+	if _, end, recovered := h.failures(); recovered {
+		return sum(h.recent[end:]...)
+	}
+	return sum(h.recent...)
 }

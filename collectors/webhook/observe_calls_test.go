@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 func TestRealCallsAgainstProbes(t *testing.T) {
@@ -75,6 +74,14 @@ func TestFailingCalls(t *testing.T) {
 			w.calls(5, 0)
 			w.expect("")
 		},
+		"an outage that is over leaves no slowness": func(w *world) {
+			w.calls(0, 12)
+			w.count(facts.Seconds, 120)
+			w.counters[facts.Counter{Measure: facts.CallsWithin, Kind: facts.Validating, Name: hookName, Bound: 10}] = 12
+			w.round()
+			w.calls(9, 0)
+			w.expect("")
+		},
 		"outside the window": func(w *world) {
 			w.calls(0, 100)
 			w.expect(routing)
@@ -126,13 +133,9 @@ func TestFailingCalls(t *testing.T) {
 
 func TestEvents(t *testing.T) {
 	scenarios(t, map[string]func(*world){
-		"alone are hearsay, which answered calls end": func(w *world) {
+		"that repeat a condition count, until calls are answered": func(w *world) {
 			w.event("EOF", 4)
-			for _, f := range w.expect("warning WebhookCallsFailing/call_failed", "Only Events say so").Findings {
-				if f.Grade != finding.Hearsay {
-					w.t.Errorf("got the grade %q", f.Grade)
-				}
-			}
+			w.expect(callsFailing, "4 failed calls", "EOF")
 			w.calls(1, 0)
 			w.expect("")
 		},

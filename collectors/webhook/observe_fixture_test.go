@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -58,6 +59,8 @@ type world struct {
 	leaf *pkitest.Pair
 	dial func(address string) error
 	hung bool
+	// needsSNI servers hang up on a handshake without a name.
+	needsSNI bool
 	// answer may change a good answer to a review.
 	answer func(context.Context, *served.Response) error
 
@@ -128,6 +131,9 @@ func (w *world) Handshake(_ context.Context, target facts.TLSTarget) facts.Hands
 			return facts.Handshake{Err: err}
 		}
 	}
+	if w.needsSNI && target.ServerName == "" {
+		return facts.Handshake{Err: io.EOF}
+	}
 	leaf := w.leaf
 	if leaf == nil {
 		leaf = w.ca.Issue(target.ServerName)
@@ -137,7 +143,7 @@ func (w *world) Handshake(_ context.Context, target facts.TLSTarget) facts.Hands
 
 func (w *world) Post(ctx context.Context, request served.Request) (response served.Response, err error) {
 	var sent admissionv1.AdmissionReview
-	if err := json.Unmarshal(request.Body, &sent); err != nil || !*sent.Request.DryRun {
+	if err := json.Unmarshal(request.Body, &sent); err != nil || sent.Kind == "AdmissionReview" && !*sent.Request.DryRun {
 		w.t.Errorf("not a dry-run review: %s", request.Body)
 	}
 	sent.Response = &admissionv1.AdmissionResponse{UID: sent.Request.UID, Allowed: true}
@@ -206,9 +212,9 @@ func (w *world) calls(answered, failed float64) {
 	w.count(facts.Calls, answered+failed)
 }
 
+// event has a ReplicaSet fail to call the first hook, as its condition and an Event both say.
 func (w *world) event(message string, count int) {
-	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {namespace: default, name: e}, type: Warning,
-		count: %d, lastTimestamp: %q, message: %q}`, count, time.Now().Format(time.RFC3339), callError(message)))
+	w.Apply(refusedDeployment("db", callError(message), 0), eventAbout("ReplicaSet", "db-1", callError(message), count))
 }
 
 func (w *world) auditTwice(e facts.AuditEvent) {
@@ -263,4 +269,11 @@ func apiService(namespace, available, message string) string {
 	return fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.example.com},
 		spec: {insecureSkipTLSVerify: true, service: {namespace: %s, name: hook}},
 		status: {conditions: [{type: Available, status: %q, reason: FailedDiscoveryCheck, message: %q}]}}`, namespace, available, message)
+}
+
+// converter is a CustomResourceDefinition whose conversion webhook backend("policy") serves.
+func (w *world) converter() string {
+	return `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+		spec: {group: example.com, names: {kind: Widget}, versions: [{name: v1, served: true, storage: true}, {name: v2, served: true}],
+		conversion: {webhook: {clientConfig: {service: {namespace: policy, name: hook, path: /convert}, caBundle: ` + w.bundle() + `}}}}}`
 }

@@ -148,10 +148,11 @@ func dialedOtherFamily(p probe, backend *facts.Backend) bool {
 	return backend.DualStack && strings.Contains(failure, "dial tcp ") && !strings.Contains(failure, p.Address())
 }
 
-// needsServerName reports whether the server fails us in the same way once we send no SNI. The proxy sends none, and real calls do.
+// needsServerName reports whether a server that hung up on the proxy does so to us too, once we send no SNI.
+// The proxy sends none, and real calls do.
 func (p *prober) needsServerName(ctx context.Context, blocked probe) bool {
-	err := p.network.Handshake(ctx, facts.TLSTarget{Address: blocked.Address()}).Err
-	return err != nil && facts.ConnectionCause(err.Error()) == facts.ConnectionCause(blocked.viaAPIServer.failure)
+	hungUp := facts.ConnectionCause(blocked.viaAPIServer.failure) == finding.CauseReset
+	return hungUp && p.network.Handshake(ctx, facts.TLSTarget{Address: blocked.Address()}).Err != nil
 }
 
 // mayHang reports whether a hung server could be passing for a firewall:

@@ -30,7 +30,7 @@ func TestConfiguration(t *testing.T) {
 		},
 		"a Service elsewhere": func(w *world) {
 			w.edit("namespace: policy", "namespace: default")
-			w.expect("critical WebhookServiceMissing/service_missing", "one of that name in namespace policy", "Point the hook")
+			w.expect("critical WebhookServiceMissing/service_missing", "one of that name in namespace policy", "If you installed it in another")
 		},
 		"the pod's port": func(w *world) {
 			w.edit("path: /admit", "port: 8443")
@@ -254,6 +254,9 @@ func TestDeadlocks(t *testing.T) {
 		"each other's pods": func(w *world) {
 			w.Apply(w.hook("policy", onPods+inNamespace("b")), backend("b", 1), w.hook("b", onPods+inNamespace("policy")))
 			w.expect("info WebhookDeadlockRisk/mutual; info WebhookDeadlockRisk/mutual", "each other's pods")
+			if first := w.round().Findings[0]; first.Name != "b" || !strings.Contains(first.Fix, `["policy", kube-system]`) {
+				w.t.Errorf("the fix does not let the other's pods past: %+v", first)
+			}
 			w.Apply(backend("policy", 0), backend("b", 0))
 			w.expect("critical WebhookNoEndpoints/mutual_deadlock; critical WebhookNoEndpoints/mutual_deadlock")
 		},
@@ -278,7 +281,7 @@ func TestAggregatedAPIsAndNamespaces(t *testing.T) {
 		"discovery fails": func(w *world) {
 			w.Apply(apiService("policy", "False", "bad status"))
 			w.expect("critical APIServiceUnavailable/discovery_failed",
-				"APIService v1.example.com is not available", "kubectl delete apiservice v1.example.com")
+				"APIService v1.example.com is not available", "kubectl logs hook-0 -n policy")
 		},
 		"its ClusterIP is not routed": func(w *world) {
 			w.Apply(apiService("policy", "False", noRoute))
@@ -289,12 +292,10 @@ func TestAggregatedAPIsAndNamespaces(t *testing.T) {
 			w.expect("warning NamespaceStuckTerminating/discovery_failure",
 				"Namespace shop has been Terminating", "kubectl describe namespace shop")
 			w.Apply(apiService("removed", "False", "no Service"))
-			w.expect("critical APIServiceUnavailable/service_missing", "NamespaceStuckTerminating on Namespace shop")
+			w.expect("critical APIServiceUnavailable/service_missing", "NamespaceStuckTerminating on Namespace shop", "kubectl delete apiservice v1.example.com")
 		},
 		"a converter rejects an object": func(w *world) {
-			w.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
-				spec: {group: example.com, names: {kind: Widget}, versions: [{name: v1, served: true}, {name: v2, served: true}],
-				conversion: {webhook: {clientConfig: {service: {namespace: policy, name: hook}, caBundle: ` + w.bundle() + `}}}}}`)
+			w.Apply(w.converter())
 			w.expect("")
 			w.auditTwice(facts.AuditEvent{Code: 500, Message: "conversion webhook for example.com/v1, Kind=Widget failed: no"})
 			w.expect("critical WebhookCallsFailing/conversion_rejects_object", "garbage collection", "stored version")

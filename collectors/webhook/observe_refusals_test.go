@@ -28,12 +28,15 @@ func refusedDeployment(name, message string, since time.Duration) string {
 		name, message, ago(since))
 }
 
-// repeatedEvent has been written count times in the last two minutes.
-func repeatedEvent(kind, message string, count int) string {
+// eventAbout has been written count times in the last two minutes.
+func eventAbout(kind, name, message string, count int) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {namespace: default, name: e}, type: Warning, count: %d, message: %q,
-		firstTimestamp: %q, lastTimestamp: %q, involvedObject: {kind: %s, namespace: default, name: db}}`,
-		count, message, ago(2*time.Minute), ago(0), kind)
+		firstTimestamp: %q, lastTimestamp: %q, involvedObject: {apiVersion: v1, kind: %s, namespace: default, name: %s}}`,
+		count, message, ago(2*time.Minute), ago(0), kind, name)
 }
+
+// reconciled is an object that some operator looks after.
+const reconciled = "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: db}}"
 
 // evictions sends a refused eviction every five seconds, up to now.
 func (w *world) evictions(user string, code, count int) {
@@ -92,16 +95,16 @@ func TestOtherVictimsOfAdmission(t *testing.T) {
 			w.expect("")
 		},
 		"a StatefulSet, until it has its pods": func(w *world) {
-			w.Apply(fmt.Sprintf(statefulSet, 0), repeatedEvent("StatefulSet", hookDenies, 4))
+			w.Apply(fmt.Sprintf(statefulSet, 0), eventAbout("StatefulSet", "db", hookDenies, 4))
 			w.expect(denied, "StatefulSet default/db cannot create pods")
 			w.Apply(fmt.Sprintf(statefulSet, 1))
 			w.expect("")
 		},
 		"an operator's object, until its Events stop": func(w *world) {
-			w.Apply(repeatedEvent("Database", hookDenies, 2))
+			w.Apply(reconciled, eventAbout("ConfigMap", "db", hookDenies, 2))
 			w.expect("")
-			w.Apply(repeatedEvent("Database", hookDenies, 9))
-			w.expect(denied, "Database default/db cannot be reconciled")
+			w.Apply(reconciled, eventAbout("ConfigMap", "db", hookDenies, 9))
+			w.expect(denied, "ConfigMap default/db cannot be reconciled")
 			time.Sleep(w.config.TrafficWindow)
 			w.expect("")
 		},
@@ -128,6 +131,25 @@ func TestOtherVictimsOfAdmission(t *testing.T) {
 			}
 			w.expect(denied, "keeps denying requests: 48", "--audit.file")
 		},
+		"an operator whose quick tries the API server has counted": func(w *world) {
+			w.Apply(reconciled, strings.Replace(eventAbout("ConfigMap", "db", hookDenies, 6), ago(2*time.Minute), ago(0), 1))
+			w.expect("")
+			w.count(facts.Denied, 6)
+			w.expect(denied, "ConfigMap default/db")
+		},
+		"a policy that has denied often, in one round": func(w *world) {
+			w.config.OneRound = true
+			w.Apply(policy("Validating", "", ""))
+			w.counters[facts.Counter{Measure: facts.Denied, Kind: facts.ValidatingPolicy, Name: "limits"}] = 40
+			w.OnMetrics = func() (facts.Sample, error) {
+				return facts.Sample{Process: float64(time.Now().Add(-10 * time.Minute).Unix()), At: time.Now(), Counters: w.counters}, nil
+			}
+			w.expect("warning AdmissionBlocked/policy_denied", "has denied 40 requests", "may be over")
+		},
+		"a pod that a hook has made invalid": func(w *world) {
+			w.Apply(mutating(w.hook("policy", onPods+failsOpen)), refusedDeployment("web", `Pod "web-1" is invalid: spec.volumes[1].name: Duplicate value`, time.Hour))
+			w.expect("warning AdmissionBlocked/unexplained", "has made the pod invalid: "+hookName)
+		},
 		"a hook that denies all it gets, in one round": func(w *world) {
 			w.config.OneRound = true
 			w.count(facts.Calls, 40)
@@ -135,7 +157,7 @@ func TestOtherVictimsOfAdmission(t *testing.T) {
 			w.OnMetrics = func() (facts.Sample, error) {
 				return facts.Sample{Process: float64(time.Now().Add(-10 * time.Minute).Unix()), At: time.Now(), Counters: w.counters}, nil
 			}
-			w.expect(denied, "has denied 40 of the 40 requests")
+			w.expect(denied, "has denied 40 requests in the 10 minutes")
 		},
 	})
 }

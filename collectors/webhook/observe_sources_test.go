@@ -58,9 +58,9 @@ func TestFindingsOutlastTheirSources(t *testing.T) {
 		},
 		"Events": func(w *world) {
 			w.event("EOF", 4)
-			w.expect("warning WebhookCallsFailing/call_failed")
+			w.expect(callsFailing)
 			w.Forbid("events")
-			w.expect("warning WebhookCallsFailing/call_failed" + stale)
+			w.expect(callsFailing + stale)
 		},
 		"the audit log": func(w *world) {
 			w.auditTwice(facts.AuditEvent{Code: 500, Message: callError("EOF")})

@@ -90,7 +90,12 @@ func judgeAnswer(hook facts.Hook, sent *admissionv1.AdmissionReview, status int,
 		} else if got.Response == nil {
 			return badAnswer(noResponse)
 		}
-		return review{}
+		if hook.Kind == facts.Validating || len(got.Response.Patch) == 0 {
+			return review{}
+		}
+		return judgePatch(hook, &admissionv1.AdmissionResponse{
+			Allowed: got.Response.Allowed, Patch: got.Response.Patch, PatchType: new(admissionv1.PatchTypeJSONPatch),
+		})
 	}
 	var got admissionv1.AdmissionReview
 	_, _, err := reviewDecoder().Decode(body, nil, &got)

@@ -111,10 +111,11 @@ func refusedWorkloads(o observation, owners facts.Owners, streaks map[facts.Ref]
 
 // refusedObjects returns the other objects whose controllers say, again and again, that they are refused.
 func refusedObjects(o observation, owners facts.Owners, streaks map[facts.Ref]streak) (all []victim) {
-	const leastCount = 3
+	const leastCount, manyTries = 3, 5
 	for ref, s := range streaks {
 		makesPods := slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "Job"}, ref.Kind)
-		loops := s.count >= leastCount && s.last.Sub(s.first) >= o.config.loopGrace() && s.goesOn(o.now, o.config.window()/2)
+		lasts := s.last.Sub(s.first) >= o.config.loopGrace() || s.count >= manyTries && o.denials(s.refusal) >= manyTries
+		loops := s.count >= leastCount && lasts && s.goesOn(o.now, o.config.window()/2)
 		inAdmission := s.cause != finding.CauseUnexplained || owners[ref] != nil
 		if !makesPods && loops && inAdmission && !o.onlyDefers(s.refusal) {
 			all = append(all, victim{
@@ -124,6 +125,14 @@ func refusedObjects(o observation, owners facts.Owners, streaks map[facts.Ref]st
 		}
 	}
 	return all
+}
+
+// denials is the API server's count for the hook or policy behind a refusal.
+func (o observation) denials(r refusal) float64 {
+	if h := o.hookBehind(r); h != nil {
+		return o.total(h, facts.Denied)
+	}
+	return o.sample.Counters[facts.Counter{Measure: facts.Denied, Kind: facts.ValidatingPolicy, Name: r.by}]
 }
 
 // onlyDefers reports whether all the hook's denials have had the code 429, which Events do not show.

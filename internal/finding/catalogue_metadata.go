@@ -20,6 +20,7 @@ const (
 	CauseAnswers                 Cause = "answers"
 	CauseBadStatus               Cause = "bad_status"
 	CauseForbidden               Cause = "forbidden"
+	CauseSidecar                 Cause = "sidecar"
 	CauseThrottled               Cause = "throttled"
 )
 
@@ -31,6 +32,6 @@ func metadataEntries() []Entry {
 		{Reason: MetadataWrongProvider, For: later, Summary: "Something other than the expected cloud answers at the metadata address.", Causes: []Cause{CauseWrongProvider}},
 		{Reason: MetadataExposed, For: 2 * soon, Summary: "The metadata service answers where it is meant to be blocked.", Causes: []Cause{CauseAnswers}},
 		{Reason: MetadataBadResponse, For: 2 * soon, Summary: "The metadata service answers, but not usefully.",
-			Causes: []Cause{CauseBadStatus, CauseForbidden, CauseThrottled}},
+			Causes: []Cause{CauseBadStatus, CauseForbidden, CauseThrottled, CauseSidecar}},
 	}
 }

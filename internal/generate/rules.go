@@ -63,6 +63,9 @@ func findingRule(entry finding.Entry) rule {
 		description += `{{ with ` + lookUp("blindspot_webhook_target_port", []string{"cluster", "kind", "name", "item"}) +
 			` }} Allow pod port {{ . | first | value }} from the control plane.{{ end }}`
 	}
+	if entry.Reason == finding.MetadataHopLimit {
+		description += " If that is meant, as it is by default on EKS, set metadata.expect=blocked."
+	}
 	description += `{{ range ` + lookUp("blindspot_finding_affects", sameFinding, "affected_kind", "affected_namespace", "affected_name") +
 		` }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }}` +
 		" The exporter's status page has the evidence and the fix."

@@ -51,6 +51,10 @@ func (e *Events) Observe(ctx context.Context, now time.Time) facts.Fact[[]facts.
 		})
 	})
 	lacksWorkload := sync.OnceValue(func() func(facts.Ref) bool {
+		// The chart grants this only with the collectors that judge workloads.
+		if allowed, _ := e.cluster.Can(ctx, facts.Access{Verb: "list", Group: "apps", Resource: "replicasets"}); !allowed {
+			return func(facts.Ref) bool { return false }
+		}
 		return lacking(e.cluster.Workloads.Observe(ctx), func(w *facts.Workload) facts.Ref { return w.Ref })
 	})
 	lookups, cancel := context.WithTimeout(ctx, lookupBudget)

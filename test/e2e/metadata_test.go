@@ -38,8 +38,9 @@ func TestHopLimit(t *testing.T) {
 		}
 	}))
 	inPod, onNode := l.Serve(l.Pods, metadataFlags("aws", "a", "pod")...), l.Serve(l.Node, metadataFlags("aws", "a", "host")...)
+	onAnotherNode := l.Serve(l.Pods, metadataFlags("aws", "b", "pod")...)
 	guard := l.Serve(l.Pods, metadataFlags("aws", "hardened", "pod", "--metadata.expect=blocked")...)
-	monitoring := monitorHealthy(l, inPod, onNode)
+	monitoring := monitorHealthy(l, inPod, onNode, onAnotherNode)
 	guard.Await("warning MetadataExposed")
 
 	hops.Store(1)
@@ -54,7 +55,11 @@ func TestHopLimit(t *testing.T) {
 	}
 	lab.Check(t, cmp.Or(put(l.Node), lab.ErrorContains(put(l.Pods), "Timeout")))
 	inPod.Await("critical MetadataHopLimit", "--http-put-response-hop-limit 2")
-	monitoring.Await("firing BlindspotMetadataHopLimit")
+	monitoring.Await("firing BlindspotMetadataHopLimit", "expect=blocked")
+	l.Eventually("one notification with both nodes", func() error {
+		notifications := monitoring.Notifications()
+		return lab.Expect(slices.ContainsFunc(notifications, func(alerts []lab.Alert) bool { return len(alerts) == 2 }), "%v", notifications)
+	})
 	guard.AwaitQuiet()
 
 	hops.Store(2)

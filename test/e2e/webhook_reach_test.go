@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -9,7 +11,9 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -131,8 +135,20 @@ func TestWebhookReach(t *testing.T) {
 		exporter.AwaitQuiet("widgets")
 		rejects.Store(true)
 		keepCalling(l, read)
-		exporter.Await("critical WebhookCallsFailing/conversion_rejects_object")
+		exporter.Await("critical WebhookCallsFailing", "widgets", "some")
 		rejects.Store(false)
+		exporter.AwaitQuiet("widgets")
+
+		setPath := func(path string) {
+			l.Kubectl("patch", "crd", "widgets.example.com", "--type=merge",
+				`--patch={"spec": {"conversion": {"webhook": {"clientConfig": {"service": {"path": "`+path+`"}}}}}}`)
+		}
+		setPath("/convert")
+		awaitFailure(l, read, "could not find the requested resource")
+		summary, _ := l.RunCheck(l.Pods, only("webhook")...)
+		lab.Check(l.T, summary.Has("critical WebhookBadResponse/path_not_found", "widgets.example.com", "at /convert"))
+		setPath("/admit")
+		l.Eventually("conversion to work", read)
 		exporter.AwaitQuiet("widgets")
 	})
 
@@ -174,4 +190,44 @@ func TestHangingHooksExhaustTheDeadline(t *testing.T) {
 	}
 	exporter.AwaitQuiet("timeout_budget_exceeded")
 	l.Eventually("pods to be created", createPod(l, "default"))
+}
+
+func TestAggregatedAPIWithoutAFrontProxy(t *testing.T) {
+	l := newLab(t, lab.Options{})
+	frontProxy := pkitest.NewCA("front-proxy-ca")
+	w := l.Backend(&lab.Webhook{Name: "metrics"})
+	_ = w.Servers[0].Close()
+	// Like any delegating server, it takes a caller without the front proxy's certificate for anonymous.
+	config := &tls.Config{Certificates: []tls.Certificate{*w.Certificate.Load()}, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: x509.NewCertPool()}
+	config.ClientCAs.AddCert(frontProxy.Certificate)
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch w.Header().Set("Content-Type", "application/json"); {
+		case len(r.TLS.VerifiedChains) == 0:
+			w.WriteHeader(http.StatusForbidden)
+		case r.URL.Path == "/apis/metrics.example.com/v1":
+			fmt.Fprint(w, `{"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "metrics.example.com/v1", "resources": []}`)
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	})}
+	listener := tls.NewListener(l.Pods.Listen(w.Addresses[0]), config)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	l.Apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.metrics.example.com}, spec: {group: metrics.example.com, version: v1,
+		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: metrics, name: hook}}}`)
+	read := func() error {
+		return l.Admin.RESTClient().Get().AbsPath("/apis/metrics.example.com/v1").MaxRetries(0).Do(t.Context()).Error()
+	}
+	exporter := l.Serve(l.Pods, only("webhook")...)
+	found := exporter.Await("critical APIServiceUnavailable/front_proxy", "--requestheader-client-ca-file", "--proxy-client-cert-file")
+	lab.Check(t, cmp.Or(lab.ErrorContains(read(), "unable to handle"), lab.Expect(!strings.Contains(found.Fix, "delete"), "%s", found.Fix)))
+
+	client := frontProxy.Issue("front-proxy-client")
+	l.APIServer.Stop(syscall.SIGKILL)
+	l.StartAPIServer("6443", "--requestheader-client-ca-file="+l.Write("front-proxy-ca.crt", pkitest.PEM(frontProxy)),
+		"--requestheader-allowed-names=front-proxy-client", "--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group", "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+		"--proxy-client-cert-file="+l.Write("front-proxy.crt", pkitest.PEM(client)), "--proxy-client-key-file="+l.Write("front-proxy.key", client.KeyPEM()))
+	l.Eventually("the API to answer", read)
+	exporter.AwaitQuiet()
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"strings"
 	"sync"
@@ -151,6 +152,15 @@ func TestWebhookFaults(t *testing.T) {
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprintf(w, `{"response": {"uid": %q, "allowed": true}}`, review.Request.UID)
 		})), []string{"critical WebhookBadResponse/bad_response", "without apiVersion"}},
+		{"the kubelet has its port", "is valid for node-1", func(l *lab.Lab, w *lab.Webhook) func() {
+			w.Port = 10250
+			w.Certificate.Store(pkitest.NewCA("node-1-ca@1700000000").Issue("node-1@1700000000", pkitest.Names("node-1")).TLS())
+			l.Deploy(w)
+			return func() {
+				l.Pods.Serve(strings.Replace(w.Addresses[0], "10250", "10260", 1), func() *tls.Certificate { return w.CA.Issue(w.ServerName()).TLS() }, w.Handler)
+				l.Kubectl("patch", "service", "hook", "-n", w.Name, `--patch={"spec": {"ports": [{"port": 443, "targetPort": 10260}]}}`)
+			}
+		}, []string{"critical WebhookNameMismatch/another_server", "probably the kubelet", "is for node-1, not for hook."}},
 		{"handler hangs", "deadline exceeded", answering(atAdmit(hang)), []string{"critical WebhookSlow/timeout", "dry-run review"}},
 		{"whole server hangs, which is no firewall", "deadline exceeded", answering(http.HandlerFunc(hang)), []string{"critical WebhookSlow/timeout", "answers no request"}},
 	} {
@@ -172,6 +182,20 @@ func TestWebhookFaults(t *testing.T) {
 			exporter.AwaitQuiet(w.HookName())
 		})
 	}
+}
+
+// serveOnlyByName replaces a webhook's server by one that hangs up on a client without SNI, as a mesh's gateway does.
+func serveOnlyByName(l *lab.Lab, w *lab.Webhook) {
+	_ = w.Servers[0].Close()
+	server := &http.Server{Handler: w.Handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	listener := tls.NewListener(l.Pods.Listen(w.Addresses[0]), &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if hello.ServerName == "" {
+			_ = hello.Conn.Close()
+		}
+		return w.Certificate.Load(), nil
+	}})
+	go func() { _ = server.Serve(listener) }()
+	l.T.Cleanup(func() { _ = server.Close() })
 }
 
 func TestHealthyWebhooksStayQuiet(t *testing.T) {
@@ -208,7 +232,10 @@ func TestHealthyWebhooksStayQuiet(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 	})})
-	for _, w := range []*lab.Webhook{hardened, strict, l.Deploy(local), l.Deploy(outside), picky} {
+	byName := l.Deploy(&lab.Webhook{Name: "by-name", Port: 9003})
+	serveOnlyByName(l, byName)
+	unused := l.Deploy(&lab.Webhook{Name: "unused", Replicas: -1, Match: lab.Rule("configmaps", "CREATE") + inNamespaces("none")})
+	for _, w := range []*lab.Webhook{hardened, strict, l.Deploy(local), l.Deploy(outside), picky, byName, unused} {
 		lab.Check(t, w.Call())
 	}
 	awaitFailure(l, denying.Call, "denied the request")

@@ -123,11 +123,15 @@ func TestWebhookRealTraffic(t *testing.T) {
 		exporter.AwaitQuiet()
 	})
 
-	run("overlay network", func(l *lab.Lab, exporter *lab.Exporter) {
-		w := l.Deploy(&lab.Webhook{Name: "overlay"})
-		l.Stage(warningEvent("default", "ReplicaSet", "app", `Error creating: Internal error occurred: failed calling webhook "overlay.example.com": Post "https://hook.overlay.svc:443/admit?timeout=2s": Address is not allowed`))
-		exporter.Await("critical WebhookBlockedFromAPIServer/pod_network_not_routable", "hostNetwork: true")
+	run("a patch that does not fit, although the hook fails open", func(l *lab.Lab, exporter *lab.Exporter) {
+		handler := &switchable{broken: lab.Admit(func(_ *admissionv1.AdmissionRequest, r *admissionv1.AdmissionResponse) {
+			r.Patch, r.PatchType = []byte(`[{"op": "add", "path": "/data/a", "value": "b"}]`), new(admissionv1.PatchTypeJSONPatch)
+		})}
+		w := l.Deploy(&lab.Webhook{Name: "patcher", Mutating: true, Policy: "Ignore", Handler: handler})
+		awaitFailure(l, w.Call, "doc is missing path")
 		keepCalling(l, w.Call)
+		exporter.Await("critical WebhookCallsFailing/patch_failed", w.HookName(), "refuses these requests")
+		handler.mended.Store(true)
 		exporter.AwaitQuiet()
 	})
 
@@ -227,9 +231,12 @@ egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, tran
 	tunnel := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		client, _, _ := http.NewResponseController(w).Hijack()
 		defer client.Close()
-		if server, err := l.Node.Dial(t.Context(), "tcp", r.Host); err != nil || !connected.Load() {
+		switch server, err := l.Node.Dial(t.Context(), "tcp", r.Host); {
+		case !connected.Load():
 			fmt.Fprint(client, "HTTP/1.1 503 No agent available\r\n\r\n")
-		} else {
+		case err != nil:
+			fmt.Fprint(client, "HTTP/1.1 502 Bad Gateway\r\n\r\n")
+		default:
 			fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
 			go pipe(server, client)
 			pipe(client, server)
@@ -245,6 +252,15 @@ egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, tran
 	lab.Check(t, lab.Expect(len(exporter.Summary().Findings) == 1, "%s", exporter.Summary()))
 	connected.Store(true)
 	l.Eventually("real calls to succeed", a.Call)
+	exporter.AwaitQuiet()
+
+	// The tunnel works, and words a firewall's refusal as its own error.
+	c := l.Deploy(&lab.Webhook{Name: "c", Port: 9104})
+	fix := l.Pods.Firewall("input", "ip saddr != "+lab.PodCIDR+" tcp dport 9104 reject with tcp reset")
+	awaitFailure(l, c.Call, "proxy error from")
+	exporter.Await("critical WebhookBlockedFromAPIServer/dial_failed", c.HookName(), "Allow TCP port 9104")
+	fix()
+	l.Eventually("real calls to succeed", c.Call)
 	exporter.AwaitQuiet()
 }
 

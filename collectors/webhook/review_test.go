@@ -29,7 +29,11 @@ func TestJudgeAnswer(t *testing.T) {
 	}{
 		"allowed":               {facts.Validating, "v1", 200, answer(`"uid": "u", "allowed": true`), ""},
 		"denied":                {facts.Validating, "v1", 200, answer(`"uid": "u"`), ""},
-		"cannot decode":         {facts.Validating, "v1", 200, answer(`"allowed": false`), inconclusive},
+		"cannot decode":         {facts.Validating, "v1", 200, answer(`"allowed": false, "status": {"message": "no"}`), inconclusive},
+		"a capital in one key":  {facts.Validating, "v1", 200, answer(`"UID": "u", "allowed": true`), "bad_response"},
+		"capitals in all":       {facts.Validating, "v1", 200, answer(`"UID": "u", "Allowed": true`), "bad_response"},
+		"YAML":                  {facts.Validating, "v1", 200, "apiVersion: admission.k8s.io/v1\nkind: AdmissionReview\nresponse: {uid: u}", ""},
+		"a patch that is none":  {facts.Mutating, "v1", 200, answer(`"uid": "u", "allowed": true, "patch": "e30=", "patchType": "JSONPatch"`), "bad_response"},
 		"dislikes the caller":   {facts.Validating, "v1", 403, "no", inconclusive},
 		"dislikes the object":   {facts.Validating, "v1", 500, "no", inconclusive},
 		"another uid":           {facts.Validating, "v1", 200, answer(`"uid": "x", "allowed": true`), "bad_response"},
@@ -43,7 +47,7 @@ func TestJudgeAnswer(t *testing.T) {
 	} {
 		var hook facts.Hook
 		hook.Kind = test.kind
-		result := judgeAnswer(hook, sentReview(test.version), test.status, "application/json", []byte(test.body))
+		result := judgeAnswer(hook, sentReview(test.version), test.status, []byte(test.body))
 		if result.inconclusive {
 			result.fault = inconclusive
 		}
@@ -56,7 +60,7 @@ func TestJudgeAnswer(t *testing.T) {
 func FuzzJudgeAnswer(f *testing.F) {
 	f.Add(`{"response": {"uid": "private"}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if result := judgeAnswer(facts.Hook{}, sentReview("v1"), http.StatusOK, "", []byte(body+"private")); strings.Contains(result.detail, "private") {
+		if result := judgeAnswer(facts.Hook{}, sentReview("v1"), http.StatusOK, []byte(body+"private")); strings.Contains(result.detail, "private") {
 			t.Errorf("the answer was quoted: %s", result.detail)
 		}
 	})
