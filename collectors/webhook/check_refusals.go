@@ -32,7 +32,19 @@ func judgeRefusals(o observation, causes []finding.Finding) (findings []finding.
 		}
 		findings = append(findings, f)
 	}
+	for _, namespace := range o.namespaces.Value { // whose own finding quotes the denial
+		for _, condition := range namespace.Failures {
+			refused, _ := parseRefusal(condition.Message)
+			named[refused.by] = true
+		}
+	}
 	for _, h := range o.states {
+		if v := checkUpdates(h); v.Found() {
+			f := v.On(h.hook.Object, h.hook.Source(), h.dryRunSource())
+			same := finding.About("update", h.dryRun.immutable)
+			f.Explains, f.ExplainedBy = []finding.Topic{same}, []finding.Topic{same}
+			findings = append(findings, f)
+		}
 		if v := checkHookDenials(o, h); v.Found() && !named[h.hook.Mention] {
 			findings = append(findings, v.On(h.hook.Object, h.hook.Source(), metricsSource()))
 		}
@@ -43,6 +55,20 @@ func judgeRefusals(o observation, causes []finding.Finding) (findings []finding.
 		}
 	}
 	return findings
+}
+
+// checkUpdates reads a mutating hook's dry run. An empty patch that is refused for what it changes is bad.
+func checkUpdates(h *hookState) finding.Verdict {
+	if h.dryRun.immutable == "" {
+		return finding.Verdict{}
+	}
+	return finding.Verdict{
+		Reason: finding.AdmissionBlocked, Cause: finding.CausePatchFailed, Severity: finding.Warning,
+		Evidence: fmt.Sprintf("%s, or another that matches, changes on update a field that cannot change. A server-side dry run of %s "+
+			"with nothing was refused: %s. Any update of that object will fail, even the removal of a finalizer.",
+			h.subject(), h.dryRun.request, h.dryRun.immutable),
+		Fix: finding.Say("Have the webhook leave that field alone on UPDATE, or take UPDATE out of its rules:").Run(h.editCommand()),
+	}
 }
 
 // patchTopics are those of the hooks whose patch may be the one that does not fit a victim's pods.
@@ -127,6 +153,9 @@ func (o observation) explainRefusal(v victim) (string, finding.Fix) {
 	switch mutators := text.List(o.mutatorsOf(v.workload)); {
 	case mutators == "":
 		return "", fix
+	case v.unlimited != "":
+		return fmt.Sprintf("The template has no container %s, so one of these webhooks adds it: %s.", text.List(v.injected()), mutators),
+			finding.Say("Have the injector give its container resources, or give the namespace a LimitRange with defaults.")
 	case strings.Contains(v.quote, " is invalid: "):
 		return "Its template was accepted, so probably one of these webhooks has made the pod invalid: " + mutators + ".",
 			finding.Say("See which of them writes that field, and correct it or leave the pod out by its selectors.").

@@ -168,6 +168,8 @@ type dryRun struct {
 	refused bool
 	// conditionError is the API server's error, if a match condition of this hook failed on a valid object.
 	conditionError string
+	// immutable is the API server's error, if mutation made an empty patch change what cannot be changed.
+	immutable string
 	// missingRights would have allowed a request to be sent.
 	missingRights string
 	// unanswered says that the API server itself gave no verdict.

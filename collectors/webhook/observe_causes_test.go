@@ -38,6 +38,11 @@ func TestWhatOnlyLooksBroken(t *testing.T) {
 			w.proxyFails("i/o timeout")
 			w.expect("critical " + blocked)
 		},
+		"the same, from where no pod answers": func(w *world) {
+			w.proxyFails("error dialing backend: EOF")
+			w.dialsTimeOut()
+			w.expectGap(w.expect(""), "direct/not_probeable")
+		},
 		"a selector that matches no namespace": func(w *world) {
 			w.Apply(backend("policy", 0), w.hook("policy", onConfigMaps+inNamespace("later")))
 			w.expect("info WebhookNoEndpoints/no_endpoints", "matches no namespace")

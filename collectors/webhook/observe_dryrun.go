@@ -128,7 +128,16 @@ func (o *observer) sendDryRun(ctx context.Context, j *dryRunJob, timeout time.Du
 	if len(create.dislikedBy) > 0 {
 		return dryRun{request: j.plan.String()}
 	}
-	return judgeDryRun(j.state.hook, j.state.backend.ServerName, j.plan.String(), refusal)
+	result := judgeDryRun(j.state.hook, j.state.backend.ServerName, j.plan.String(), refusal)
+	if !j.plan.isCreate() && j.state.hook.Kind == facts.Mutating && changesImmutable(refusal) {
+		result.immutable = withoutDiff(refusal.Message)
+	}
+	return result
+}
+
+func changesImmutable(refusal *metav1.Status) bool {
+	return refusal != nil && refusal.Reason == metav1.StatusReasonInvalid && !containsAny(refusal.Message, "admission webhook", "denied request") &&
+		containsAny(refusal.Message, "updates may not change", "field is immutable")
 }
 
 // judgeDryRun says what the API server's verdict proves about one of the hooks that the request matched.

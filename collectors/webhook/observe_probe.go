@@ -137,7 +137,7 @@ func (p *prober) probeEndpoint(ctx context.Context, j *probeJob) {
 	if mayHang(*result) && p.network.Hangs(ctx, target) {
 		result.hangs, result.viaAPIServer = true, nil
 	}
-	if result.blocked() && (dialedOtherFamily(*result, j.backend) || p.needsServerName(ctx, *result)) {
+	if result.failsAPIServer() && (dialedOtherFamily(*result, j.backend) || p.mayNeedServerName(ctx, *result)) {
 		result.viaAPIServer = nil
 	}
 }
@@ -148,11 +148,16 @@ func dialedOtherFamily(p probe, backend *facts.Backend) bool {
 	return backend.DualStack && strings.Contains(failure, "dial tcp ") && !strings.Contains(failure, p.Address())
 }
 
-// needsServerName reports whether a server that hung up on the proxy does so to us too, once we send no SNI.
-// The proxy sends none, and real calls do.
-func (p *prober) needsServerName(ctx context.Context, blocked probe) bool {
-	hungUp := facts.ConnectionCause(blocked.viaAPIServer.failure) == finding.CauseReset
-	return hungUp && p.network.Handshake(ctx, facts.TLSTarget{Address: blocked.Address()}).Err != nil
+// mayNeedServerName reports whether a server may have hung up on the proxy only because that sends no SNI. Real calls do.
+func (p *prober) mayNeedServerName(ctx context.Context, failed probe) bool {
+	switch {
+	case facts.ConnectionCause(failed.viaAPIServer.failure) != finding.CauseReset:
+		return false
+	case failed.answersDirectly():
+		return p.network.Handshake(ctx, facts.TLSTarget{Address: failed.Address()}).Err != nil
+	}
+	cause := facts.ConnectionCause(failed.direct.Err.Error())
+	return cause == finding.CauseTimeout || cause == finding.CauseNoRoute // we cannot ask it
 }
 
 // mayHang reports whether a hung server could be passing for a firewall:

@@ -29,7 +29,9 @@ func (a *auditedRefusals) add(e facts.AuditEvent) {
 	refused, ok := parseOwnRefusal(e.Message)
 	isWrite := slices.Contains([]string{"create", "update", "patch", "delete"}, e.Verb)
 	byPlugin := isWrite && strings.Contains(e.Message, " is forbidden: ")
-	if !ok || refused.cause == finding.CauseUnexplained && !byPlugin {
+	// Kubernetes' own controllers change nothing that a pod forbids, so for them a webhook has.
+	ownMistake := podUpdateError.MatchString(e.Message) && !strings.HasPrefix(e.User, "system:serviceaccount:kube-system:")
+	if !ok || ownMistake || refused.cause == finding.CauseUnexplained && !byPlugin {
 		return
 	}
 	key := attempt{user: e.User, Access: e.Access, by: refused.by}

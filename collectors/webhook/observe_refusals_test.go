@@ -146,6 +146,31 @@ func TestOtherVictimsOfAdmission(t *testing.T) {
 			}
 			w.expect("warning AdmissionBlocked/policy_denied", "has denied 40 requests", "may be over")
 		},
+		"a quota, only if it refuses an injected container": func(w *world) {
+			refused := func(container string) string {
+				return strings.Replace(refusedDeployment("web", `pods "web-1" is forbidden: failed quota: q: must specify limits.cpu for: `+container, time.Hour),
+					"spec: {replicas: 2}, metadata", "spec: {replicas: 2, template: {spec: {containers: [{name: app}]}}}, metadata", 1)
+			}
+			w.Apply(mutating(w.hook("policy", onPods+failsOpen)), refused("app"))
+			w.expect("")
+			w.Apply(refused("proxy-init"))
+			w.expect("warning AdmissionBlocked/unexplained", "no container proxy-init", "LimitRange")
+		},
+		"a controller whose updates a hook spoils": func(w *world) {
+			w.round()
+			for _, user := range []string{"system:serviceaccount:kube-system:job-controller", "system:serviceaccount:shop:clumsy"} {
+				for i := range 12 {
+					w.audit.Send(facts.AuditEvent{
+						Time: time.Now().Add(time.Duration(i-12) * 5 * time.Second), User: user, Code: http.StatusUnprocessableEntity,
+						Access:  facts.Access{Verb: "patch", Resource: "pods", Namespace: "shop"},
+						Message: `Pod "a" is invalid: spec: Forbidden: pod updates may not change fields other than image + private`,
+					})
+				}
+			}
+			result := w.expect("critical AdmissionBlocked/patch_failed", "kube-system/job-controller cannot patch pods")
+			w.expectNoMention(result, "private")
+			w.expectNoMention(result, "clumsy")
+		},
 		"a pod that a hook has made invalid": func(w *world) {
 			w.Apply(mutating(w.hook("policy", onPods+failsOpen)), refusedDeployment("web", `Pod "web-1" is invalid: spec.volumes[1].name: Duplicate value`, time.Hour))
 			w.expect("warning AdmissionBlocked/unexplained", "has made the pod invalid: "+hookName)

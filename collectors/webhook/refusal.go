@@ -18,6 +18,8 @@ type refusal struct {
 	by, binding string
 	// expression is the match condition that could not be evaluated.
 	expression string
+	// unlimited names, with commas, the containers that lack the resources which a quota demands.
+	unlimited string
 	// quote is the error, from where it names who refused.
 	quote string
 }
@@ -27,9 +29,18 @@ var (
 	policyDenial    = regexp.MustCompile(`(?:ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request: (.*)`)
 	policyFailure   = regexp.MustCompile(`^(failed to configure|compilation|composited variable|validation failed due to|error applying patch)|resulted in error|fails to evaluate`)
 	expressionError = regexp.MustCompile(`expression '(.*?)' resulted in error`)
+	missingLimits   = regexp.MustCompile(`failed quota: .* must specify [\w.]+ for: ([\w,-]+)`)
+	podUpdateError  = regexp.MustCompile(`^Pod "[\w.-]+" is invalid: spec: Forbidden: pod updates may not change`)
 	// The API server does not say whose patch it could not apply.
 	patchError = regexp.MustCompile(`Internal error occurred: (\w+ operation does not apply|error in \w+ for (path|from)|testing value .* failed|Unexpected kind)`)
 )
+
+// withoutDiff cuts off what the API server shows of the object.
+func withoutDiff(message string) string {
+	message, _, _ = strings.Cut(message, " other than ")
+	message, _, _ = strings.Cut(message, "Invalid value: ")
+	return text.Shorten(strings.TrimRight(message, ": "), 200)
+}
 
 // refusalPhrases are in every Event that parseRefusal can use.
 func refusalPhrases() []string {
@@ -63,6 +74,12 @@ func parseRefusal(message string) (refusal, bool) {
 	}
 	if m := patchError.FindString(message); m != "" {
 		return refusal{cause: finding.CausePatchFailed, quote: from(m)}, true
+	}
+	if m := missingLimits.FindStringSubmatch(message); m != nil {
+		return refusal{cause: finding.CauseUnexplained, unlimited: m[1], quote: text.Shorten(message, longestQuote)}, true
+	}
+	if podUpdateError.MatchString(message) {
+		return refusal{cause: finding.CausePatchFailed, quote: withoutDiff(message)}, true
 	}
 	expected := containsAny(message, "quota", "is being terminated", "is terminating", "already exists", "the object has been modified")
 	podSecurity := containsAny(message, "violates PodSecurity", "security context constraint")

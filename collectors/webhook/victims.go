@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -45,9 +46,20 @@ func victims(o observation) []victim {
 			all = append(all, user)
 		}
 	}
-	all = slices.DeleteFunc(all, func(v victim) bool { return !o.refuserExists(v.refusal) })
+	all = slices.DeleteFunc(all, func(v victim) bool { return !o.refuserExists(v.refusal) || v.unlimited != "" && len(v.injected()) == 0 })
 	slices.SortStableFunc(all, func(a, b victim) int { return a.object.Compare(b.object) })
 	return slices.CompactFunc(all, func(a, b victim) bool { return a.object == b.object })
+}
+
+// injected returns the containers that a quota refuses, and that are not in the template. Only those make it our concern.
+func (v victim) injected() []string {
+	if v.workload == nil || v.unlimited == "" {
+		return nil
+	}
+	spec := v.workload.Template.Decode().Spec
+	return slices.DeleteFunc(strings.Split(v.unlimited, ","), func(name string) bool {
+		return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool { return c.Name == name })
+	})
 }
 
 func (v victim) makesPods() bool { return v.object.Item == "create pods" }

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
@@ -37,10 +38,10 @@ func admissionPolicy(kind, name, policySpec, bindingSpec string) string {
 		version, kind, name, policySpec, bindingSpec)
 }
 
-func parameterOf(name string) (policySpec, bindingSpec, parameter string) {
-	return "paramKind: {apiVersion: v1, kind: ConfigMap}",
+func parameterOf(kind, name string) (policySpec, bindingSpec, parameter string) {
+	return "paramKind: {apiVersion: v1, kind: " + kind + "}",
 		fmt.Sprintf(", paramRef: {namespace: default, name: %s, parameterNotFoundAction: Deny}", name),
-		fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: %s}}", name)
+		fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {namespace: default, name: %s}}", kind, name)
 }
 
 func podsIn(namespace string) string {
@@ -77,10 +78,12 @@ func TestVictimsOfAdmission(t *testing.T) {
 	for kind, spec := range map[string]string{"Validating": `, validations: [{expression: "true"}]`, "Mutating": ""} {
 		run("the parameter of a "+kind+"AdmissionPolicy is missing", func(l *lab.Lab, exporter *lab.Exporter) {
 			name := strings.ToLower(kind)
-			policySpec, bindingSpec, parameter := parameterOf(name)
+			// The API server stops watching a kind with its last policy, and may not start again.
+			parameterKind := map[string]string{"Validating": "ConfigMap", "Mutating": "Secret"}[kind]
+			policySpec, bindingSpec, parameter := parameterOf(parameterKind, name)
 			l.Namespace(name)
 			l.Stage(admissionPolicy(kind, name, policySpec+spec, bindingSpec))
-			exporter.Await("critical AdmissionPolicyBroken/param_missing", "ConfigMap "+name+" in namespace default")
+			exporter.Await("critical AdmissionPolicyBroken/param_missing", parameterKind+" "+name+" in namespace default")
 			awaitFailure(l, createPod(l, name), "no params found")
 			l.Apply(deployment(name, "web", anyContainer))
 			exporter.Await("critical AdmissionPolicyBroken/param_missing", "Deployment "+name+"/web")
@@ -89,6 +92,28 @@ func TestVictimsOfAdmission(t *testing.T) {
 			exporter.AwaitQuiet()
 		})
 	}
+
+	run("a hook changes pods on update", func(l *lab.Lab, _ *lab.Exporter) {
+		l.Namespace("jobs")
+		l.Apply("{apiVersion: v1, kind: Pod, metadata: {namespace: jobs, name: a}, spec: {" + anyContainer + "}}")
+		w := l.Deploy(&lab.Webhook{Name: "eager", Mutating: true, Match: lab.Rule("pods", "CREATE, UPDATE") + inNamespaces("jobs"),
+			Handler: lab.Admit(func(_ *admissionv1.AdmissionRequest, r *admissionv1.AdmissionResponse) {
+				r.Patch = []byte(`[{"op": "add", "path": "/spec/containers/0/env", "value": [{"name": "A", "value": "private"}]}]`)
+				r.PatchType = new(admissionv1.PatchTypeJSONPatch)
+			})})
+		label := func() error {
+			_, err := l.Admin.CoreV1().Pods("jobs").Patch(l.T.Context(), "a", types.MergePatchType, []byte(`{"metadata": {"labels": {"a": "b"}}}`), metav1.PatchOptions{})
+			return err
+		}
+		awaitFailure(l, label, "pod updates may not change")
+		summary, _ := l.RunCheck(l.Pods, flags...)
+		lab.Check(l.T, cmp.Or(summary.Has("warning AdmissionBlocked/patch_failed", w.HookName(), "take UPDATE out"), summary.Quiet("private")))
+		w.Match = podsIn("jobs")
+		w.Register()
+		l.Eventually("the update to pass", label)
+		summary, _ = l.RunCheck(l.Pods, flags...)
+		lab.Check(l.T, summary.Quiet(w.HookName()))
+	})
 
 	run("a policy's expression fails", func(l *lab.Lab, exporter *lab.Exporter) {
 		l.Namespace("cel")

@@ -75,10 +75,10 @@ func (p *patient) suffers(gap string) {
 		p.holds()
 		stale, _ := p.Metric("blindspot_collector_stale")
 		succeeding, _ := p.Metric("blindspot_collector_success")
-		drift, _ := p.Summary().Find("CertificateIssuerChanged")
+		drift, _ := p.Summary().Find("CertificateIssuerChanged", "default/signer")
 		// These two are asked for anew each round, so only the runner can keep them.
 		lab.Check(p.l.T, cmp.Or(p.Summary().Has("RBACAccessMissing"), p.Summary().Has("CertificateExpiring", "healthy")))
-		return cmp.Or(p.Summary().Skipped(gap), lab.Expect(stale == 4 && succeeding == 0 && drift.Stale, "%v stale and %v succeeding", stale, succeeding))
+		return cmp.Or(p.Summary().Skipped(gap), lab.Expect(stale == 4 && succeeding == 0 && drift.Stale, "%v stale and %v succeeding:%s", stale, succeeding, p.Summary()))
 	})
 }
 
@@ -249,7 +249,7 @@ func TestFaultsOfTheExportersOwnFooting(t *testing.T) {
 		p.holds()
 		succeeding, _ := p.Metric("blindspot_collector_success")
 		_, secrets := p.Metric(notAfter, `kind="Secret"`)
-		drift, _ := p.Summary().Find("CertificateIssuerChanged")
+		drift, _ := p.Summary().Find("CertificateIssuerChanged", "default/signer")
 		return cmp.Or(p.Summary().Skipped("secrets/forbidden"), lab.Expect(succeeding == 3 && secrets == 0 && drift.Stale, "%v succeeding, %d Secrets", succeeding, secrets))
 	})
 	l.Apply(p.rights)

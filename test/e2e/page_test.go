@@ -22,7 +22,7 @@ button.click();
 document.title = ['overflow=' + (root.scrollWidth > root.clientWidth), 'background=' + getComputedStyle(page.body).backgroundColor,
   'injected=' + page.querySelectorAll('img, marquee').length, 'literal=' + page.body.textContent.includes('<marquee>'),
   'outside=' + this.contentWindow.performance.getEntriesByType('resource').length, 'small=' + (page.querySelectorAll('*').length < 1000),
-  'first=' + page.querySelector('article').className, 'selected=' + page.getSelection().toString().startsWith('kubectl')].join(' ');
+  'first=' + page.querySelector('article').className, 'selected=' + page.getSelection().toString().startsWith(button.previousElementSibling.textContent.split(' ')[0])].join(' ');
 page.getSelection().empty()"></iframe>`
 
 // Set SCREENSHOTS to a folder to keep pictures of the page.

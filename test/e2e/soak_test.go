@@ -39,7 +39,7 @@ func TestSoak(t *testing.T) {
 		l.Apply(lab.Secret("default", "renewed", tlsType, lab.TLSData(ca.Issue("renewed"), ca)))
 		churnIssuance(l, ca, namespace)
 		// A chart brings its own policy, and a person is denied once. A drain is asked to wait.
-		policySpec, bindingSpec, parameter := parameterOf(namespace)
+		policySpec, bindingSpec, parameter := parameterOf("ConfigMap", namespace)
 		policy := parameter + "\n---\n" + admissionPolicy("Validating", namespace, policySpec+`, validations: [{expression: "true"}]`, bindingSpec)
 		l.Apply(policy)
 		if cycles%5 == 0 {

@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
+)
+
+// rendered has the fields of the chart's workloads, roles and bindings.
+type rendered struct {
+	metav1.PartialObjectMetadata
+	Spec     struct{ Template corev1.PodTemplateSpec }
+	Rules    []rbacv1.PolicyRule
+	RoleRef  rbacv1.RoleRef
+	Subjects []rbacv1.Subject
+}
+
+func render(t *testing.T, flags ...string) (objects []rendered) {
+	t.Helper()
+	words := []string{"template", lab.Release, filepath.Join(lab.Root(), "deploy/chart"), "--set=image.repository=" + lab.ExporterImage}
+	manifests, err := exec.Command("helm", append(words, flags...)...).CombinedOutput()
+	lab.Check(t, lab.Expect(err == nil, "%s", manifests))
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(string(manifests))); ; {
+		var object rendered
+		if err := decoder.Decode(&object); errors.Is(err, io.EOF) {
+			return objects
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		objects = append(objects, object)
+	}
+}
+
+// rolesOf names the roles that are bound to an account.
+func rolesOf(objects []rendered, account string) (roles []string) {
+	for _, o := range objects {
+		if slices.ContainsFunc(o.Subjects, func(s rbacv1.Subject) bool { return s.Name == account }) {
+			roles = append(roles, o.RoleRef.Name)
+		}
+	}
+	return roles
+}
+
+const allDaemonSets = "--set=nodeFiles.enabled=true,auditFiles.enabled=true,auditFiles.path=/var/log/audit/log,metadata.enabled=true,metadata.host=true"
+
+func TestWhatDaemonSetsGetOfTheHost(t *testing.T) {
+	objects, seen := render(t, allDaemonSets), map[string]string{}
+	for _, o := range objects {
+		if o.Kind != "DaemonSet" {
+			continue
+		}
+		pod, container := o.Spec.Template.Spec, o.Spec.Template.Spec.Containers[0]
+		root := pod.SecurityContext.RunAsUser != nil && *pod.SecurityContext.RunAsUser == 0
+		seen[strings.TrimPrefix(o.Name, lab.Release+"-")] = fmt.Sprintf("root %t, host network %t, token %t, roles %d",
+			root, pod.HostNetwork, *pod.AutomountServiceAccountToken, len(rolesOf(objects, pod.ServiceAccountName)))
+		if got := container.SecurityContext.Capabilities; len(got.Add) > 0 || !slices.Contains(got.Drop, "ALL") {
+			t.Errorf("%s has capabilities: %v", o.Name, got)
+		}
+		if pod.HostNetwork != slices.Contains(container.Args, "--web.local-findings") {
+			t.Errorf("%s: %v", o.Name, container.Args)
+		}
+		for i, volume := range pod.Volumes {
+			writes := !container.VolumeMounts[i].ReadOnly || *volume.HostPath.Type == corev1.HostPathDirectoryOrCreate
+			if writes && volume.HostPath.Path != "/var/lib/blindspot-exporter" {
+				t.Errorf("%s makes or writes %s", o.Name, volume.HostPath.Path)
+			}
+		}
+	}
+	if want := map[string]string{
+		"audit-files":   "root true, host network false, token true, roles 1",
+		"node-files":    "root true, host network true, token false, roles 0",
+		"metadata-pod":  "root false, host network false, token false, roles 0",
+		"metadata-host": "root false, host network true, token false, roles 0",
+	}; !maps.Equal(seen, want) {
+		t.Errorf("got %v, want %v", seen, want)
+	}
+}
+
+func TestAccountsOfDaemonSets(t *testing.T) {
+	for _, own := range []string{"--set=serviceAccount.create=false", "--set=rbac.create=false"} {
+		for _, o := range render(t, allDaemonSets, own, "--set=serviceAccount.name=mine") {
+			if account := o.Spec.Template.Spec.ServiceAccountName; o.Kind == "DaemonSet" && account != "mine" {
+				t.Errorf("with %s, %s uses %s", own, o.Name, account)
+			}
+		}
+	}
+	onOpenShift := render(t, allDaemonSets, "--api-versions=security.openshift.io/v1")
+	for account, want := range map[string]bool{"": false, "-node": true, "-audit-files": true} {
+		if roles := rolesOf(onOpenShift, lab.Release+account); slices.Contains(roles, "system:openshift:scc:privileged") != want {
+			t.Errorf("%s%s has %v", lab.Release, account, roles)
+		}
+	}
+}
+
+func TestRightsFollowTheValues(t *testing.T) {
+	const dryRuns = "--set=dryRun.enabled=true,dryRun.rules[0].apiGroups={a},dryRun.rules[0].resources={widgets},dryRun.rules[0].verbs={patch}"
+	for _, test := range []struct{ values, resource, want string }{
+		{"--set=profile=full", "secrets", "ClusterRole/"},
+		{"--set=secrets.namespaces={a}", "secrets", "Role/a"},
+		{"--set=profile=minimal", "secrets", ""},
+		{"--set=profile=full", "pods/proxy", "ClusterRole/"},
+		{"--set=proxy.namespaces={a}", "pods/proxy", "Role/a"},
+		{"--set=profile=minimal", "pods/proxy", ""},
+		{"--set=logs.enabled=false", "pods/log", ""},
+		{"--set=collectors.webhook=false", "nodes", ""},
+		{dryRuns, "widgets", "ClusterRole/"},
+	} {
+		var grants []string
+		for _, o := range render(t, test.values) {
+			if slices.ContainsFunc(o.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, test.resource) }) {
+				grants = append(grants, o.Kind+"/"+o.Namespace)
+			}
+		}
+		if got := strings.Join(grants, " "); got != test.want {
+			t.Errorf("with %s, %s is granted by %q, want %q", test.values, test.resource, got, test.want)
+		}
+	}
+	for guard, want := range map[string]bool{"true": true, "false": false} {
+		isGuard := func(o rendered) bool { return o.Kind == "ValidatingAdmissionPolicy" }
+		if slices.ContainsFunc(render(t, dryRuns, "--set=dryRun.guard="+guard), isGuard) != want {
+			t.Errorf("dryRun.guard=%s is not followed", guard)
+		}
+	}
+}
