@@ -32,7 +32,7 @@ func checkMountConflict(c *crash) finding.Verdict {
 
 // checkStart finds a user that may not enter the working directory, or run the entrypoint.
 func checkStart(c *crash) finding.Verdict {
-	user, asOwner := c.confinement.nonRoot, finding.Say("Set runAsUser to the user that the image was built for.")
+	user, asOwner := c.confinement.nonRoot, asImageUser()
 	if folders := c.subjects(cannotEnter, nil); folders != nil && user != "" {
 		return c.because(finding.CauseNeedsRoot, fmt.Sprintf("It runs with %s, and may not enter its working directory %s.", user, folders[0]),
 			asOwner.Otherwise("Or start it in another folder, if it needs nothing in that one.").
@@ -82,10 +82,13 @@ func checkImageFiles(c *crash) finding.Verdict {
 		return finding.Verdict{}
 	}
 	explanation := fmt.Sprintf("It runs with %s, and gets %q on %s in its image.", c.confinement.nonRoot, denied, text.List(paths))
-	if c.enforced.Level == api.LevelRestricted {
-		explanation += fmt.Sprintf(" Namespace %s enforces Pod Security %q, which forbids root.", c.pod.Namespace, c.enforced)
+	if c.namespace.enforced.Level == api.LevelRestricted {
+		explanation += fmt.Sprintf(" Namespace %s enforces Pod Security %q, which forbids root.", c.pod.Namespace, c.namespace.enforced)
 	}
 	fix := finding.Say("Use a non-root image whose user owns these paths.")
+	if c.confinement.setsUser {
+		fix = asImageUser().Otherwise("If it has none, use a non-root build of the image.")
+	}
 	if mount := c.emptyDirs(paths); mount != nil {
 		fix = fix.Otherwise("Or give it a place to write.").Then(mount)
 	}
@@ -99,10 +102,14 @@ func checkVolumeFiles(c *crash) finding.Verdict {
 		return finding.Verdict{}
 	}
 	m := c.confinement.mountOf(paths[0])
-	fix := finding.Say("Have the kubelet hand the volume to a group of the pod.").
+	fix := finding.Say("Have the kubelet hand the volume to a group of the pod. That changes the group and mode of all its files, also for other pods that mount it.").
 		Then(c.change(patch{securityContext: []string{"fsGroup: " + anyUser}}))
-	if c.confinement.fsGroup || m.source.HostPath != nil || m.source.NFS != nil {
-		fix = finding.Say("fsGroup does not reach this volume. Change the owner or mode of its files, or run as the user that owns them.")
+	switch {
+	case m.source.HostPath != nil:
+		fix = finding.Say("fsGroup does not reach a node's files. If it only keeps its own there, give it a folder of its own on another volume.").
+			Otherwise("If it needs the node's files, run as their owner or in their group. Changing their owner would affect the node.")
+	case c.confinement.fsGroup || m.source.NFS != nil:
+		fix = finding.Say("fsGroup does not reach this volume. Run as the user that owns its files, or else change their owner or mode.")
 	}
 	return c.because(finding.CauseVolumePermissions,
 		fmt.Sprintf("It runs with %s, and gets %q on %s, in volume %s.", c.confinement.nonRoot, denied, text.List(paths), m.Name), fix)

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/pod-security-admission/api"
+
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 // checkUnknownUser finds a program that looks up a user or group which the pod sets, and the image lacks.
@@ -31,7 +34,7 @@ func checkOwner(c *crash) finding.Verdict {
 	if c.final.topic != wrongOwner || c.confinement.nonRoot == "" || c.final.path == "" {
 		return finding.Verdict{}
 	}
-	where, fix := "in its image", finding.Say("Set runAsUser to the user that the image was built for.")
+	where, fix := "in its image", asImageUser()
 	if m := c.confinement.mountOf(c.final.path); m != nil {
 		where = "in volume " + m.Name
 		fix = finding.Say("If the volume is new, have the program make a folder of its own inside it, as PGDATA does for PostgreSQL. " +
@@ -48,8 +51,13 @@ func checkWantsRoot(c *crash) finding.Verdict {
 	if c.final.topic != wantsRoot || c.confinement.nonRoot == "" {
 		return finding.Verdict{}
 	}
-	return c.because(finding.CauseNeedsRoot, fmt.Sprintf("It runs with %s, and ends by saying that it must be root.", c.confinement.nonRoot),
-		finding.Say("Use a non-root build of the image, or take that step out of its entrypoint.").Then(c.asRoot("If it must run as root", nil)))
+	explanation := fmt.Sprintf("It runs with %s, and ends by saying that it must be root.", c.confinement.nonRoot)
+	fix := finding.Say("Use a non-root build of the image, or take that step out of its entrypoint.")
+	if _, added := c.adding(nil); levelFor(added) == api.LevelPrivileged {
+		explanation += fmt.Sprintf(" It adds %s, which does nothing for a user other than root.", text.List(added))
+		fix = finding.Say("If it need not do what takes those capabilities, remove them and that step.")
+	}
+	return c.because(finding.CauseNeedsRoot, explanation, fix.Then(c.asRoot("If it must run as root", nil)))
 }
 
 // checkFinalError takes any other final error that confinement may cause. It names no setting, so it loosens none.

@@ -6,30 +6,64 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// checkRejected words a refusal that still holds. It is a warning only if nothing shows that the pod is still wanted.
+// checkRejected words a refusal that still holds. It is a warning if nothing shows that the
+// pod is still wanted, or if only an Event tells of it. Then it loosens nothing either.
 func checkRejected(o observation, u *unit, r rejection) finding.Verdict {
-	v := finding.Verdict{Reason: finding.PodSecurityRejected, Cause: finding.CausePSARejected, Severity: finding.Critical, Heard: r.heard}
+	v := finding.Verdict{Reason: finding.PodSecurityRejected, Cause: finding.CausePSARejected, Severity: finding.Critical}
 	if u.workload == nil && r.count < 2 {
 		v.Severity = finding.Warning
 	}
-	pods := fmt.Sprintf("pods of %s %s in namespace %s", u.Kind, u.Name, r.namespace)
-	if r.policy == "" {
-		v.Cause, v.Evidence = finding.CauseSCCRejected, fmt.Sprintf("No security context constraint admits the %s: %s.", pods, r.detail)
-		v.Fix = finding.Say("Remove what is refused, often a fixed runAsUser or fsGroup.").
-			Otherwise("If it needs that, let its account use a fitting SCC:").
-			Run(finding.Program("oc", "adm", "policy", "add-scc-to-user", "SCC", "-z", "SERVICE_ACCOUNT").In(r.namespace))
-		return v
-	}
-	v.Evidence = fmt.Sprintf("The %s are refused by Pod Security %q: %s.", pods, r.policy, r.detail)
-	v.Fix = complianceFix(u, r.namespace, r.level(), violation{detail: r.detail, admittedBy: admittingLevel(r.level(), r.detail)})
-	if names := injected(u, r.detail); len(names) > 0 {
-		v = blameInjector(v, finding.CausePSARejectedInjected, names)
-	}
-	if n, known := o.levels[r.namespace]; known && !n.labelled {
-		v.Evidence += " The namespace has no enforce label, so this is the cluster's default, set on the API server."
-		if r.level() != n.enforced.Level {
-			v.Evidence += " To be warned beforehand, pass --podsecurity.default-enforce=" + r.policy + ", in the chart's extraArgs."
+	n, known := o.levels[r.namespace]
+	n.Name = r.namespace
+	refused := violation{detail: r.detail, admittedBy: admittingLevel(r.level(), r.detail)}
+	if r.heard {
+		v.Heard.In = r.namespace
+		// The workload lacks pods, or the rejection would not hold. The evaluator's words then replace the Event's.
+		if own := o.templateViolation(u); own != nil {
+			v.Heard.Corroborated, refused, r.policy = true, *own, n.enforced.String()
 		}
 	}
+	measured := !r.heard || v.Heard.Corroborated
+	pods := fmt.Sprintf("pods of %s %s in namespace %s", u.Kind, u.Name, r.namespace)
+	if r.creator.Name != "" {
+		pods = fmt.Sprintf("pods that %s creates in namespace %s", r.creator.Object(""), r.namespace)
+		u = &unit{Ref: r.creator}
+	}
+	if r.policy == "" {
+		v.Cause, v.Evidence = finding.CauseSCCRejected, fmt.Sprintf("No security context constraint admits the %s: %s.", pods, r.detail)
+		v.Fix = sccFix(r.namespace, measured)
+	} else {
+		v.Evidence = fmt.Sprintf("The %s are refused by Pod Security %q: %s.", pods, r.policy, refused.detail)
+		if v.Fix = tighten(u, refused.detail); measured {
+			v.Fix = complianceFix(u, n, r.level(), refused)
+		}
+		if names := injected(u, refused.detail); len(names) > 0 {
+			v = blameInjector(v, finding.CausePSARejectedInjected, names)
+		}
+		if known && !n.labelled {
+			v.Evidence += clusterDefault(n, r)
+		}
+	}
+	if !measured {
+		v.Evidence += " This is only what an Event says."
+		v.Fix = v.Fix.Otherwise("Loosen nothing on an Event's word. The audit log shows whether the pods are really refused.")
+	}
 	return v
+}
+
+func sccFix(namespace string, measured bool) finding.Fix {
+	fix := finding.Say("Remove what is refused, often a fixed runAsUser or fsGroup.")
+	if !measured {
+		return fix
+	}
+	return fix.Otherwise("If it needs that, give it an account of its own, never default, and let that use the narrowest SCC that fits:").
+		Run(finding.Program("oc", "adm", "policy", "add-scc-to-user", "SCC", "-z", "SERVICE_ACCOUNT").In(namespace))
+}
+
+func clusterDefault(n namespace, r rejection) string {
+	note := " The namespace has no enforce label, so this is the cluster's default, set on the API server."
+	if r.level() != n.enforced.Level {
+		note += " To be warned beforehand, pass --podsecurity.default-enforce=" + r.policy + ", in the chart's extraArgs."
+	}
+	return note
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
+// refusedAsRoot reads only the start of the kubelet's message, since others quote names from the pod.
 func refusedAsRoot(t facts.Trouble) bool {
-	return strings.Contains(t.WaitingMessage, " non-root policy") || strings.Contains(t.WaitingMessage, "container has runAsNonRoot")
+	return strings.HasPrefix(t.WaitingMessage, "container's runAsUser") || strings.HasPrefix(t.WaitingMessage, "container has runAsNonRoot")
 }
 
 // checkRootImage reads why the kubelet refuses to create a container under runAsNonRoot.

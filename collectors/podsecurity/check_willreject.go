@@ -16,10 +16,8 @@ func checkWillReject(o observation, u *unit) finding.Verdict {
 	if exempt || makesNoPod {
 		return finding.Verdict{}
 	}
-	if u.workload != nil {
-		if inTemplate := o.violates(u.workload.Template, n.enforced); inTemplate != nil {
-			return templateViolates(u, n, *inTemplate, pod != nil)
-		}
+	if inTemplate := o.templateViolation(u); inTemplate != nil {
+		return templateViolates(u, n, *inTemplate, pod != nil)
 	}
 	if pod == nil {
 		return finding.Verdict{}
@@ -61,6 +59,6 @@ func willReject(u *unit, n namespace, refused violation) finding.Verdict {
 		Reason: finding.PodSecurityWillReject, Cause: finding.CauseWouldBeRejected, Severity: finding.Warning,
 		Evidence: fmt.Sprintf("Namespace %s enforces %q, which will refuse the next pod of %s %s, at a drain or rollout: %s.",
 			u.Namespace, n.enforced, u.Kind, u.Name, refused.detail),
-		Fix: complianceFix(u, u.Namespace, n.enforced.Level, refused),
+		Fix: complianceFix(u, n, n.enforced.Level, refused),
 	}
 }

@@ -37,7 +37,9 @@ const bindCapability = "NET_BIND_SERVICE"
 var (
 	// A program that logs a failure at such a level has survived it.
 	remarkPattern = regexp.MustCompile(`(?:^|[\s\["=])(?:debug|info|notice|warn|warning)(?:[:\]"]|\s\s|\s\S+=)`)
-	bindPattern   = regexp.MustCompile(`\b(?:bind|bindexception|listen)\b`)
+	// Python and .NET say this, and not why, when they cannot make a file in /tmp.
+	noTemporaryFile = regexp.MustCompile(`no usable temporary directory|failed to create coreclr, hresult: 0x(?:8007000e|80004005)`)
+	bindPattern     = regexp.MustCompile(`\b(?:bind|bindexception|listen)\b`)
 	// It starts at the verb, since a time or a source position may stand before that.
 	portPattern = regexp.MustCompile(`(?:bind|listen).*?(?::|\bport )(\d{1,5})\b`)
 	// A path starts a word, which leaves out URLs.
@@ -55,21 +57,15 @@ const (
 	javaDenied     = "java.nio.file.accessdeniedexception:"
 )
 
-// readClues returns the clues in the order they were logged, without repeats. It leaves out those that the process survived.
+// readClues returns the clues of the error that ended the process, in the order they were logged, without repeats.
 func readClues(log string) (clues []clue) {
 	const most = 20
-	previous := ""
-	for line := range strings.Lines(log) {
-		if networkFailure.MatchString(asciiLower(line)) {
-			clues = nil
-		}
-		if c, ok := readLine(line, previous); ok && len(clues) < most && !slices.Contains(clues, c) {
-			clues = append(clues, c)
-		}
-		if strings.ContainsFunc(line, unicode.IsLetter) { // Python underlines the call that failed
-			previous = line
+	for _, line := range fatalRefusals(log) {
+		if line.clue.failure != "" && len(clues) < most && !slices.Contains(clues, line.clue) {
+			clues = append(clues, line.clue)
 		}
 	}
+	slices.Reverse(clues)
 	return clues
 }
 
@@ -105,7 +101,7 @@ func readLine(line, previous string) (clue, bool) {
 	switch {
 	case remarkPattern.MatchString(lower):
 		return clue{}, false
-	case strings.Contains(lower, "no usable temporary directory"): // Python never says why
+	case noTemporaryFile.MatchString(lower):
 		return clue{readOnlyFS, "/tmp"}, true
 	case strings.Contains(lower, "read-only file system"):
 		return clue{readOnlyFS, pathOf(readOnlyFS)}, true

@@ -14,6 +14,8 @@ import (
 type confinement struct {
 	// nonRoot names the setting that keeps it from being root, if there is one.
 	nonRoot string
+	// setsUser is true if that is runAsUser, which replaces the image's own user.
+	setsUser bool
 	// root is true if its settings show that it is root. Otherwise only the image says.
 	root        bool
 	init        bool
@@ -54,7 +56,7 @@ func confinementOf(spec *corev1.PodSpec, name string) confinement {
 	shared := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
 	user := cmp.Or(own.RunAsUser, shared.RunAsUser)
 	if user != nil && *user != 0 {
-		c.nonRoot = fmt.Sprintf("runAsUser: %d", *user)
+		c.nonRoot, c.setsUser = fmt.Sprintf("runAsUser: %d", *user), true
 	} else if ptr.Deref(cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot), false) {
 		c.nonRoot = "runAsNonRoot: true"
 	}

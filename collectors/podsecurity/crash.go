@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/pod-security-admission/api"
-
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
@@ -17,7 +15,7 @@ type crash struct {
 	pods        int
 	trouble     facts.Trouble
 	confinement confinement
-	enforced    api.LevelVersion
+	namespace   namespace
 
 	clues []clue
 	final finalError
@@ -36,7 +34,7 @@ func troubled(o observation, keep func(facts.Trouble) bool) (crashes []*crash) {
 				}
 				c := byContainer[u.Object(trouble.Container)]
 				if c == nil {
-					c = &crash{unit: u, enforced: o.levels[pod.Namespace].enforced}
+					c = &crash{unit: u, namespace: o.levels[pod.Namespace]}
 					byContainer[u.Object(trouble.Container)], crashes = c, append(crashes, c)
 				}
 				if c.pods++; c.pod == nil || pod.Created.After(c.pod.Created) {
@@ -87,7 +85,9 @@ func (c *crash) logSource() finding.Source { return finding.InCluster("pods/log"
 // subjects returns what the clues of one failure are about, if keep is nil or accepts it.
 func (c *crash) subjects(f failure, keep func(subject string) bool) (subjects []string) {
 	for _, clue := range c.clues {
-		if clue.failure == f && (keep == nil || keep(clue.subject)) {
+		// Where both the image and a volume refuse it, the last error decides.
+		elsewhere := c.confinement.mountOf(clue.subject) != c.confinement.mountOf(c.clues[len(c.clues)-1].subject)
+		if clue.failure == f && !elsewhere && (keep == nil || keep(clue.subject)) {
 			subjects = append(subjects, clue.subject)
 		}
 	}

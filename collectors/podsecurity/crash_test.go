@@ -29,6 +29,11 @@ func TestContainersThatDoNotRun(t *testing.T) {
 		"needs root":                    {container(restricted), "sh: cannot create /root/a.sh: Permission denied", "", crashLoop + "needs_root", "/root/a.sh"},
 		"read-only root":                {container(readOnly), `mkdir() "/var/cache/nginx/tmp" failed (30: Read-only file system)`, "", crashLoop + "readonly_rootfs", `mountPath: "/var/cache/nginx"`},
 		"Python":                        {container(readOnly), "FileNotFoundError: No usable temporary directory found in ['/tmp']", "", crashLoop + "readonly_rootfs", `mountPath: "/tmp"`},
+		".NET":                          {container(readOnly), "Failed to create CoreCLR, HRESULT: 0x8007000E", "", crashLoop + "readonly_rootfs", `mountPath: "/tmp"`},
+		".NET that may write":           {container(restricted), "Failed to create CoreCLR, HRESULT: 0x8007000E", "", "", ""},
+		"not the image's user":          {container("runAsUser: 700"), `mkdir() "/var/cache/nginx/tmp" failed (13: Permission denied)`, "", crashLoop + "needs_root", "non-root user of its own"},
+		"a node's folder":               {mounting("hostPath"), "open /data/a.pos: permission denied", "", crashLoop + "volume_permissions", "would affect the node"},
+		"capabilities without root":     {container("runAsUser: 1, capabilities: {add: [NET_ADMIN]}"), "iptables: Permission denied (you must be root)", "", crashLoop + "needs_root", "adds NET_ADMIN"},
 		"no output":                     {container(readOnly), "", "", "info PodSecurityCrashLoop/suspected", ""},
 		"root is writable":              {container(restricted), "open /a: read-only file system", "", unexplained, "for /a"},
 		"a ConfigMap":                   {mounting("configMap"), "open /data/a: read-only file system", "", crashLoop + "readonly_volume", "volume v"},
@@ -76,6 +81,17 @@ func TestContainersThatDoNotRun(t *testing.T) {
 			newRig(t, Config{}, failing(test.spec, status)...).Round().Expect(test.want, test.mention)
 		})
 	}
+}
+
+func TestFixesThatDeleteOrLoosenNeedTheirEvidence(t *testing.T) {
+	const found = "critical PodSecurityCrashLoop/"
+	status := crashed(3, "open /tmp/a: read-only file system")
+	newRig(t, Config{}, failing(container("readOnlyRootFilesystem: true"), status)...).Round().Expect(found+"readonly_rootfs", "kubectl delete pod db-0")
+	status = strings.Replace(status, "[", "[{name: database, state: {running: {}}}, ", 1)
+	result := newRig(t, Config{}, failing(container("readOnlyRootFilesystem: true"), status)...).Round().Expect(found+"readonly_rootfs", "still run")
+	expectNoMention(t, result, "kubectl delete")
+	result = crashingWith(t, container(restricted), "ping: socket: Operation not permitted").Round().Expect(found + "capability_dropped")
+	expectNoMention(t, result, "enforce=")
 }
 
 func TestLogIsReadOnceARunAndAFailureKeepsItsClues(t *testing.T) {

@@ -18,11 +18,21 @@ func (c *crash) change(p patch) finding.Fix {
 		p.containers[i].name, p.containers[i].init = c.trouble.Container, c.confinement.init
 	}
 	steps := c.unit.apply(p)
-	if c.unit.Kind == "StatefulSet" {
-		steps = steps.Say("Then delete the pod that does not run, since a StatefulSet waits for it to be ready before it replaces it:").
-			Run(finding.Kubectl("delete", "pod").Arg(c.pod.Name).In(c.pod.Namespace))
+	if c.unit.Kind != "StatefulSet" {
+		return steps
 	}
-	return steps
+	const waits = "A StatefulSet waits for a pod to be ready before it replaces it"
+	if slices.ContainsFunc(c.pod.Running.List(), func(name string) bool { return name != c.trouble.Container }) {
+		return steps.Say("%s. Other containers of pod %s still run, so delete it only when they may stop.", waits, c.pod.Name)
+	}
+	return steps.Say("%s, so then delete this one, in which nothing else runs. Its emptyDir volumes go with it:", waits).
+		Run(finding.Kubectl("delete", "pod").Arg(c.pod.Name).In(c.pod.Namespace))
+}
+
+// asImageUser is the gentlest cure for a user that the image was not built for. No API shows the image's own.
+func asImageUser() finding.Fix {
+	return finding.Say("If the image has a non-root user of its own, set runAsUser to that one's number. " +
+		"Its USER line, or its documentation, says which.")
 }
 
 // secure changes the container's securityContext.
@@ -67,12 +77,14 @@ func (c *crash) asRoot(condition string, capabilities []string) finding.Fix {
 	if len(capabilities) > 0 {
 		settings = append(settings, setting)
 	}
-	enforced, needed := c.enforced.Level, levelFor(all)
-	if enforced == "" || api.CompareLevels(enforced, needed) <= 0 {
+	enforced, needed := c.namespace.enforced.Level, levelFor(all)
+	switch {
+	case enforced == "" || api.CompareLevels(enforced, needed) <= 0:
 		return finding.Fix{}.Otherwise("%s, change its securityContext.", condition).Then(c.secure(settings...))
+	case needed == api.LevelPrivileged:
+		return nil // a container's own output is no ground for switching Pod Security off
 	}
-	return finding.Fix{}.Otherwise("%s, enforce %s and keep %s in warn/audit mode. Then change its securityContext.", condition, needed, enforced).
-		Run(relax(c.pod.Namespace, needed, enforced)).Then(c.secure(settings...))
+	return relax(condition, c.namespace, enforced, needed).Say("Then change its securityContext.").Then(c.secure(settings...))
 }
 
 // sysctl sets one on the pod, beside those that it has.
@@ -105,7 +117,7 @@ func (c *crash) emptyDirs(files []string) finding.Fix {
 		folders, p.volumes = append(folders, folder), append(p.volumes, fmt.Sprintf("{name: %s, emptyDir: {}}", name))
 		p.containers[0].volumeMounts = append(p.containers[0].volumeMounts, fmt.Sprintf("{name: %s, mountPath: %q}", name, folder))
 	}
-	return finding.Say("Mount an emptyDir on %s. It hides what the image has there, and is emptied with the pod.", strings.Join(folders, ", ")).
+	return finding.Say("Mount an emptyDir on %s. It hides what the image has there, and is emptied with the pod: data that must last needs a claim.", strings.Join(folders, ", ")).
 		Then(c.change(p))
 }
 

@@ -2,7 +2,6 @@ package podsecurity
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -56,16 +55,10 @@ var (
 	// Another server's refusal has nothing to do with the container's own rights.
 	remoteRefusal = regexp.MustCompile(`permission denied (?:for|to) |\((?:publickey|password)|rpc error|https?://|\b40[13]\b\W+(?:forbidden|errors)|` +
 		`(?:code|status)\W+40[13]\b|^\W*\* permission denied|\b(?:get|put|post|patch|delete) /\S*: permission denied`)
-	// A process that goes on to fail like this has survived what came before.
-	networkFailure = regexp.MustCompile(`connection refused|econnrefused|no such host|host not found|unknownhost|i/o timeout|timed out|authentication failed`)
-	errorWord      = regexp.MustCompile(`error|\wexception|exception(?::| in )|fatal|panic|emerg|fail|cannot|can't|could not|unable`)
-	// These only announce the end, whatever caused it.
-	closingWords = regexp.MustCompile(`\bexit|shut(?:ting)? ?down|abort|terminat|giving up|(?:start(?:up)?|run|boot|initiali[sz]ation) failed|` +
-		`(?:failed|unable|cannot|can't|could not) (?:to )?(?:start|init|run|boot)|\b(?:hint|detail):`)
-	// Python prints a cause first, and then what was raised in its place.
-	chainedError = regexp.MustCompile(`^(?:the above exception was|during handling of)`)
-	stackFrame   = regexp.MustCompile(`^(?:\s|\W*$|goroutine \d|created by |traceback \(|\S+\(.*\)$)`)
 )
+
+// cannotWrite is how programs sum up a refusal, without saying which.
+const cannotWrite = "that it cannot open or write a file"
 
 func wordings() []wording {
 	return []wording{
@@ -79,30 +72,16 @@ func wordings() []wording {
 		{otherRefusal, `"` + string(readOnlyFS) + `"`, readOnlyPattern},
 		{otherRefusal, `"` + string(denied) + `"`, deniedPattern},
 		{otherRefusal, `"` + string(notPermitted) + `"`, notPermPattern},
-		{otherRefusal, "that it cannot open or write a file", unwritable},
+		{otherRefusal, cannotWrite, unwritable},
 		{otherRefusal, "that a mount failed", mountingPattern},
 	}
 }
 
-// readFinalError goes back from the end of a log, past stack traces and closing words, to the last error.
+// readFinalError returns the refusal that ended the process.
 func readFinalError(log string) finalError {
-	// A process that says more than this after an error has survived it.
-	const mostStatements = 5
-	statements, otherError := 0, false
-	for _, line := range slices.Backward(slices.Collect(strings.Lines(log))) {
-		lower := asciiLower(strings.TrimRight(line, "\r\n"))
-		switch final := finalErrorIn(line, lower); {
-		case final.topic != 0 && !otherError:
-			return final
-		case chainedError.MatchString(lower):
-			statements, otherError = 0, false
-		case stackFrame.MatchString(lower):
-		case statements == mostStatements:
-			return finalError{}
-		default:
-			statements++
-			ownCause := errorWord.MatchString(lower) && !closingWords.MatchString(lower) && !remarkPattern.MatchString(lower)
-			otherError = otherError || ownCause || networkFailure.MatchString(lower)
+	for _, line := range fatalRefusals(log) {
+		if line.final.topic != 0 {
+			return line.final
 		}
 	}
 	return finalError{}

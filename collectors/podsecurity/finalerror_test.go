@@ -59,16 +59,26 @@ func TestWhatRealProgramsSay(t *testing.T) {
 
 func TestOnlyTheFinalErrorCounts(t *testing.T) {
 	refusal := output(t, "python-relative")
+	const critical, chmod = "critical PodSecurityCrashLoop/", "chmod: changing permissions of '/srv/a': Operation not permitted\n"
+	const mkdir = "mkdir: cannot create directory '/srv/a/b': Permission denied\n"
 	for name, test := range map[string]struct{ log, want string }{
-		"closing words":             {refusal + "Shutting down\nFATAL: failed to start\nexit status 1\n", unexplained},
-		"a wrapped error":           {refusal + "\nThe above exception was the direct cause of the following exception:\n\n" + output(t, "python-key"), unexplained},
-		"another error follows":     {output(t, "whoami") + output(t, "python-key"), ""},
-		"it went on working":        {refusal + strings.Repeat("Handled a request\n", 10), ""},
-		"only a warning":            {"level=warn msg=\"setrlimit: operation not permitted\"\n", ""},
-		"a database's refusal":      {"ERROR: permission denied for table orders", ""},
-		"a key that is not allowed": {"git@example.com: Permission denied (publickey).\nfatal: Could not read from remote repository.", ""},
-		"Vault's refusal":           {"URL: GET https://vault.example.com/v1/a\nCode: 403. Errors:\n\n* permission denied\n", ""},
-		"a gRPC status":             {"rpc error: code = PermissionDenied desc = permission denied", ""},
+		"chmod ends it":               {"Starting\n" + chmod + "Exiting\n", critical + "needs_root"},
+		"chmod, then another error":   {chmod + output(t, "python-key"), ""},
+		"chmod, then any other end":   {chmod + "DATABASE_URL, please\n", ""},
+		"chmod, then another refusal": {chmod + "open /srv/pg/a: permission denied\n", critical + "volume_permissions"},
+		"the image, then a volume":    {mkdir + "open /srv/pg/a: permission denied\n", critical + "volume_permissions"},
+		"a path, then a system call":  {mkdir + "setrlimit: operation not permitted\n", unexplained},
+		"a path, then a bad setting":  {mkdir + "config.yaml: invalid port\n", ""},
+		"a path that is missed next":  {mkdir + "sh: cannot create /srv/a/b/c: No such file or directory\n", critical + "needs_root"},
+		"closing words":               {refusal + "Shutting down\nFATAL: failed to start\nexit status 1\n", unexplained},
+		"a wrapped error":             {refusal + "\nThe above exception was the direct cause of the following exception:\n\n" + output(t, "python-key"), unexplained},
+		"another error follows":       {output(t, "whoami") + output(t, "python-key"), ""},
+		"it went on working":          {refusal + strings.Repeat("Handled a request\n", 10), ""},
+		"only a warning":              {"level=warn msg=\"setrlimit: operation not permitted\"\n", ""},
+		"a database's refusal":        {"ERROR: permission denied for table orders", ""},
+		"a key that is not allowed":   {"git@example.com: Permission denied (publickey).\nfatal: Could not read from remote repository.", ""},
+		"Vault's refusal":             {"URL: GET https://vault.example.com/v1/a\nCode: 403. Errors:\n\n* permission denied\n", ""},
+		"a gRPC status":               {"rpc error: code = PermissionDenied desc = permission denied", ""},
 	} {
 		t.Run(name, func(t *testing.T) { crashingWith(t, strangerSpec, test.log).Round().Expect(test.want) })
 	}

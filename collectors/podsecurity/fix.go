@@ -16,12 +16,17 @@ const anyUser = "65532"
 
 const dropAll = "capabilities: {drop: [ALL]}"
 
-// complianceFix turns the failed checks into a patch, and offers the strictest level that admits the pod as it is.
-func complianceFix(u *unit, namespace string, level api.Level, v violation) finding.Fix {
+// complianceFix tightens the pod, or else offers the strictest level that admits it as it is.
+func complianceFix(u *unit, n namespace, level api.Level, v violation) finding.Fix {
+	return tighten(u, v.detail).Then(relax("If it needs what it has", n, level, v.admittedBy))
+}
+
+// tighten turns the failed checks into a patch.
+func tighten(u *unit, detail string) finding.Fix {
 	var p patch
 	var removals []string
 	var fix finding.Fix
-	for _, check := range failedChecks(v.detail) {
+	for _, check := range failedChecks(detail) {
 		if setting := check.setting(); setting != "" {
 			p.set(u, check, setting)
 		} else if added := quotedAfter(addedPattern, check.particulars); added != nil {
@@ -35,13 +40,12 @@ func complianceFix(u *unit, namespace string, level api.Level, v violation) find
 	}
 	if len(p.lines()) > 0 {
 		lead := "Tighten its securityContext."
-		if strings.Contains(v.detail, "runAsNonRoot != true") {
+		if strings.Contains(detail, "runAsNonRoot != true") {
 			lead += " The image must run as a non-root user, given by number, or the kubelet will refuse to start it."
 		}
 		fix = fix.Say("%s", lead).Then(u.apply(p))
 	}
-	return fix.Otherwise("If it needs what it has, enforce %s, and keep %s in warn/audit mode:", v.admittedBy, level).
-		Run(relax(namespace, v.admittedBy, level))
+	return fix
 }
 
 // setting returns what passes the check in a securityContext, or "" if something must be removed instead.
@@ -90,10 +94,20 @@ func dropAllButAllowed(c confinement) string {
 	return "capabilities: {drop: [ALL], add: []}"
 }
 
-// relax returns the command that enforces a lower level, and keeps the old one in warn and audit mode.
-func relax(namespace string, to, from api.Level) finding.Command {
-	return finding.Kubectl("label", "--overwrite", "namespace").Arg(namespace,
-		api.EnforceLevelLabel+"="+string(to), api.WarnLevelLabel+"="+string(from), api.AuditLevelLabel+"="+string(from))
+// relax is the alternative that enforces a lower level. It keeps the old one in warn and audit mode, unless those are stricter.
+func relax(condition string, n namespace, from, to api.Level) finding.Fix {
+	labels := []string{api.EnforceLevelLabel + "=" + string(to)}
+	for _, mode := range []string{api.WarnLevelLabel, api.AuditLevelLabel} {
+		if n.Labels[mode] != string(api.LevelRestricted) {
+			labels = append(labels, mode+"="+string(from))
+		}
+	}
+	risk := "lets every pod in the namespace run as root"
+	if to == api.LevelPrivileged {
+		risk = "lets anyone who may create a pod in the namespace take over a node"
+	}
+	return finding.Fix{}.Otherwise("%s, move it to a namespace of its own. Failing that, enforce %s here, and keep %s in warn/audit mode. Careful: that %s.",
+		condition, to, from, risk).Run(finding.Kubectl("label", "--overwrite", "namespace").Arg(n.Name).Arg(labels...))
 }
 
 // blameInjector changes a verdict whose violations are in containers that the template lacks.

@@ -17,10 +17,12 @@ func judgeRejections(o observation) (findings []finding.Finding) {
 		u := cmp.Or(o.byRef[ref], &unit{Ref: ref})
 		f := checkRejected(o, u, r).On(ref.Object(""), u.sources()...)
 		samePod := finding.About("rejected pod", r.namespace, cmp.Or(r.pod, ref.Name))
-		if ref.Kind == "ServiceAccount" { // an Event names the object that it acts for, which says more
+		f.Explains = []finding.Topic{rejectedTopic(ref)}
+		switch {
+		case r.creator.Name != "":
+			f.Explains = append(f.Explains, samePod)
+		case r.heard && u.workload == nil: // the Event adds the object that the creator acts for
 			f.ExplainedBy = []finding.Topic{samePod}
-		} else {
-			f.Explains = []finding.Topic{rejectedTopic(ref), samePod}
 		}
 		findings = append(findings, f)
 	}

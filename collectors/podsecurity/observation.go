@@ -86,6 +86,14 @@ func (o observation) violates(template facts.Template, level api.LevelVersion) *
 	return v
 }
 
+// templateViolation returns why its namespace would refuse the unit's template, or nil.
+func (o observation) templateViolation(u *unit) *violation {
+	if u.workload == nil {
+		return nil
+	}
+	return o.violates(u.workload.Template, o.levels[u.Namespace].enforced)
+}
+
 // violatingPod returns the unit's newest pod that a level would refuse, or nil.
 func (o observation) violatingPod(u *unit, level api.LevelVersion) (newest *facts.Pod) {
 	for _, pod := range u.pods {

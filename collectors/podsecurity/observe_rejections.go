@@ -2,82 +2,98 @@ package podsecurity
 
 import (
 	"maps"
+	"net/http"
 	"sync"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
 
-const mostRejections = 5000
+// mostRejections is for each namespace, so that none can crowd out another's.
+const mostRejections = 500
 
 // rejectionMemory remembers refusals for longer than the hour that their Events last. The zero value is ready.
 type rejectionMemory struct {
 	known map[facts.Ref]rejection
 
 	mu sync.Mutex
-	// audited holds the stream's refusals until the next round.
-	audited map[attempt]rejection
+	// audited holds the stream's refusals until the next round, by namespace.
+	audited map[string]map[attempt]rejection
 }
 
 // attempt is who tried to create which pod.
-type attempt struct{ user, namespace, pod string }
+type attempt struct{ user, pod string }
 
 func (m *rejectionMemory) audit(e facts.AuditEvent) {
-	if e.Verb != "create" || e.Resource != "pods" || e.DryRun { // nobody waits for a dry run's pod
+	createsPod := e.Verb == "create" && e.Group == "" && e.Resource == "pods" && e.Subresource == ""
+	if !createsPod || e.Code != http.StatusForbidden || e.DryRun { // nobody waits for a dry run's pod
 		return
 	}
 	refused, ok := parseRejection(e.Message, e.Namespace, e.Time)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !ok || len(m.audited) >= mostRejections {
+	if !ok || len(m.audited[e.Namespace]) >= mostRejections {
 		return
 	}
 	if m.audited == nil {
-		m.audited = map[attempt]rejection{}
+		m.audited = map[string]map[attempt]rejection{}
 	}
-	key := attempt{e.User, e.Namespace, refused.pod}
-	refused.count += m.audited[key].count
-	m.audited[key] = refused
+	if m.audited[e.Namespace] == nil {
+		m.audited[e.Namespace] = map[attempt]rejection{}
+	}
+	key := attempt{e.User, refused.pod}
+	refused.count += m.audited[e.Namespace][key].count
+	m.audited[e.Namespace][key] = refused
 }
 
-func (m *rejectionMemory) takeAudited() (audited map[attempt]rejection) {
+func (m *rejectionMemory) takeAudited() (audited map[string]map[attempt]rejection) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	audited, m.audited = m.audited, nil
 	return audited
 }
 
-// note keeps the latest rejection of each.
-func (m *rejectionMemory) note(ref facts.Ref, refused rejection) {
+// note keeps the best evidence of each: a measurement before hearsay, and then the latest.
+func (m *rejectionMemory) note(ref facts.Ref, refused rejection, perNamespace map[string]int) {
 	old, known := m.known[ref]
-	if known && refused.last.Before(old.last) || !known && len(m.known) >= mostRejections {
+	switch {
+	case !known && perNamespace[ref.Namespace] >= mostRejections:
 		return
-	}
-	if m.known == nil {
-		m.known = map[facts.Ref]rejection{}
+	case !known:
+		perNamespace[ref.Namespace]++
+	case refused.heard && !old.heard, refused.heard == old.heard && refused.last.Before(old.last):
+		return
 	}
 	m.known[ref] = refused
 }
 
 // current returns the rejections that still hold, by whom they concern.
 func (m *rejectionMemory) current(o observation) map[facts.Ref]rejection {
-	for _, event := range o.events.Value {
-		if refused, ok := parseRejection(event.Message, event.About.Namespace, event.Last); ok {
-			refused.count, refused.heard.In = event.Count, event.About.Namespace
-			m.note(o.owners.Top(event.About), refused)
-		}
+	if m.known == nil {
+		m.known = map[facts.Ref]rejection{}
 	}
-	for key, refused := range m.takeAudited() {
-		if ref, ok := refused.whom(o, key.user); ok {
-			refused.count += m.known[ref].count
-			m.note(ref, refused)
-		}
+	perNamespace := map[string]int{}
+	for ref := range m.known {
+		perNamespace[ref.Namespace]++
 	}
 	// A ReplicaSet's condition lasts exactly as long as the refusals do.
 	for _, u := range o.units {
 		for _, maker := range u.makers {
 			if refused, ok := parseRejection(maker.Failure, u.Namespace, o.now); ok {
-				m.note(u.Ref, refused)
+				m.note(u.Ref, refused, perNamespace)
 			}
+		}
+	}
+	for _, attempts := range m.takeAudited() {
+		for key, audited := range attempts {
+			if ref, refused, ok := audited.attributed(o, key.user); ok {
+				refused.count += m.known[ref].count
+				m.note(ref, refused, perNamespace)
+			}
+		}
+	}
+	for _, event := range o.events.Value {
+		if refused, ok := quotedRejection(event); ok {
+			m.note(o.owners.Top(event.About), refused, perNamespace)
 		}
 	}
 	holding := maps.Clone(m.known)

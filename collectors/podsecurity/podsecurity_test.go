@@ -2,6 +2,8 @@ package podsecurity
 
 import (
 	"fmt"
+	"maps"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -101,17 +103,29 @@ func TestWillReject(t *testing.T) {
 
 const refusal = `pods "db-0" is forbidden: violates PodSecurity "restricted:latest": seccompProfile (pod or container "app" must set it)`
 
+const sccRefusal = `pods "db-0" is forbidden: unable to validate against any security context constraint: [restricted-v2: runAsUser: Invalid]`
+
+func expectNoMention(t *testing.T, result collectortest.Result, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if strings.Contains(result.String(), phrase) {
+			t.Errorf("%q is in:\n%s", phrase, result)
+		}
+	}
+}
+
 func TestRejectionOutlastsItsEvent(t *testing.T) {
 	for message, want := range map[string][2]string{
-		"create Pod db-0 failed error: " + refusal:     {"critical PodSecurityRejected/psa_rejected", "seccompProfile: {type: RuntimeDefault}"},
-		strings.Replace(refusal, `"app"`, `"mesh"`, 1): {"critical PodSecurityRejected/psa_rejected_injected", "Change the injector's settings"},
-		`pods "db-0" is forbidden: unable to validate against any security context constraint: [restricted-v2: runAsUser: Invalid]`: {"critical PodSecurityRejected/scc_rejected", "add-scc-to-user"},
-		`would violate PodSecurity "restricted:v1.24": seccompProfile`:                                                              {},
+		"create Pod db-0 failed error: " + refusal:     {"warning PodSecurityRejected/psa_rejected", "seccompProfile: {type: RuntimeDefault}"},
+		strings.Replace(refusal, `"app"`, `"mesh"`, 1): {"warning PodSecurityRejected/psa_rejected_injected", "Change the injector's settings"},
+		sccRefusal: {"warning PodSecurityRejected/scc_rejected", "only what an Event says"},
+		`would violate PodSecurity "restricted:v1.24": seccompProfile`: {},
+		`violates PodSecurity "baseline:latest": hostPath volumes`:     {},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			event := failedCreate("StatefulSet", message)
 			r := newRig(t, Config{}, shop("restricted"), statefulSet(container(restricted), 1, 0), event)
-			r.Round().Expect(want[0], want[1])
+			expectNoMention(t, r.Round().Expect(want[0], want[1]), "enforce=", "add-scc-to-user")
 			r.Delete(event)
 			time.Sleep(24 * time.Hour)
 			r.Round().Expect(want[0])
@@ -122,29 +136,82 @@ func TestRejectionOutlastsItsEvent(t *testing.T) {
 }
 
 func TestRejectionIsGradedByWhoWroteIt(t *testing.T) {
-	replicaSet := fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: shop, name: db}, spec: {template: {spec: {%s}}},
-		status: {replicas: 0, conditions: [{type: ReplicaFailure, status: "True", message: %q}]}}`, container(restricted), refusal)
-	for object, want := range map[string]finding.Grade{replicaSet: finding.Measured, failedCreate("Challenge", refusal): finding.Hearsay} {
-		result := newRig(t, Config{}, shop("restricted"), object).Round().Expect("critical PodSecurityRejected/psa_rejected", "are refused by Pod Security")
-		if result.Findings[0].Grade != want {
-			t.Errorf("got %s for %s", result.Findings[0].Grade, object)
-		}
+	const rejected = "critical PodSecurityRejected/psa_rejected"
+	const forged = `pods "db-0" is forbidden: violates PodSecurity "restricted:latest": hostPath volumes (volume "v")`
+	replicaSet := func(condition string) string {
+		return fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: shop, name: db}, spec: {template: {spec: {%s}}},
+			status: {replicas: 0, conditions: [{type: ReplicaFailure, status: "True", message: %q}]}}`, container(restricted), condition)
 	}
+	later := strings.Replace(failedCreate("ReplicaSet", forged), ago(0), ago(-30*time.Second), 1)
+	for name, test := range map[string]struct {
+		objects    []string
+		want, with string
+		grade      finding.Grade
+	}{
+		"a condition":                 {[]string{replicaSet(refusal)}, rejected, "are refused by Pod Security", finding.Measured},
+		"one of OpenShift's":          {[]string{replicaSet(sccRefusal)}, "critical PodSecurityRejected/scc_rejected", "add-scc-to-user", finding.Measured},
+		"one that repeats a request":  {[]string{replicaSet(`Pod "db-0" is invalid: spec.x: Invalid value: ` + forged)}, "", "", ""},
+		"one that an Event denies":    {[]string{replicaSet(refusal), later}, rejected, "seccompProfile", finding.Measured},
+		"an Event and a bad template": {[]string{statefulSet(container(""), 1, 0), failedCreate("StatefulSet", forged)}, rejected, "enforce=baseline", finding.Hearsay},
+		"an Event and a good one": {[]string{statefulSet(container(restricted), 1, 0), failedCreate("StatefulSet", forged)},
+			"warning PodSecurityRejected/psa_rejected", "only what an Event says", finding.Hearsay},
+		"an Event and all its pods": {[]string{statefulSet(container(restricted), 1, 1), failedCreate("StatefulSet", forged)}, "", "", ""},
+		"an Event of nothing":       {[]string{failedCreate("Challenge", forged)}, "", "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := newRig(t, Config{}, append(test.objects, shop("restricted"))...).Round().Expect(test.want, test.with)
+			expectNoMention(t, result, "enforce=privileged")
+			if len(result.Findings) > 0 && result.Findings[0].Grade != test.grade {
+				t.Errorf("the grade is %s", result.Findings[0].Grade)
+			}
+		})
+	}
+}
+
+func TestATenantsRejectionsStayInItsNamespace(t *testing.T) {
+	r := newRig(t, Config{}, shop("restricted"), strings.Replace(shop("restricted"), "name: shop", "name: tenant", 1))
+	refuse := func(namespace, pod string) {
+		e := facts.AuditEvent{
+			User: "system:serviceaccount:system:operator", Time: time.Now(), Code: http.StatusForbidden,
+			Message: strings.Replace(refusal, "db-0", pod, 1), Access: facts.Access{Verb: "create", Resource: "pods", Namespace: namespace},
+		}
+		r.audit.Send(e, e)
+	}
+	for i := range 2 * mostRejections {
+		refuse("tenant", fmt.Sprint("pod", i))
+	}
+	refuse("shop", "db-0")
+	found := map[string]int{}
+	for _, f := range r.Round().Findings {
+		found[f.Namespace]++
+	}
+	if !maps.Equal(found, map[string]int{"tenant": mostRejections, "shop": 1}) {
+		t.Errorf("got %v", found)
+	}
+}
+
+func TestLooseningKeepsStricterWarnings(t *testing.T) {
+	namespace := strings.Replace(shop("baseline"), "labels: {", "labels: {pod-security.kubernetes.io/warn: restricted, ", 1)
+	result := newRig(t, Config{}, namespace, statefulSet(container("privileged: true"), 1, 0)).Round().
+		Expect("warning PodSecurityWillReject/would_be_rejected", "enforce=privileged", "audit=baseline", "take over a node")
+	expectNoMention(t, result, "warn=")
 }
 
 func TestAuditedRejections(t *testing.T) {
 	for name, test := range map[string]struct {
 		user   string
 		dryRun bool
+		code   int
 		want   string
 	}{
-		"an operator": {"system:serviceaccount:shop:operator", false, "critical PodSecurityRejected/psa_rejected"},
-		"its dry run": {"system:serviceaccount:shop:operator", true, ""},
-		"a person":    {"alice", false, ""},
+		"an operator":   {"system:serviceaccount:shop:operator", false, http.StatusForbidden, "critical PodSecurityRejected/psa_rejected"},
+		"its dry run":   {"system:serviceaccount:shop:operator", true, http.StatusForbidden, ""},
+		"another error": {"system:serviceaccount:shop:operator", false, http.StatusUnprocessableEntity, ""},
+		"a person":      {"alice", false, http.StatusForbidden, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, Config{}, shop("restricted"))
-			e := facts.AuditEvent{User: test.user, DryRun: test.dryRun, Time: time.Now(), Message: refusal, Access: facts.Access{Verb: "create", Resource: "pods", Namespace: "shop"}}
+			e := facts.AuditEvent{User: test.user, DryRun: test.dryRun, Code: test.code, Time: time.Now(), Message: refusal, Access: facts.Access{Verb: "create", Resource: "pods", Namespace: "shop"}}
 			r.audit.Send(e, e)
 			r.Round().Expect(test.want)
 			r.Apply(pod("Kafka/db", container(restricted), 0, ""))
@@ -190,7 +257,7 @@ func FuzzRefusals(f *testing.F) {
 		ref := facts.Ref{Kind: "Deployment", Namespace: "n", Name: "a"}
 		template := facts.NewTemplate(nil, &corev1.PodSpec{Containers: []corev1.Container{{Name: "a"}}})
 		u := &unit{Ref: ref, workload: &facts.Workload{Owner: ref, Template: template}}
-		for _, step := range complianceFix(u, "n", api.LevelRestricted, violation{detail: detail, admittedBy: admittingLevel(api.LevelRestricted, detail)}) {
+		for _, step := range complianceFix(u, namespace{}, api.LevelRestricted, violation{detail: detail, admittedBy: admittingLevel(api.LevelRestricted, detail)}) {
 			if _, document, found := strings.Cut(step.Text, "<<'EOF'\n"); found {
 				if err := yaml.Unmarshal([]byte(strings.TrimSuffix(document, "EOF")), &appsv1.Deployment{}); err != nil {
 					t.Errorf("%v in %s", err, step.Text)

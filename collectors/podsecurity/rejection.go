@@ -1,6 +1,7 @@
 package podsecurity
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -22,7 +22,10 @@ type rejection struct {
 	namespace string
 	last      time.Time
 	count     int
-	heard     finding.Heard
+	// heard is true if an Event is the only evidence.
+	heard bool
+	// creator is the account that was refused, where no workload is known.
+	creator facts.Ref
 }
 
 const (
@@ -34,15 +37,31 @@ const (
 	unownedFor = 2 * time.Hour
 )
 
-var rejectionPattern = regexp.MustCompile(
-	`(?s)(?:pods "([^"]*)" is forbidden: )?(?:` + podSecurityPhrase + ` "([\w:.]+)": |` + sccPhrase + `: )(.*)`)
+const (
+	forbiddenPod  = `pods "([^"\\]*)" is forbidden: `
+	rejectionText = `(?:` + podSecurityPhrase + ` "((?:baseline|restricted):[\w.]+)": |` + sccPhrase + `: )(.*)`
+)
 
-// parseRejection returns one rejection, from what only the control plane writes.
+var (
+	// Other errors repeat parts of the request, so the API server's own words count only from the start.
+	ownWords    = regexp.MustCompile(`(?s)^` + forbiddenPod + rejectionText)
+	quotedWords = regexp.MustCompile(`(?s)(?:` + forbiddenPod + `)?` + rejectionText)
+)
+
+// parseRejection reads the API server's answer, as the audit log or a condition has it.
 func parseRejection(message, namespace string, at time.Time) (rejection, bool) {
-	if !strings.Contains(message, podSecurityPhrase) && !strings.Contains(message, sccPhrase) {
-		return rejection{}, false
-	}
-	m := rejectionPattern.FindStringSubmatch(strings.ReplaceAll(message, `\"`, `"`))
+	return newRejection(ownWords.FindStringSubmatch(message), namespace, at)
+}
+
+// quotedRejection reads an Event, in which a controller has wrapped that answer.
+func quotedRejection(event facts.Event) (rejection, bool) {
+	message := strings.ReplaceAll(event.Message, `\"`, `"`)
+	r, ok := newRejection(quotedWords.FindStringSubmatch(message), event.About.Namespace, event.Last)
+	r.count, r.heard = event.Count, true
+	return r, ok
+}
+
+func newRejection(m []string, namespace string, at time.Time) (rejection, bool) {
 	if m == nil {
 		return rejection{}, false
 	}
@@ -62,31 +81,39 @@ func (r rejection) level() api.Level {
 	return api.Level(level)
 }
 
-// whom returns the workload that an audited pod is named after, or else the
-// account that tried to create it. A person has seen the error for themselves.
-func (r rejection) whom(o observation, user string) (facts.Ref, bool) {
+// attributed returns the workload that an audited pod is named after, or else the account
+// that tried to create it. A person has seen the error for themselves.
+func (r rejection) attributed(o observation, user string) (facts.Ref, rejection, bool) {
 	for _, u := range o.byNamespace[r.namespace] {
 		if slices.ContainsFunc(u.makers, func(w *facts.Workload) bool { return r.pod == w.Name+"-" }) {
-			return u.Ref, true
+			return u.Ref, r, true
 		}
 	}
 	controllers := []string{"replicaset-controller", "statefulset-controller", "daemon-set-controller", "job-controller"}
 	namespace, name, isAccount := facts.ServiceAccount(user)
 	builtIn := namespace == "kube-system" && slices.Contains(controllers, name)
-	return facts.Ref{Kind: "ServiceAccount", Namespace: namespace, Name: name}, isAccount && !builtIn
+	r.creator = facts.Ref{Kind: "ServiceAccount", Namespace: namespace, Name: name}
+	ref := r.creator
+	if namespace != r.namespace { // an operator acts for a tenant, so the finding belongs in the tenant's namespace
+		ref = facts.Ref{Kind: "Pod", Namespace: r.namespace, Name: cmp.Or(r.pod, "unnamed")}
+	}
+	return ref, r, isAccount && !builtIn
 }
 
 // stillHolds reports whether the pod is still wanted, and nothing shows that it would now be admitted.
 func (r rejection) stillHolds(o observation, ref facts.Ref) bool {
+	n, exists := o.levels[r.namespace]
+	relabelled := n.labelled && r.policy != "" && r.level() != n.enforced.Level
 	if u := o.byRef[ref]; u != nil && u.workload != nil {
+		if r.heard && relabelled && o.templateViolation(u) == nil {
+			return false
+		}
 		lacksPods := slices.ContainsFunc(u.makers, func(w *facts.Workload) bool { return !w.Idle && w.Existing < w.Wanted })
 		return lacksPods && !slices.ContainsFunc(u.pods, func(pod *facts.Pod) bool { return pod.Created.After(r.last) })
 	}
 	if isWorkloadKind(ref.Kind) { // it was deleted, or has finished
 		return false
 	}
-	n, exists := o.levels[r.namespace]
-	relabelled := n.labelled && r.policy != "" && r.level() != n.enforced.Level
 	if o.namespaces.Known() && !exists || relabelled {
 		return false
 	}

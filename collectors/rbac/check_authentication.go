@@ -17,8 +17,8 @@ func checkAuthentication(r *refusal) finding.Verdict {
 		Reason: finding.RBACAuthenticationFailing, Cause: finding.CauseUnauthorized, Severity: finding.Warning,
 		Evidence: fmt.Sprintf("%s got 401 %s, every %s, last for %s, as user agent %q.",
 			r.object, text.Count(r.count, "time"), text.Duration(r.every), describe(r.latest.Access), r.latest.UserAgent),
-		Fix: finding.Say("The client's token or certificate has expired, or its service account was recreated. " +
-			"Find it by its address, and restart it or renew the credential:").
+		Fix: finding.Say("Most likely its token or certificate has expired, or its service account was recreated. " +
+			"The API server's log says which. Find the client by its address, and renew that credential:").
 			Run(finding.Kubectl("get", "pods", "-A").Flag("--field-selector", "status.podIP="+r.subject)),
 	}
 }

@@ -12,11 +12,7 @@ import (
 
 // checkBinding reads a binding to a role that does not exist. Clusters collect such
 // leftovers harmlessly, so it is bad only if a pod runs as one of its accounts.
-func checkBinding(binding facts.Binding, inUse bool, names UserNames) finding.Verdict {
-	severity := finding.Info
-	if inUse {
-		severity = finding.Warning
-	}
+func checkBinding(binding facts.Binding, use bindingUse, names UserNames) finding.Verdict {
 	var subjects []string
 	for _, s := range binding.Subjects {
 		if s.Kind == rbacv1.UserKind {
@@ -24,31 +20,36 @@ func checkBinding(binding facts.Binding, inUse bool, names UserNames) finding.Ve
 		}
 		subjects = append(subjects, finding.Object{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}.String())
 	}
-	remove := finding.Kubectl("delete", "clusterrolebinding")
-	if binding.Kind == "RoleBinding" {
-		remove = finding.Kubectl("delete", "rolebinding")
-	}
-	return finding.Verdict{
-		Reason: finding.RBACBindingBroken, Cause: finding.CauseRoleMissing, Severity: severity,
+	v := finding.Verdict{
+		Reason: finding.RBACBindingBroken, Cause: finding.CauseRoleMissing, Severity: finding.Info,
 		Evidence: fmt.Sprintf("%s binds %s to %s, which does not exist, so it grants nothing.",
 			binding.Object(""), text.List(subjects), binding.Role.Object("")),
-		Fix: finding.Say("Restore the role from the chart or operator that made the binding.").
-			Otherwise("If nothing needs it, delete the binding:").
-			Run(remove.Arg(binding.Name).In(binding.Namespace)),
+		Fix: finding.Say("Restore the role from the chart or operator that made the binding."),
 	}
+	if len(use.roleElsewhere) == 1 {
+		v.Evidence += fmt.Sprintf(" Namespace %s has a Role of that name.", use.roleElsewhere[0])
+		v.Fix = v.Fix.Otherwise("If that Role was meant, make the binding in its namespace: a RoleBinding can name no other's Role.")
+	}
+	if use.warns {
+		v.Severity = finding.Warning
+	}
+	if use.unused {
+		remove := finding.Kubectl("delete", "clusterrolebinding")
+		if binding.Kind == "RoleBinding" {
+			remove = finding.Kubectl("delete", "rolebinding")
+		}
+		v.Fix = v.Fix.Otherwise("If the role is gone for good, delete the binding, which no pod uses:").
+			Run(remove.Arg(binding.Name).In(binding.Namespace))
+	}
+	return v
 }
 
-// accountsToLookFor decides whether pods must be read: only for the service accounts of broken bindings.
-func accountsToLookFor(p *policy) map[finding.Object]bool {
-	accounts := map[finding.Object]bool{}
-	for _, binding := range p.bindings {
-		if p.broken(binding) {
-			for _, account := range accountsOf(binding) {
-				accounts[account] = true
-			}
-		}
-	}
-	return accounts
+// bindingUse is what is known around a broken binding.
+type bindingUse struct {
+	// warns says that a pod runs as one of its accounts, and no loop reports that. unused says that none does.
+	warns, unused bool
+	// roleElsewhere are the namespaces that have a Role of the name that it refers to.
+	roleElsewhere []string
 }
 
 func accountsOf(binding facts.Binding) (accounts []finding.Object) {

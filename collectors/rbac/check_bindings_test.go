@@ -13,14 +13,14 @@ func TestBrokenBindings(t *testing.T) {
 		f.Round().Expect(leftover, "RoleBinding b/r binds ServiceAccount b/ctl to ClusterRole r, which does not exist",
 			"kubectl delete rolebinding r -n b")
 		f.cluster.Apply(pod)
-		f.Round().Expect(brokenInUse)
+		f.expectNoMention(f.Round().Expect(brokenInUse), "kubectl delete")
 		f.cluster.Apply(role("r", ""))
 		f.Round().Expect("")
 	})
 	run(t, "leave the warning to a loop", Config{}, func(f *fixture) {
 		f.cluster.Apply(binding("r", "", ctl), pod)
 		f.loop(forbidden(account, "get nodes"))
-		f.Round().Expect("warning RBACDenialLoop/role_missing; "+leftover, "kubectl delete clusterrolebinding r")
+		f.expectNoMention(f.Round().Expect("warning RBACDenialLoop/role_missing; "+leftover), "kubectl delete")
 	})
 	run(t, "need no pods unless they bind an account", Config{UserNames: "drop"}, func(f *fixture) {
 		f.cluster.Apply(binding("r", "", "{kind: User, name: alice}"), binding("empty", "", ""))

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -19,69 +18,69 @@ func checkDenials(g *refusalGroup, names UserNames) finding.Verdict {
 	if v.Reason == finding.RBACDenialLoop {
 		v.Severity = finding.Warning
 	}
-	requests := make([]string, len(g.refusals))
-	for i, r := range g.refusals {
-		requests[i] = describeRefusal(r.refusal)
-	}
 	origin := describeCaller(first.refusal, names)
-	if first.quotedIn.Name != "" {
-		v.Heard.In, origin = first.quotedIn.Namespace, fmt.Sprintf("This is only what an Event of %s quotes.", first.quotedIn.Object(""))
+	switch {
+	case first.logged != nil:
+		origin = describeLog(first.refusal)
+	case first.quotedIn.Name != "":
+		origin = fmt.Sprintf("This is what an Event of %s quotes, %s.", first.quotedIn.Object(""), describeReview(first.refusal))
 	}
-	if first.logged != nil {
-		v.Heard.In, origin = first.logged.namespace, describeLog(first.logged)
-	}
-	v.Evidence = sentences(fmt.Sprintf("%s was refused: %s.", g.object(), text.List(requests)), g.detail, origin)
-	v.Fix = remedy(g.explanation, names.toBind(first.subject), rightsToGrant(g))
-	if l := first.logged; l != nil && !l.confirmed {
-		v.Fix = finding.Say("Compare its log with its rights. Given the right to create subjectaccessreviews, the exporter does so, and offers a grant.").
-			Run(finding.Kubectl("auth", "can-i", "--list").In(cmp.Or(first.access.Namespace, l.namespace)).Flag("--as", first.subject))
+	granted, toGrant := grantFor(g, names)
+	v.Evidence = sentences(fmt.Sprintf("%s was refused: %s.", g.object(), listRefusals(g.refusals, granted)), g.detail, origin)
+	v.Heard.In = first.heardIn()
+	v.Fix = remedy(g.explanation, names.toBind(first.subject), toGrant)
+	if granted == 0 && first.heardIn() != "" && !harmless(g.cause) {
+		v.Fix = compareRights(first.refusal)
 	}
 	return v
 }
 
-func describeLog(l *logged) string {
-	where, review := "the log of pod "+l.String(), "and an access review agrees"
-	if l.crash != nil {
-		where += ", in a run that failed"
-		if !l.crash.Final {
-			where += fmt.Sprintf(" (%s)", text.Count(int(l.crash.Restarts), "restart"))
-		}
+// compareRights is the fix where hearsay is not enough for a grant.
+func compareRights(r *refusal) finding.Fix {
+	why := "Given the right to create subjectaccessreviews, the exporter does so, and offers a grant."
+	if r.confirmed {
+		why = "An Event leads to no grant outside its namespace. The pod's own log, or the audit log, does."
 	}
-	if !l.confirmed {
-		review = "and no access review has confirmed it"
-	}
-	return fmt.Sprintf("This is from %s, %s.", where, review)
+	return finding.Say("Compare what it asks for with its rights. %s", why).
+		Run(finding.Kubectl("auth", "can-i", "--list").In(cmp.Or(r.access.Namespace, r.heardIn())).Flag("--as", r.subject))
 }
 
-func rightsToGrant(g *refusalGroup) (rights []facts.Access) {
-	const most = 200
-	for _, r := range g.refusals {
-		// A loop's fix must not carry along whatever else the subject once tried.
-		if len(rights) >= most || !r.loops() && g.reason() == finding.RBACDenialLoop {
-			break
-		}
-		if r.class == aggregated || r.logged != nil && !r.logged.confirmed {
-			continue
-		}
-		if r.toGrant != nil {
-			rights = append(rights, r.toGrant...)
-			continue
-		}
-		for _, a := range r.needs() {
-			// Names differ from pod to pod, so a rule is limited to one only where that matters most.
-			nameMatters := a.Resource == "secrets" || g.cause == finding.CauseResourceNameMismatch
-			canBeNamed := !r.manyNames && a.Verb != "create"
-			if r.class == authorization && (!nameMatters || !canBeNamed) {
-				a.Name = ""
-			}
-			rights = append(rights, a)
-			if r.logged != nil && r.logged.informer {
-				a.Verb = "watch"
-				rights = append(rights, a)
-			}
+// listRefusals shows at least those that the grant is for.
+func listRefusals(refusals []explainedRefusal, granted int) string {
+	const leastShown = 5
+	var shown []string
+	for _, r := range refusals[:min(len(refusals), max(granted, leastShown))] {
+		shown = append(shown, describeRefusal(r.refusal))
+	}
+	if rest := len(refusals) - len(shown); rest > 0 {
+		return fmt.Sprintf("%s and %d more, which the fix leaves out", strings.Join(shown, ", "), rest)
+	}
+	return strings.Join(shown, ", ")
+}
+
+func describeLog(r *refusal) string {
+	where := "the log of pod " + r.logged.String()
+	if crash := r.logged.crash; crash != nil {
+		where += ", in a run that failed"
+		if !crash.Final {
+			where += fmt.Sprintf(" (%s)", text.Count(int(crash.Restarts), "restart"))
 		}
 	}
-	return rights
+	origin := fmt.Sprintf("This is from %s, %s.", where, describeReview(r))
+	if r.logged.guessedVerb {
+		origin += " The log has only the URL, so the verb is a guess."
+	}
+	return origin
+}
+
+func describeReview(r *refusal) string {
+	switch {
+	case r.confirmed:
+		return "and an access review agrees"
+	case r.nowAllowed:
+		return "though an access review allows it"
+	}
+	return "and no access review has confirmed it"
 }
 
 func describeRefusal(r *refusal) string {
@@ -107,6 +106,7 @@ func describeCaller(r *refusal, names UserNames) string {
 	add("impersonated by", names.show(e.Impersonator))
 	add("address", e.SourceIP)
 	add("user agent", e.UserAgent)
+	add("in cluster", e.Cluster)
 	if len(parts) == 0 {
 		return ""
 	}

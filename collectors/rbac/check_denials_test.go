@@ -16,6 +16,19 @@ func admitted(message string) facts.AuditEvent {
 	return e
 }
 
+// escalating is the refusal of a role whose rules its writer lacks.
+func escalating(rules string) facts.AuditEvent {
+	return letThrough("create roles.rbac.authorization.k8s.io b", `roles.rbac.authorization.k8s.io "r" is forbidden: user "`+account+
+		`" (groups=["a"]) is attempting to grant RBAC permissions not currently held:`+"\n"+rules)
+}
+
+// impersonating is the refusal of a right that a proxy needs to relay a request for pods.
+func impersonating(right string) facts.AuditEvent {
+	e := forbidden(account, "list pods")
+	e.Decision, e.Message = "", message(account, right)
+	return e
+}
+
 func kubelet(reason, name string) facts.AuditEvent {
 	e := forbidden("system:node:a", "get secrets b "+name)
 	e.Reason = reason
@@ -44,9 +57,8 @@ func TestWhatCountsAsALoop(t *testing.T) {
 	secret.Pod = "ctl-abc"
 	person := forbidden("alice@example.com", "get pods")
 	person.SourceIP = "198.51.100.1"
-	owned := admitted("you can't set finalizers on")
+	owned := admitted(`configmaps "c" is forbidden: cannot set blockOwnerDeletion if an ownerReference refers to a resource you can't set finalizers on`)
 	owned.OwnerAPIVersion, owned.OwnerKind = "apps/v1", "Deployment"
-	const escalates = "RBAC permissions not currently held:\n"
 
 	for name, test := range map[string]struct {
 		refuse   func(*fixture)
@@ -77,11 +89,11 @@ func TestWhatCountsAsALoop(t *testing.T) {
 			"warning RBACDenialLoop/node_identity_mismatch", []string{"--hostname-override"}},
 
 		"impersonation in the newer words": {
-			loop(facts.AuditEvent{User: account, Message: `User "u" cannot impersonate-on:user-info:get resource "pods" in API group ""`}),
-			"warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`, "act as others"}},
-		"escalation": {loop(admitted(escalates + `{APIGroups:["apps"], Resources:["deployments"], Verbs:["get" "list"]}`)),
+			loop(impersonating("impersonate-on:user-info:get pods")),
+			"warning RBACDenialLoop/impersonation_denied", []string{`"impersonate-on:user-info:get"`, "act as others", "also takes the verb impersonate:user-info"}},
+		"escalation": {loop(escalating(`{APIGroups:["apps"], Resources:["deployments"], Verbs:["get" "list"]}`)),
 			"warning RBACDenialLoop/escalation_prevented", []string{"get deployments (apps)", `verbs: ["get", "list"]`}},
-		"escalation that names no rights": {loop(admitted(escalates)),
+		"escalation that names no rights": {loop(escalating("")),
 			"warning RBACDenialLoop/escalation_prevented", []string{"does not name those rights"}},
 		"an owner's finalizers": {loop(owned),
 			"warning RBACDenialLoop/finalizers_permission", []string{`["deployments/finalizers"]`}},
@@ -116,7 +128,7 @@ func TestWhatCountsAsALoop(t *testing.T) {
 }
 
 func TestNearMisses(t *testing.T) {
-	const named = `{apiGroups: [""], resources: [configmaps], verbs: [get], resourceNames: [one]}`
+	const named = `{apiGroups: [""], resources: [configmaps], verbs: [get, update, create], resourceNames: [one]}`
 	bound := func(namespace, rules string) []string {
 		return []string{role("r", rules), binding("r", namespace, ctl)}
 	}
@@ -143,7 +155,7 @@ func TestNearMisses(t *testing.T) {
 		"no subresource": {bound("b", rule("", "pods", "get")), "get pods/log b p",
 			finding.CauseSubresourceMissing, []string{`["pods/log"]`}},
 		"another name": {bound("b", named), "get configmaps b two",
-			finding.CauseResourceNameMismatch, []string{`resourceNames: ["two"]`}},
+			finding.CauseResourceNameMismatch, []string{"The rule names one, and the request two.", `resourceNames: ["two"], verbs: ["get", "update"]`}},
 		"no role": {[]string{binding("r", "", ctl)}, "get /metrics/slis",
 			finding.CauseRoleMissing, []string{"ClusterRole r, which does not exist", "nonResourceURLs"}},
 	} {
@@ -205,15 +217,15 @@ func TestHowRefusalsEnd(t *testing.T) {
 }
 
 const quotingEvent = `{apiVersion: v1, kind: Event, metadata: {namespace: b, name: e}, type: Warning, count: 30,
-	involvedObject: {kind: Certificate, namespace: b, name: c},
+	involvedObject: {kind: Pod, namespace: b, name: p},
 	firstTimestamp: "1999-12-31T23:00:00Z", lastTimestamp: "2000-01-01T00:00:00Z",
 	message: 'secrets is forbidden: User "system:serviceaccount:b:ctl" cannot create resource "secrets" in API group "" in the namespace "b"'}`
 
 func TestRefusalsThatEventsQuote(t *testing.T) {
 	run(t, "are hearsay, and fade", Config{}, func(f *fixture) {
 		f.audit.Off = true
-		f.cluster.Apply(quotingEvent)
-		result := f.Round().ExpectGaps("audit/not_configured").Expect(looping, "Event of Certificate b/c", `verbs: ["create"]`)
+		f.cluster.Apply(pod, quotingEvent)
+		result := f.Round().ExpectGaps("audit/not_configured").Expect(looping, "Event of Pod b/p", `verbs: ["create"]`)
 		if grade := result.Findings[0].Grade; grade != finding.Hearsay {
 			f.Errorf("the grade is %s", grade)
 		}

@@ -20,7 +20,7 @@ func checkNeed(n reviewedNeed, p *policy, names UserNames) finding.Verdict {
 	return finding.Verdict{
 		Reason: finding.RBACAccessMissing, Cause: x.cause, Severity: finding.Warning,
 		Evidence: sentences(refused, x.detail),
-		Fix:      remedy(x, names.toBind(n.user), []facts.Access{n.access}),
+		Fix:      remedy(x, names.toBind(n.user), proposal{}.with(x, []facts.Access{n.access})),
 	}
 }
 

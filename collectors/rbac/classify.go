@@ -1,8 +1,9 @@
 package rbac
 
 import (
-	"regexp"
 	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )
@@ -36,26 +37,12 @@ const (
 	statusForbidden    = 403
 )
 
-// refusalMessage is how the API server words a refusal.
-var refusalMessage = regexp.MustCompile(`User "([^"]+)" cannot (\S+) ` +
-	`(?:resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?|path "([^"]+)")`)
-
-// parseRefusal returns the refusal that a message quotes.
-func parseRefusal(message string) (user string, a facts.Access, ok bool) {
-	m := refusalMessage.FindStringSubmatch(strings.ReplaceAll(message, `\"`, `"`))
-	if m == nil {
-		return "", a, false
-	}
-	a = facts.Access{Verb: m[2], Group: m[4], Namespace: m[5], Path: m[6]}
-	a.Resource, a.Subresource, _ = strings.Cut(m[3], "/")
-	return m[1], a, true
-}
-
 // classify returns the request that an event refused, if it is a refusal.
 func classify(e facts.AuditEvent) (request, bool) {
 	r := request{subject: e.User, access: e.Access}
 	r.access.Name = ""
-	says := func(phrase string) bool { return strings.Contains(e.Message, phrase) }
+	_, reason, prefixed := splitForbidden(e.Message)
+	says := func(phrase string) bool { return strings.HasPrefix(reason, phrase) }
 	refusal, fromKubelet := kubeletRefusal(e)
 	switch {
 	case e.Decision != "forbid" && deniedByAdmission(e): // a hook or policy chooses its own code and words
@@ -77,26 +64,22 @@ func classify(e facts.AuditEvent) (request, bool) {
 		return r, false
 	case refusedBehindAPIServer(e):
 		r.class = aggregated
-	case says("because it is being terminated"):
+	case says("unable to create new content in namespace"):
 		// Deleting any namespace causes some. By namespace, they would crowd out real refusals.
 		r.class, r.access.Namespace = other, ""
 	case says("admission webhook"):
 		r.class = webhook
-	case says("violates PodSecurity"), says("security context constraint"):
+	case says("violates PodSecurity"), says("unable to validate against any security context constraint"):
 		r.class = podSecurity
 	case says("exceeded quota"), says("failed quota"):
 		r.class = quota
-	case says("RBAC permissions not currently held"):
+	case e.Group == rbacv1.GroupName && escalationWords.MatchString(reason):
 		r.class = escalation
-	case says("you can't set finalizers on"):
+	case says("cannot set blockOwnerDeletion if an ownerReference"):
 		r.class = finalizers
-	case e.Decision == "" && says("cannot impersonate"):
-		// The object is the request that the proxy relayed; the missing right is only in the message.
-		if _, needed, ok := parseRefusal(e.Message); ok {
-			r.access = needed
-		}
+	case e.Decision == "" && impersonationWords.MatchString(reason):
 		r.class = impersonation
-	case e.Decision == "" && (says(`" cannot `) || !says(" is forbidden: ")): // admission says that, with another reason
+	case e.Decision == "" && (says(`User "`) || !prefixed): // admission has the prefix too, with another reason
 		r.class = authorization
 	default:
 		r.class = other

@@ -28,7 +28,14 @@ func TestDeletedNamespacesShareOneRequest(t *testing.T) {
 func FuzzMessages(f *testing.F) {
 	f.Add(`{APIGroups:[""], Resources:["pods" "a/b"], Verbs:["get"]}` + "\n" + `{NonResourceURLs:["/a"], Verbs:["get"]}`)
 	f.Add("a/b=get:c.d/e@f")
+	f.Add(message(account, "get secrets b db"))
 	f.Fuzz(func(t *testing.T, message string) {
+		if _, _, ok := parseRefusal(`Pod "a" is invalid: ` + message); ok {
+			t.Errorf("%q was taken for a refusal inside another error", message)
+		}
+		if _, a, ok := parseRefusal(message); ok && a.Verb == "" {
+			t.Errorf("%q gave %+v", message, a)
+		}
 		n, err := parseNeed(message)
 		if len(rulesIn(message, "")) > 200 || err == nil && (n.user == "" || n.access.Resource == "") {
 			t.Errorf("%q gave %+v", message, n)

@@ -25,10 +25,9 @@ type denial struct {
 	request
 	recurrence
 	latest facts.AuditEvent
-	// manyNames says that the refusals were for more than one object.
-	manyNames bool
-	// counted leaves out replayed events, so that a restart does not count them twice.
-	counted int
+	names  refusedNames
+	// seriesCount is its counter's value, which includes the requests that look the same once names are hidden.
+	seriesCount int
 	// allowed is when an access review last allowed the request.
 	allowed time.Time
 	// delay is how late its events arrive. The log says nothing yet of so recent a time.
@@ -65,13 +64,34 @@ func (d *denial) needs() []facts.Access {
 		return []facts.Access{{
 			Verb: "update", Group: owner.Group, Resource: owner.Resource, Subresource: "finalizers", Namespace: e.Namespace,
 		}}
-	case authorization:
-		a := d.access
-		a.Name = e.Name
-		return []facts.Access{a}
+	case authorization, impersonation:
+		return named(d.access, d.names.wanted())
 	default:
 		return []facts.Access{d.access}
 	}
+}
+
+// named returns the right for each of the objects, or for all if a rule cannot name them.
+func named(a facts.Access, names []string) (rights []facts.Access) {
+	if !takesNames(a) {
+		return []facts.Access{nameless(a)}
+	}
+	for _, a.Name = range names {
+		rights = append(rights, a)
+	}
+	return rights
+}
+
+func takesNames(a facts.Access) bool {
+	switch {
+	case a.Resource == "", a.Verb == "deletecollection":
+		return false
+	case a.Verb == "create": // the authorizer does not see the name in the body
+		return a.Subresource != ""
+	case a.Resource == "userextras": // this value differs with every token
+		return !strings.HasSuffix(a.Subresource, "credential-id")
+	}
+	return a.Verb != "impersonate:associated-node" // the API server limits this one to the caller's own node
 }
 
 var (
@@ -83,6 +103,10 @@ var (
 func rulesIn(message, namespace string) (needs []facts.Access) {
 	const most = 200
 	for line := range strings.Lines(message) {
+		// The first line has the role's name, and a line that was shortened may join two rules.
+		if !strings.HasPrefix(line, "{") || strings.Contains(line, "…") {
+			continue
+		}
 		rule := map[string][]string{}
 		for _, f := range ruleField.FindAllStringSubmatch(line, -1) {
 			for _, w := range quotedWord.FindAllStringSubmatch(f[2], -1) {
@@ -90,16 +114,20 @@ func rulesIn(message, namespace string) (needs []facts.Access) {
 			}
 		}
 		for _, r := range validation.BreakdownRule(boundedRule(rule)) {
-			a := facts.Access{Verb: r.Verbs[0]}
-			a.Name, a.Path = strings.Join(r.ResourceNames, ""), strings.Join(r.NonResourceURLs, "")
-			if len(r.Resources) > 0 {
-				a.Group, a.Namespace = r.APIGroups[0], namespace
-				a.Resource, a.Subresource, _ = strings.Cut(r.Resources[0], "/")
-			}
-			needs = append(needs, a)
+			needs = append(needs, rightOf(r, namespace))
 		}
 	}
 	return needs[:min(len(needs), most)]
+}
+
+// rightOf converts a rule that has been broken down to one verb on one thing.
+func rightOf(r rbacv1.PolicyRule, namespace string) facts.Access {
+	a := facts.Access{Verb: r.Verbs[0], Name: strings.Join(r.ResourceNames, ""), Path: strings.Join(r.NonResourceURLs, "")}
+	if len(r.Resources) > 0 {
+		a.Group, a.Namespace = r.APIGroups[0], namespace
+		a.Resource, a.Subresource, _ = strings.Cut(r.Resources[0], "/")
+	}
+	return a
 }
 
 // boundedRule keeps the product of a rule's lists small.

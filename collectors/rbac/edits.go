@@ -45,13 +45,11 @@ func explainByEdit(p *policy, user string, groups []string, a facts.Access, firs
 			via(lead), text.Time(edit.At), edit.Manager),
 		advice: restore(lead.Role),
 	}
-	// The grant reaches as far as the binding only if the subject already watches that far.
+	// The wider grant reaches as far as the binding only if the subject already watches that far.
 	widened := a
 	widened.Namespace, widened.Name = lead.Namespace, ""
-	if p.watchesAll(user, groups, widened) {
-		x.toGrant = []facts.Access{widened}
-		x.detail += " The subject watches all of these objects, " +
-			"so the grant reaches as far as that role does, and names none."
+	if widened != a && p.watchesAll(user, groups, widened) {
+		x.wider = []facts.Access{widened}
 	}
 	return x, true
 }

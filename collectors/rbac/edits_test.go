@@ -41,8 +41,8 @@ func TestEditedRoleAsTheLikelyCause(t *testing.T) {
 			nil, []string{blamed}},
 		"a recent edit does not widen the grant past what is watched": {unrelated, edited("helm", time.Hour), "a", getTLS,
 			[]string{blamed, "kind: Role\n", named}, []string{clusterWide}},
-		"a controller whose whole rule was just removed gets it everywhere": {"", edited("kubectl-patch", time.Minute), "", getTLS,
-			[]string{blamed, "by kubectl-patch", "Restore ClusterRole edited", clusterWide, unnamed}, []string{named}},
+		"a controller whose whole rule was just removed may have it everywhere": {"", edited("kubectl-patch", time.Minute), "", getTLS,
+			[]string{blamed, "by kubectl-patch", "Restore ClusterRole edited", named, "If it should manage them all", clusterWide, unnamed}, nil},
 		"a subresource is never widened": {core, edited("kubectl-patch", time.Minute), "", "create pods/exec a p",
 			[]string{blamed, "kind: Role\n"}, []string{clusterWide, "watches all"}},
 	} {

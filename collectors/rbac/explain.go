@@ -3,6 +3,9 @@ package rbac
 import (
 	"regexp"
 	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -16,6 +19,16 @@ type explanation struct {
 	detail, advice string
 	// toGrant, if set, are the rights to grant in place of those that were refused.
 	toGrant []facts.Access
+	// wider, if set, is a second choice for a client that will go on to other objects.
+	wider []facts.Access
+	// nextVerbs are those that the client is bound to ask for next, on the same objects.
+	nextVerbs []string
+	// role, if set, is an existing Role to bind in place of a new one.
+	role facts.Role
+	// misplaced is the binding that was meant to do so, in another namespace.
+	misplaced facts.Ref
+	// account is the one that the pod should run as, which needs no grant.
+	account string
 }
 
 // harmless causes are counted and never alert.
@@ -40,16 +53,15 @@ func explain(r *refusal, p *policy) explanation {
 	case isNode(r.subject):
 		return explainNode(r.latest)
 	case r.class == impersonation:
-		return explanation{
-			cause:  finding.CauseImpersonationDenied,
-			detail: "The subject may not impersonate this. Each user-extra key needs a grant of its own.",
-		}
+		return explainImpersonation(r)
 	case r.class == escalation:
 		return explainEscalation(r.needs())
 	case r.class == finalizers:
 		return explainFinalizers(r.needs())
 	case p == nil:
 		return explanation{cause: finding.CauseRuleMissing}
+	case p.terminating[r.access.Namespace]:
+		return explainTerminating(r)
 	case fallsBackToSPDY(r, p):
 		return explanation{
 			cause:  finding.CauseWebSocketFallback,
@@ -62,7 +74,7 @@ func explain(r *refusal, p *policy) explanation {
 // explainAggregated never leads to a grant: the API server has allowed the request.
 func explainAggregated(r *refusal) explanation {
 	const allowed = "The API server allows this, and the server behind it answers 403"
-	if user, _, quoted := quotedRefusal(r.latest); quoted && user != r.subject {
+	if user, _, quoted := parseRefusal(r.latest.Message); quoted && user != r.subject {
 		if user != anonymous {
 			user = "another user, probably that of the API server's proxy certificate"
 		}
@@ -70,7 +82,8 @@ func explainAggregated(r *refusal) explanation {
 			cause:  finding.CauseIdentityNotForwarded,
 			detail: allowed + ", because it takes the caller for " + user + ".",
 			advice: "Check the API server's --proxy-client-cert-file, --requestheader-client-ca-file and " +
-				"--requestheader-allowed-names, then restart the aggregated server. A grant to that user would open it to every caller.",
+				"--requestheader-allowed-names. Restart the aggregated server only if you have changed one. " +
+				"A grant to that user would open it to every caller.",
 		}
 	}
 	return explanation{
@@ -100,6 +113,26 @@ func explainNode(e facts.AuditEvent) explanation {
 	}
 }
 
+// explainImpersonation follows the API server, which reports one missing right at a time. From 1.36 it tries
+// constrained impersonation first, and that takes one verb for the request and another for the identity.
+func explainImpersonation(r *refusal) explanation {
+	x := explanation{
+		cause:  finding.CauseImpersonationDenied,
+		detail: "The user, each group and each extra key need a right of their own, and only the first that is missing shows.",
+	}
+	if r.namesNoRight() {
+		x.advice = "The audit log does not say whom it may not impersonate. Find that in the error that the client got."
+	}
+	if rest, constrained := strings.CutPrefix(r.access.Verb, "impersonate-on:"); constrained {
+		mode, _, _ := strings.Cut(rest, ":")
+		x.detail = "This is constrained impersonation, which also takes the verb impersonate:" + mode + " on the identity, " +
+			"in the API group authentication.k8s.io. The refusal does not name the identity; the next one will."
+		x.advice = "If the subject has a rule with the plain verb impersonate, add the missing user or group there: " +
+			"the API server may report that in the same words."
+	}
+	return x
+}
+
 func explainEscalation(lacking []facts.Access) explanation {
 	const rule = "The subject may write roles, but not grant rights that it lacks itself"
 	if len(lacking) == 0 {
@@ -110,7 +143,7 @@ func explainEscalation(lacking []facts.Access) explanation {
 	}
 	rights := make([]string, len(lacking))
 	for i, a := range lacking {
-		rights[i] = describe(a)
+		rights[i] = describeRight(a)
 	}
 	return explanation{cause: finding.CauseEscalationPrevented, detail: rule + ": " + text.List(rights) + "."}
 }
@@ -124,6 +157,25 @@ func explainFinalizers(lacking []facts.Access) explanation {
 		x.advice = "Add to the subject's role: " +
 			"{apiGroups: [OWNER_GROUP], resources: [OWNERS/finalizers], verbs: [update]}. " +
 			"Audit at level Request would name the owner."
+	}
+	return x
+}
+
+// explainTerminating grants at the cluster scope, since nothing can be made in the namespace.
+// It does so only for what removes a finalizer from one custom resource.
+func explainTerminating(r *refusal) explanation {
+	x := explanation{
+		cause:  finding.CauseNamespaceTerminating,
+		detail: "Namespace " + r.access.Namespace + " is being deleted, which removes its RoleBindings and admits no new one.",
+		advice: "If the client has nothing left to do there, stop it from asking. If it must remove a finalizer, the namespace waits " +
+			"for that, and only a cluster-wide grant can help. That covers the name in every namespace, so delete it afterwards.",
+		toGrant: []facts.Access{},
+	}
+	for _, a := range r.needs() {
+		custom := strings.Contains(a.Group, ".") && a.Group != rbacv1.GroupName
+		if a.Namespace = ""; custom && a.Name != "" && slices.Contains([]string{"get", "update", "patch"}, a.Verb) {
+			x.toGrant = append(x.toGrant, a)
+		}
 	}
 	return x
 }
@@ -142,15 +194,13 @@ func explainByRoles(r *refusal, p *policy) explanation {
 	user, groups, a := r.subject, r.latest.Groups, r.needs()[0]
 	x := nearMiss(p, user, groups, a)
 	// A missing role or a wrong binding has advice of its own. It is certain, so no edit of another role outweighs it.
-	if x.advice == "" {
+	if x.advice == "" && x.role.Name == "" {
 		if edit, ok := explainByEdit(p, user, groups, a, r.first); ok {
 			return edit
 		}
 	}
 	if a.Name != "" && x.cause == finding.CauseVerbMissing && p.watchesAll(user, groups, a) {
-		a.Name = ""
-		x.toGrant = []facts.Access{a}
-		x.detail += " The subject watches all of these objects, so the grant names none."
+		x.wider = []facts.Access{nameless(a)}
 	}
 	return x
 }

@@ -19,14 +19,20 @@ func resourceOf(a facts.Access) string {
 	return a.Resource
 }
 
-// describe words a request: "list endpointslices.discovery.k8s.io in namespace shop".
-func describe(a facts.Access) string {
+// describe words a request: "list endpointslices (discovery.k8s.io) in namespace shop".
+func describe(a facts.Access) string { return describeRight(nameless(a)) }
+
+// describeRight has the object's name too.
+func describeRight(a facts.Access) string {
 	if a.Resource == "" {
-		return a.Verb + " " + a.Path
+		return strings.TrimSpace(a.Verb + " " + a.Path)
 	}
 	what := a.Verb + " " + resourceOf(a)
 	if a.Group != "" {
 		what += " (" + a.Group + ")"
+	}
+	if a.Name != "" {
+		what += " " + quote(a.Name)
 	}
 	if a.Namespace == "" {
 		return what + " at the cluster scope"
@@ -34,44 +40,60 @@ func describe(a facts.Access) string {
 	return what + " in namespace " + a.Namespace
 }
 
-// grant returns the lines of the smallest roles and bindings that allow the requests.
-func grant(user string, requests []facts.Access) (yaml []string) {
+// grant returns the lines of the smallest roles and bindings that give the rights.
+func grant(user string, p proposal) (yaml []string) {
 	byNamespace := map[string][]facts.Access{}
-	for _, a := range requests {
+	for _, a := range p.rights {
 		byNamespace[a.Namespace] = append(byNamespace[a.Namespace], a)
 	}
-	for i, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		if i > 0 {
-			yaml = append(yaml, "---")
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		rules := rulesFor(byNamespace[namespace])
+		role := facts.Ref{Kind: "Role", Namespace: namespace, Name: grantName(user, strings.Join(rules, "\n"))}
+		if namespace == "" {
+			role.Kind = "ClusterRole"
 		}
-		yaml = append(yaml, roleAndBinding(user, namespace, byNamespace[namespace])...)
+		yaml = slices.Concat(yaml, []string{"---"}, header(role), []string{"rules:"}, rules, bindingOf(user, role, role.Name))
 	}
-	return yaml
+	for _, role := range p.roles {
+		yaml = append(yaml, bindingOf(user, role.Ref, grantName(user, role.Name))...)
+	}
+	return yaml[1:] // the first separator
 }
 
 // quote writes a YAML string that stays a string, on one line, whatever it holds.
 func quote(s string) string { return strconv.QuoteToASCII(s) }
 
-func roleAndBinding(user, namespace string, requests []facts.Access) []string {
-	const apiVersion = "apiVersion: rbac.authorization.k8s.io/v1"
-	stem, subject := user, fmt.Sprintf("{kind: User, apiGroup: rbac.authorization.k8s.io, name: %s}", quote(user))
-	if accountNamespace, account, ok := facts.ServiceAccount(user); ok {
-		stem = account
-		subject = fmt.Sprintf("{kind: ServiceAccount, namespace: %s, name: %s}", quote(accountNamespace), quote(account))
+func header(object facts.Ref) []string {
+	metadata := fmt.Sprintf("metadata: {name: %s}", object.Name)
+	if object.Namespace != "" {
+		metadata = fmt.Sprintf("metadata: {name: %s, namespace: %s}", object.Name, quote(object.Namespace))
 	}
-	rules := rulesFor(requests)
-	name := roleName(stem, user+strings.Join(rules, "\n")+"\n")
-	kind, metadata := "ClusterRole", fmt.Sprintf("metadata: {name: %s}", name)
-	if namespace != "" {
-		kind, metadata = "Role", fmt.Sprintf("metadata: {name: %s, namespace: %s}", name, quote(namespace))
+	return []string{"apiVersion: rbac.authorization.k8s.io/v1", "kind: " + object.Kind, metadata}
+}
+
+// bindingOf returns a document, with the separator before it.
+func bindingOf(user string, role facts.Ref, name string) []string {
+	subject := fmt.Sprintf("{kind: User, apiGroup: rbac.authorization.k8s.io, name: %s}", quote(user))
+	if namespace, account, ok := facts.ServiceAccount(user); ok {
+		subject = fmt.Sprintf("{kind: ServiceAccount, namespace: %s, name: %s}", quote(namespace), quote(account))
 	}
-	role := []string{apiVersion, "kind: " + kind, metadata, "rules:"}
-	binding := []string{
-		apiVersion, "kind: " + kind + "Binding", metadata,
-		fmt.Sprintf("roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %s, name: %s}", kind, name),
+	return slices.Concat([]string{"---"}, header(facts.Ref{Kind: role.Kind + "Binding", Namespace: role.Namespace, Name: name}), []string{
+		fmt.Sprintf("roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %s, name: %s}", role.Kind, quote(role.Name)),
 		fmt.Sprintf("subjects: [%s]", subject),
+	})
+}
+
+// serviceAccount returns a document, with the separator after it.
+func serviceAccount(namespace, name string) []string {
+	return []string{"apiVersion: v1", "kind: ServiceAccount", fmt.Sprintf("metadata: {name: %s, namespace: %s}", name, quote(namespace)), "---"}
+}
+
+func grantName(user, content string) string {
+	stem := user
+	if _, account, ok := facts.ServiceAccount(user); ok {
+		stem = account
 	}
-	return slices.Concat(role, rules, []string{"---"}, binding)
+	return roleName(stem, user+content+"\n")
 }
 
 var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
@@ -81,8 +103,12 @@ func roleName(stem, content string) string {
 	const longestStem = 40
 	stem = notAlphanumeric.ReplaceAllString(strings.ToLower(stem), "-")
 	stem = strings.Trim(stem[:min(len(stem), longestStem)], "-")
+	return strings.TrimLeft(digestName(stem+"-grant", content), "-")
+}
+
+func digestName(stem, content string) string {
 	sum := sha256.Sum256([]byte(content))
-	return strings.TrimLeft(fmt.Sprintf("%s-grant-%x", stem, sum[:3]), "-")
+	return fmt.Sprintf("%s-%x", stem, sum[:3])
 }
 
 func rulesFor(requests []facts.Access) (rules []string) {

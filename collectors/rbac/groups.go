@@ -3,7 +3,6 @@ package rbac
 import (
 	"slices"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
@@ -16,8 +15,7 @@ type refusalGroup struct {
 
 type explainedRefusal struct {
 	*refusal
-	// toGrant, if set, are the rights to grant in place of those that were refused.
-	toGrant []facts.Access
+	own explanation
 }
 
 // groupRefusals explains refusals of rights, and leaves out the routine ones.
@@ -32,7 +30,7 @@ func groupRefusals(refusals []*refusal, p *policy) (groups []*refusalGroup) {
 		if r.routine(x.cause) {
 			continue
 		}
-		explained := explainedRefusal{r, x.toGrant}
+		explained := explainedRefusal{r, x}
 		// A tool that tries every kind skips those that it is refused; a real loop among them does not.
 		if x.cause == finding.CauseRuleMissing && r.lists() && !r.fast && probers[r.subject] {
 			x = explanation{

@@ -10,10 +10,13 @@ import (
 
 func judge(o observation) (findings []finding.Finding) {
 	var refusals []*refusal
+	quoting := map[finding.Object]bool{}
 	for i := range o.refusals {
 		switch r := &o.refusals[i]; {
 		case r.class == authentication:
 			findings = append(findings, judgeAuthentication(r)...)
+		case r.quotesStranger():
+			findings = append(findings, judgeQuotedStranger(r, quoting, o.config.UserNames)...)
 		case r.class == byKubelet:
 			findings = append(findings, judgeKubelet(r, findings, o.config.UserNames)...)
 		case !r.nowAllowed || o.config.WholeLog: // a whole log is history, so it lists what was granted since
@@ -64,10 +67,26 @@ func judgeKubelet(r *refusal, found []finding.Finding, names UserNames) []findin
 	return []finding.Finding{f}
 }
 
+// judgeQuotedStranger gives one finding for an object, and notes it in found.
+func judgeQuotedStranger(r *refusal, found map[finding.Object]bool, names UserNames) []finding.Finding {
+	if r.nowAllowed || found[r.object] {
+		return nil
+	}
+	found[r.object] = true
+	return []finding.Finding{checkQuotedStranger(r, names).On(r.object, r.source())}
+}
+
+func bindingTopic(binding facts.Ref) finding.Topic {
+	return finding.About("misplaced binding", binding.Namespace, binding.Name)
+}
+
 func judgeDenials(group *refusalGroup, names UserNames) finding.Finding {
 	f := checkDenials(group, names).On(group.object(), group.refusals[0].source())
 	for _, r := range group.refusals {
 		f.Count += r.count
+	}
+	if group.misplaced.Name != "" && f.Reason == finding.RBACDenialLoop {
+		f.Explains = []finding.Topic{bindingTopic(group.misplaced)}
 	}
 	return f
 }
@@ -84,21 +103,37 @@ func judgeNeeds(o observation) (findings []finding.Finding) {
 
 // judgeBindings leaves the warning about an account that loops to the loop's own finding.
 func judgeBindings(o observation, looping map[finding.Object]bool) (findings []finding.Finding) {
-	inUse := func(account finding.Object) bool { return o.accountsWithPods.Value[account] && !looping[account] }
+	runs := func(account finding.Object) bool { return o.accountsWithPods.Value[account] }
+	warns := func(account finding.Object) bool { return runs(account) && !looping[account] }
+	namespacesWithRole := map[string][]string{}
+	for ref := range o.policy.roles {
+		if ref.Kind == "Role" {
+			namespacesWithRole[ref.Name] = append(namespacesWithRole[ref.Name], ref.Namespace)
+		}
+	}
 	for _, binding := range o.policy.bindings {
 		if !o.policy.broken(binding) {
 			continue
 		}
-		used := slices.ContainsFunc(accountsOf(binding), inUse)
+		accounts := accountsOf(binding)
+		use := bindingUse{
+			warns:  slices.ContainsFunc(accounts, warns),
+			unused: len(accounts) == 0 || o.accountsWithPods.Known() && !slices.ContainsFunc(accounts, runs),
+		}
+		if binding.Role.Kind == "Role" {
+			use.roleElsewhere = namespacesWithRole[binding.Role.Name]
+		}
 		// No binding is judged unless all four kinds are known.
 		sources := sourcesOf(o.bindings.Readings, o.roles)
-		if used {
+		if use.warns {
 			if !o.accountsWithPods.Known() {
 				continue // the runner keeps the warning, which would otherwise drop to info
 			}
 			sources = append(sources, sourcesOf(o.accountsWithPods.Readings)...)
 		}
-		findings = append(findings, checkBinding(binding, used, o.config.UserNames).On(binding.Object(""), sources...))
+		f := checkBinding(binding, use, o.config.UserNames).On(binding.Object(""), sources...)
+		f.ExplainedBy = []finding.Topic{bindingTopic(binding.Ref)}
+		findings = append(findings, f)
 	}
 	return findings
 }
@@ -112,6 +147,9 @@ func sourcesOf(readings ...facts.Readings) (sources []finding.Source) {
 
 // gone reports whether a finding whose source is lost is seen, by another source, to be over.
 func gone(o observation, f finding.Finding) bool {
+	if o.audit.Value.MixedClusters && slices.Contains(f.Sources, finding.AuditLog()) {
+		return true // it may never have been this cluster's
+	}
 	switch f.Reason {
 	case finding.RBACDenialLoop, finding.RBACDenied:
 		return refusalsGone(o, f)

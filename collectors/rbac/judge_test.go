@@ -131,7 +131,7 @@ func TestLosingTheCluster(t *testing.T) {
 	})
 	run(t, "a loop that an Event quotes stays", Config{}, func(f *fixture) {
 		f.audit.Off = true
-		f.cluster.Apply(quotingEvent)
+		f.cluster.Apply(pod, quotingEvent)
 		f.Round().Expect(looping)
 		f.cluster.Down = true
 		f.Round().Expect(looping + stale)

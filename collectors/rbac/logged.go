@@ -26,7 +26,7 @@ type container struct {
 }
 
 func (c container) account() string {
-	return "system:serviceaccount:" + c.namespace + ":" + cmp.Or(c.of.ServiceAccount, "default")
+	return "system:serviceaccount:" + c.namespace + ":" + cmp.Or(c.of.ServiceAccount, defaultAccount)
 }
 
 // containersToSearch puts first what is likeliest to call the API server, and
@@ -42,7 +42,7 @@ func containersToSearch(pods []*facts.Pod, now time.Time) (containers []containe
 		c := container{containerID: containerID{namespace: pod.Namespace, pod: pod.Name}, of: pod}
 		c.turn = replicas[c.account()]
 		replicas[c.account()]++
-		if cmp.Or(pod.ServiceAccount, "default") == "default" {
+		if isDefaultAccount(c.account()) {
 			c.turn += defaultAccountWaits
 		}
 		running := pod.Running.List()
@@ -106,9 +106,7 @@ func (l containerLog) pace(times []time.Time, loopDuration time.Duration) time.D
 // logged is the log in which a refusal was found.
 type logged struct {
 	container
-	informer, unscoped bool
-	// confirmed says that an access review refuses it too.
-	confirmed bool
+	informer, unscoped, guessedVerb bool
 }
 
 // loggedRefusals returns one refusal for each account and request, loops first.
@@ -124,9 +122,9 @@ func loggedRefusals(logs []containerLog, config Config) (refusals []refusal) {
 }
 
 func (l containerLog) refusal(s *sighting, config Config) refusal {
-	r := refusal{logged: &logged{container: l.container, informer: s.informer, unscoped: s.unscoped}}
+	r := refusal{logged: &logged{container: l.container, informer: s.informer, unscoped: s.unscoped, guessedVerb: s.guessedVerb}}
 	r.request = request{subject: l.account(), class: authorization, access: nameless(s.access)}
-	r.object, r.latest.Access, r.manyNames = r.subjectObject(config.UserNames), s.access, s.manyNames
+	r.object, r.latest.Access, r.names = r.subjectObject(config.UserNames), s.access, s.names
 	r.count, r.first, r.last = len(s.times), s.times[0], s.times[len(s.times)-1]
 	r.every = l.pace(s.times, config.LoopDuration)
 	if l.crash != nil { // each run starts again
@@ -137,13 +135,25 @@ func (l containerLog) refusal(s *sighting, config Config) refusal {
 	return r
 }
 
-// distinct puts loops first, and keeps the first refusal of each request.
+// distinct puts loops first, and keeps the first refusal of each request, with the names that other loops ask for.
 func distinct(refusals []refusal) (kept []refusal) {
-	seen := map[request]bool{}
+	type key struct {
+		request
+		object finding.Object
+	}
+	seen := map[key]int{}
 	for _, loops := range []bool{true, false} {
 		for _, r := range refusals {
-			if r.loops() == loops && !seen[r.request] {
-				seen[r.request], kept = true, append(kept, r)
+			i, known := seen[key{r.request, r.object}]
+			switch {
+			case r.loops() != loops:
+			case !known:
+				r.names = slices.Clone(r.names)
+				seen[key{r.request, r.object}], kept = len(kept), append(kept, r)
+			case kept[i].loops() == loops && kept[i].source().Name == r.source().Name:
+				for _, name := range slices.Backward(r.names) {
+					kept[i].names = kept[i].names.with(name)
+				}
 			}
 		}
 	}

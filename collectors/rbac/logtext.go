@@ -19,14 +19,16 @@ type logNotes struct {
 
 // sighting is one request that a log shows refused.
 type sighting struct {
-	// access has the object's name only if there was just one.
-	access    facts.Access
-	manyNames bool
+	// access is that of the first line.
+	access facts.Access
+	names  refusedNames
 	// informer is true if it came from a client-go reflector, which goes on to watch what it lists.
 	informer bool
 	// unscoped is true if the line does not say in which namespace, if any.
 	unscoped bool
-	times    []time.Time
+	// guessedVerb is true if the line has a URL and no method.
+	guessedVerb bool
+	times       []time.Time
 }
 
 // A tenant writes these lines, so each field may hold only what the API server's own could. That leaves out wildcards.
@@ -47,7 +49,7 @@ var (
 	// This is all that older versions of client-go say of a refused watch.
 	loggedWatch = regexp.MustCompile(`Failed to watch .*unknown \(get ([a-z0-9]{1,63})(?:\.(` + loggedName + `))?\)`)
 	// A bare 403 would match access logs, sizes and times.
-	loggedHint    = regexp.MustCompile(`is forbidden: |Forbidden \(user=|\b403\W{1,4}Forbidden|Forbidden\W{1,4}403\b|ApiException\W{1,4}403\b`)
+	loggedHint    = regexp.MustCompile(`is forbidden: |Forbidden \(user=|\b403\W{1,4}(?:message=\W|Client Error: )?Forbidden|Forbidden\W{1,4}403\b|ApiException\W{1,4}403\b`)
 	escapedQuote  = regexp.MustCompile(`\\+(?:u0022|x22|u0027|"|')|&(?:quot|#34|#x22|#39);|'`)
 	informerWords = regexp.MustCompile(`reflector|[Ff]ailed to (?:list|watch) \*`)
 )
@@ -74,11 +76,9 @@ func readLog(log, account string, now time.Time) (notes logNotes) {
 
 // readLine finds the API server's message, however often a client has wrapped and escaped it.
 func readLine(line, account string) (sighting, bool) {
-	const longestLine = 16 << 10
-	line = escapedQuote.ReplaceAllString(line[:min(len(line), longestLine)], `"`)
-	if m := cloned(loggedRefusal.FindStringSubmatch(line)); m != nil {
-		a := facts.Access{Name: m[1], Verb: m[3], Resource: m[4], Subresource: m[5], Group: m[6], Namespace: m[7], Path: m[8]}
-		return sighting{access: a, informer: a.Verb == "list" && informerWords.MatchString(line)}, m[2] == account
+	line = unescaped(line)
+	if user, a, ok := findRefusal(line); ok {
+		return sighting{access: a, informer: a.Verb == "list" && informerWords.MatchString(line)}, user == account
 	}
 	if m := cloned(loggedByKubelet.FindStringSubmatch(line)); m != nil {
 		return sighting{access: facts.Access{Verb: m[2], Resource: "nodes", Subresource: m[3]}}, m[1] == account
@@ -86,7 +86,25 @@ func readLine(line, account string) (sighting, bool) {
 	if m := cloned(loggedWatch.FindStringSubmatch(line)); m != nil {
 		return sighting{access: facts.Access{Verb: "watch", Resource: m[1], Group: m[2]}, unscoped: true}, true
 	}
-	return sighting{}, false
+	if strings.Contains(line, " cannot ") { // a message that was not accepted above
+		return sighting{}, false
+	}
+	return readURL(line)
+}
+
+func unescaped(line string) string {
+	const longestLine = 16 << 10
+	return escapedQuote.ReplaceAllString(line[:min(len(line), longestLine)], `"`)
+}
+
+// findRefusal returns the refusal that a line of a log, or an Event, quotes.
+func findRefusal(line string) (user string, a facts.Access, ok bool) {
+	m := cloned(loggedRefusal.FindStringSubmatch(line))
+	if m == nil {
+		return "", a, false
+	}
+	a = facts.Access{Name: m[1], Verb: m[3], Resource: m[4], Subresource: m[5], Group: m[6], Namespace: m[7], Path: m[8]}
+	return m[2], a, true
 }
 
 // cloned lets go of the log that the matches point into.
@@ -107,9 +125,7 @@ func (n *logNotes) add(s sighting, at time.Time) {
 		i, n.own = len(n.own), append(n.own, &s)
 	}
 	known := n.own[i]
-	if known.access.Name != s.access.Name {
-		known.access.Name, known.manyNames = "", true
-	}
+	known.names = known.names.with(refusedName{s.access.Name, 1, at})
 	known.informer, known.times = known.informer || s.informer, addTime(known.times, at)
 }
 

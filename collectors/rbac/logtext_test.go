@@ -74,8 +74,26 @@ func TestLinesThatLeadToNoGrant(t *testing.T) {
 	}
 }
 
+func TestRequestsAreReadFromURLs(t *testing.T) {
+	for line, want := range map[string]string{
+		"ClientResponseError: 403, message='Forbidden', url=URL('https://10.96.0.1:443/api/v1/namespaces')":  "list namespaces",
+		"403 Client Error: Forbidden for url: https://kubernetes.default.svc/api/v1/namespaces/b/secrets/db": "get secrets b db",
+		"PATCH https://10.96.0.1/apis/apps/v1/namespaces/b/deployments/web/scale: 403 Forbidden":             "patch deployments.apps/scale b web",
+		"GET https://10.96.0.1/api/v1/pods?watch=true: 403 Forbidden":                                        "watch pods",
+		"GET https://10.96.0.1/api/v1/pods: 200 OK":                                                          "",
+		"GET https://10.96.0.9/api/v1/query: 403 Forbidden":                                                  "",
+		"GET https://git.example.com/api/v1/nodes: 403 Forbidden":                                            "",
+		"GET https://10.96.0.1/api/v1/pods: " + message("system:serviceaccount:a:another", "list pods"):      "",
+	} {
+		if got, ok := readLine(line, account); ok != (want != "") || ok && got.access != forbidden(account, want).Access {
+			t.Errorf("%s: got %+v, %t", line, got, ok)
+		}
+	}
+}
+
 func FuzzLogs(f *testing.F) {
 	f.Add("2000-01-01T00:00:00Z " + strconv.Quote(message(account, "get pods/log b p")) + "\nFailed to watch *v1.Job: unknown (get jobs.batch)")
+	f.Add("403 Forbidden: GET https://10.0.0.1/apis/batch/v1/namespaces/a/jobs?watch=1")
 	f.Add("Forbidden (user=a, verb=get, resource=nodes, subresource(s)=[pods proxy])")
 	f.Fuzz(func(t *testing.T, log string) {
 		now := time.Unix(1e9, 0)

@@ -80,16 +80,12 @@ func requestTotals(o observation) (totals []*requestTotal) {
 	}
 	byRequest := map[request]*requestTotal{}
 	for _, d := range slices.Concat(loops, others) {
-		shown := d.request
-		if d.class != authentication { // there the subject is an address
-			shown.subject = o.config.UserNames.show(d.subject)
-		}
+		shown := d.shown(o.config.UserNames)
 		total := byRequest[shown]
 		if total == nil {
-			total = &requestTotal{request: shown}
+			total = &requestTotal{request: shown, count: float64(d.seriesCount)}
 			byRequest[shown], totals = total, append(totals, total)
 		}
-		total.count += float64(d.counted)
 		total.perSecond += d.rateAt(o.now)
 		total.lastSeen = max(total.lastSeen, metric.Timestamp(d.last))
 	}

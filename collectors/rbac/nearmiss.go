@@ -18,6 +18,12 @@ func nearMiss(p *policy, user string, groups []string, a facts.Access) explanati
 		return explanation{cause: finding.CauseRuleMissing}
 	}
 	bound := p.boundTo(user, groups)
+	if x, ok := bindingMisplaced(p, bound, a); ok {
+		return x
+	}
+	if x, ok := accountNotNamed(p, user, a); ok {
+		return x
+	}
 	for _, b := range bound {
 		if p.broken(b) && reaches(b, a) {
 			return explanation{
@@ -40,32 +46,45 @@ func nearMiss(p *policy, user string, groups []string, a facts.Access) explanati
 			}
 		}
 	}
-	if x, ok := ruleNearlyAllows(p, bound, a); ok {
+	if x, ok := ruleNearlyAllows(p, bound, a); ok && stockRole(p, a).Name == "" {
 		return x
 	}
-	return explanation{cause: finding.CauseRuleMissing, detail: "Its roles: " + cmp.Or(roleNames(bound), "none") + "."}
+	bound = slices.DeleteFunc(bound, p.broken)
+	detail := "Its roles: " + cmp.Or(roleNames(bound), "none") + "."
+	if i := slices.IndexFunc(bound, func(b facts.Binding) bool { return p.roles[b.Role].Aggregated }); i >= 0 {
+		detail += fmt.Sprintf(" %s is aggregated, so a rule that is written into it is removed again.", bound[i].Role.Object(""))
+	}
+	x := explanation{cause: finding.CauseRuleMissing, detail: detail, role: stockRole(p, a)}
+	if x.role.Name != "" {
+		x.detail += fmt.Sprintf(" %s exists for this purpose.", x.role.Object(""))
+	}
+	return x
 }
 
-// boundInWrongNamespace finds a binding that would do, but for an account of the same name elsewhere.
-func boundInWrongNamespace(p *policy, user string, a facts.Access) (explanation, bool) {
-	namespace, name, ok := facts.ServiceAccount(user)
-	if !ok || name == "default" { // every namespace has one of that name, so it is no clue
-		return explanation{}, false
-	}
-	elsewhere := func(s rbacv1.Subject) bool {
-		return s.Kind == rbacv1.ServiceAccountKind && s.Name == name && s.Namespace != namespace
-	}
-	for _, b := range p.bySubjectName[name] {
-		if i := slices.IndexFunc(b.Subjects, elsewhere); i >= 0 && p.grants(b, a) {
+// bindingMisplaced finds a binding to a Role that its own namespace lacks, and the request's has.
+func bindingMisplaced(p *policy, bound []facts.Binding, a facts.Access) (explanation, bool) {
+	for _, b := range bound {
+		meant := b
+		meant.Namespace, meant.Role.Namespace = a.Namespace, a.Namespace
+		if p.broken(b) && b.Role.Kind == "Role" && p.grants(meant, a) {
 			return explanation{
-				cause: finding.CauseBindingWrongNamespace,
-				detail: fmt.Sprintf("%s would allow it, but names the account in namespace %s.",
-					via(b), b.Subjects[i].Namespace),
-				advice: fmt.Sprintf("Change that subject's namespace to %s.", namespace),
+				cause: finding.CauseBindingMisplaced, role: p.roles[meant.Role], misplaced: b.Ref,
+				detail: fmt.Sprintf("%s names Role %s, which is not in its own namespace but in %s. A RoleBinding must be in its Role's namespace.",
+					b.Object(""), b.Role.Name, a.Namespace),
 			}, true
 		}
 	}
 	return explanation{}, false
+}
+
+// stockRole returns the Role that Kubernetes has for reading the request's object, if there is one.
+func stockRole(p *policy, a facts.Access) facts.Role {
+	role := p.roles[facts.Ref{Kind: "Role", Namespace: "kube-system", Name: frontProxyConfig + "-reader"}]
+	allows := slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return ruleAllows(rule, a) })
+	if a.Namespace != role.Namespace || !allows {
+		return facts.Role{}
+	}
+	return role
 }
 
 // ruleNearlyAllows finds a rule that differs from the request in one field.
@@ -94,9 +113,27 @@ func ruleNearlyAllows(p *policy, bound []facts.Binding, a facts.Access) (explana
 		if len(near) > 1 { // nothing tells which of them was meant to allow it
 			detail = fmt.Sprintf("Several of its roles grant %s, but only %s: %s.", what, miss.only, roleNames(near))
 		}
-		return explanation{cause: miss.cause, detail: detail}, true
+		x := explanation{cause: miss.cause, detail: detail}
+		if miss.cause == finding.CauseResourceNameMismatch {
+			x = withOtherNames(x, p.roles[near[0].Role], a)
+		}
+		return x, true
 	}
 	return explanation{}, false
+}
+
+// withOtherNames shows both sides of a mismatch. A client that was renamed needs all of its rule's verbs on the new name.
+func withOtherNames(x explanation, role facts.Role, a facts.Access) explanation {
+	i := slices.IndexFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+		anyName(&rule)
+		return ruleAllows(rule, a)
+	})
+	rule := role.Rules[i]
+	x.detail += fmt.Sprintf(" The rule names %s, and the request %s.", text.List(rule.ResourceNames), cmp.Or(a.Name, "none"))
+	if a.Name != "" && !slices.Contains(rule.Verbs, rbacv1.VerbAll) {
+		x.nextVerbs = rule.Verbs
+	}
+	return x
 }
 
 func anyName(rule *rbacv1.PolicyRule) { rule.ResourceNames = nil }

@@ -28,12 +28,13 @@ type observation struct {
 	// reviews is how the access reviews of the refusals went.
 	reviews facts.Readings
 
-	apiServer facts.Reading
-	bindings  facts.Fact[[]facts.Binding]
-	roles     facts.Readings
+	apiServer  facts.Reading
+	bindings   facts.Fact[[]facts.Binding]
+	roles      facts.Readings
+	namespaces facts.Readings
 	// policy is nil unless every kind of role and binding is known.
 	policy *policy
-	// accountsWithPods is read only for broken bindings. While pods cannot be read, it is as last seen.
+	// accountsWithPods is read only for the accounts that a verdict depends on. While pods cannot be read, it is as last seen.
 	accountsWithPods facts.Fact[map[finding.Object]bool]
 
 	// needs are the declared needs that an access review has answered.
@@ -55,7 +56,7 @@ func (o observation) Readings() (subjects, supporting facts.Readings) {
 		subjects = append(subjects, o.apiServer)
 	}
 	supporting = slices.Concat(o.auditLosses(), facts.Readings{o.apiServer},
-		o.events, o.reviews, o.accountsWithPods.Readings, o.apiServerRefusals.Readings, o.counter, o.pods, o.logs)
+		o.events, o.reviews, o.namespaces, o.accountsWithPods.Readings, o.apiServerRefusals.Readings, o.counter, o.pods, o.logs)
 	policy := slices.Concat(o.bindings.Readings, o.roles)
 	if o.judgesBindings() {
 		return append(subjects, policy...), supporting

@@ -2,6 +2,7 @@ package rbac
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -33,7 +34,7 @@ func newObserver(config Config, needs []need, cluster *source.Cluster, audit sou
 	ob := &observer{
 		config: config, needs: needs, cluster: cluster, audit: audit,
 		events:  cluster.WatchEvents("forbidden"),
-		tracker: newTracker(config.MaxRequests, config.LoopDuration),
+		tracker: newTracker(config.MaxRequests, config.LoopDuration, config.UserNames),
 		counter: counter{cluster: cluster, loopDuration: config.LoopDuration},
 		logs:    logReader{cluster: cluster, loopDuration: config.LoopDuration, leads: map[containerID]containerLog{}},
 	}
@@ -66,10 +67,6 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	}
 
 	ob.readAudit(ctx, &o)
-	if usesEvents {
-		events := ob.events.Observe(ctx, now)
-		o.refusals, o.events = quotedRefusals(events.Value, ob.config, now), events.Readings
-	}
 	if canWatch {
 		ob.readPolicy(ctx, &o)
 	}
@@ -77,11 +74,18 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 		o.reviews = ob.reviewRefusals(ctx, o.refusals, o.policy, now)
 		o.needs = ob.reviewNeeds(ctx, now)
 	}
+	if usesEvents {
+		events := ob.events.Observe(ctx, now)
+		o.refusals, o.events = quotedRefusals(events.Value, ob.config, now), events.Readings
+		o.reviews = ob.confirm(ctx, o.refusals, now)
+	}
 	if canAsk && !ob.config.AuditOnly {
 		ob.readCounterAndLogs(ctx, &o)
 	}
 	if o.judgesBindings() {
-		o.accountsWithPods = ob.readAccountsWithPods(ctx, accountsToLookFor(o.policy))
+		o.accountsWithPods = ob.readAccountsWithPods(ctx, accountsToLookFor(o))
+		o.policy.running = o.accountsWithPods.Value
+		ob.readTerminating(ctx, &o)
 	}
 	return o
 }
@@ -99,6 +103,9 @@ func (ob *observer) readAudit(ctx context.Context, o *observation) {
 		horizon = o.now.Add(-retention)
 	}
 	o.denials, o.overflow = ob.tracker.snapshot(horizon)
+	if o.audit.Value.MixedClusters { // those that came before the second cluster did may be anyone's
+		o.denials = slices.DeleteFunc(o.denials, func(d denial) bool { return d.latest.Cluster != "" })
+	}
 	o.refusals = auditedRefusals(o.denials, ob.outage, ob.config, o.now)
 }
 
@@ -132,6 +139,24 @@ func (ob *observer) readAccountsWithPods(
 	}
 	accounts.Value, accounts.Readings = ob.accountsWithPods, pods.Readings
 	return accounts
+}
+
+// readTerminating starts the watch of namespaces only once a request loops in one.
+func (ob *observer) readTerminating(ctx context.Context, o *observation) {
+	if !slices.ContainsFunc(o.refusals, func(r refusal) bool { return r.loops() && r.access.Namespace != "" }) {
+		return
+	}
+	// They only refine a fix, so an install with just this collector need not have the right.
+	if may, _ := ob.cluster.Can(ctx, facts.Access{Verb: "watch", Resource: "namespaces"}); !may {
+		return
+	}
+	namespaces := ob.cluster.Namespaces.Observe(ctx)
+	o.namespaces, o.policy.terminating = namespaces.Readings, map[string]bool{}
+	for _, n := range namespaces.Value {
+		if n.Deletion != nil {
+			o.policy.terminating[n.Name] = true
+		}
+	}
 }
 
 func (ob *observer) readCounterAndLogs(ctx context.Context, o *observation) {

@@ -1,7 +1,9 @@
 package rbac
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -14,15 +16,12 @@ func (ob *observer) reviewRefusals(ctx context.Context, refusals []refusal, p *p
 	budget := reviewsPerRound
 	for i := 0; i < len(refusals) && budget > 0; i++ {
 		r := &refusals[i]
-		rights := rightsToReview(r, p, ob.config.WholeLog)
-		allowed := len(rights) > 0
-		for n := 0; allowed && n < len(rights); n++ {
-			var err error
-			allowed, err = ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, r.groups()), rights[n])
-			if err != nil {
-				return facts.Readings{facts.Read(reviewSource(), now, err)}
-			}
+		allowed, err := allowsAll(rightsToReview(r, p, ob.config.WholeLog), func(a facts.Access) (bool, error) {
 			budget--
+			return ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, r.groups()), a)
+		})
+		if err != nil {
+			return facts.Readings{facts.Read(reviewSource(), now, err)}
 		}
 		if allowed {
 			r.nowAllowed = true
@@ -51,26 +50,46 @@ func (ob *observer) reviewNeeds(ctx context.Context, now time.Time) facts.Fact[[
 	return facts.NewFact(reviewed, facts.Read(reviewSource(), now, nil))
 }
 
-// confirm asks the API server about the refusals that logs tell of. Only one that it refuses too leads to a grant.
+// confirm asks the API server about the refusals that logs or Events tell of. Only one that it refuses too leads to a grant.
 func (ob *observer) confirm(ctx context.Context, refusals []refusal, now time.Time) facts.Readings {
-	for i := range refusals[:min(len(refusals), reviewsPerRound)] {
-		r := &refusals[i]
+	for _, r := range inTurns(refusals)[:min(len(refusals), reviewsPerRound)] {
 		allowed := func(a facts.Access) (bool, error) {
 			return ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, nil), a)
 		}
 		var err error
-		if r.logged.unscoped {
+		if r.logged != nil && r.logged.unscoped {
 			err = confirmWatch(r, allowed)
 		} else {
-			r.nowAllowed, err = allowed(r.needs()[0])
+			r.nowAllowed, err = allowsAll(r.needs(), allowed)
 		}
 		if err != nil {
 			r.nowAllowed = false
 			return facts.Readings{facts.Read(reviewSource(), now, err)}
 		}
-		r.logged.confirmed = !r.nowAllowed
+		r.confirmed = !r.nowAllowed
 	}
 	return nil
+}
+
+// inTurns takes one refusal of each namespace before a second, so that no tenant uses up the reviews.
+func inTurns(refusals []refusal) (ordered []*refusal) {
+	taken, turn := map[string]int{}, map[*refusal]int{}
+	for i := range refusals {
+		r := &refusals[i]
+		taken[r.heardIn()]++
+		turn[r], ordered = taken[r.heardIn()], append(ordered, r)
+	}
+	slices.SortStableFunc(ordered, func(a, b *refusal) int { return cmp.Compare(turn[a], turn[b]) })
+	return ordered
+}
+
+func allowsAll(rights []facts.Access, allowed func(facts.Access) (bool, error)) (bool, error) {
+	for _, a := range rights {
+		if ok, err := allowed(a); !ok || err != nil {
+			return false, err
+		}
+	}
+	return len(rights) > 0, nil
 }
 
 // confirmWatch finds the scope of a refused watch: an informer watches where it could list. Elsewhere the error had another cause.

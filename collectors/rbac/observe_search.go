@@ -68,7 +68,7 @@ func (ob *observer) searchOnce(ctx context.Context, o *observation, quoted []ref
 	defer func() { o.counter = c.fact(o.now).Readings }()
 	ob.search(ctx, o)
 	ob.follow(ctx, o, quoted)
-	if c.blind() || c.neverRefused() || slices.ContainsFunc(o.refusals, func(r refusal) bool { return r.loops() && !r.nowAllowed }) {
+	if c.blind() || c.neverRefused() || slices.ContainsFunc(o.refusals, loopsInLog) {
 		return
 	}
 	justRefused := func(r refusal) bool { return o.now.Sub(r.last) < ob.config.LoopDuration && !r.nowAllowed }

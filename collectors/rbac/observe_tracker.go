@@ -16,16 +16,24 @@ import (
 type tracker struct {
 	limit        int // of each segment
 	loopDuration time.Duration
+	userNames    UserNames
 
 	mu                   sync.Mutex
 	entries              map[request]*list.Element
 	probation, protected list.List
 	// overflow counts the refusals of requests that were pushed out.
 	overflow int
+	counters map[request]seriesCounter
 }
 
-func newTracker(limit int, loopDuration time.Duration) *tracker {
-	return &tracker{limit: max(limit/2, 1), loopDuration: loopDuration, entries: map[request]*list.Element{}}
+// seriesCounter outlives any one of the requests that share it, so that it never falls.
+type seriesCounter struct{ requests, refusals int }
+
+func newTracker(limit int, loopDuration time.Duration, userNames UserNames) *tracker {
+	return &tracker{
+		limit: max(limit/2, 1), loopDuration: loopDuration, userNames: userNames,
+		entries: map[request]*list.Element{}, counters: map[request]seriesCounter{},
+	}
 }
 
 func denialOf(element *list.Element) *denial {
@@ -37,33 +45,36 @@ func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d, segment := &denial{request: r}, &t.probation
+	series := r.shown(t.userNames)
+	counter := t.counters[series]
 	if element, known := t.entries[r]; known {
 		d, segment = denialOf(element), &t.protected
 		t.remove(element)
+	} else {
+		counter.requests++
 	}
+	if !e.Replayed { // a restart must not count it twice
+		counter.refusals++
+	}
+	t.counters[series] = counter
 	if !arrived.IsZero() {
 		e.Time = d.timeOf(e, arrived, t.loopDuration)
 	}
-	if d.count > 0 && e.Name != d.latest.Name {
-		d.manyNames = true
-		if racesAuthorizer(e) { // only asking for one thing is a loop
-			d.episodes = nil
-		}
+	if e.Name != d.latest.Name && racesAuthorizer(e) { // only asking for one thing is a loop
+		d.episodes = nil
 	}
+	d.names = d.names.with(refusedName{e.Name, 1, e.Time})
 	if !e.Time.Before(d.last) {
 		d.latest = e
 	}
 	d.add(e.Time, t.loopDuration)
-	if !e.Replayed {
-		d.counted++
-	}
 	t.entries[r] = segment.PushFront(d)
 	if t.protected.Len() > t.limit {
 		t.demote(e.Time)
 	}
 	if t.probation.Len() > t.limit {
 		t.overflow += denialOf(t.probation.Back()).count
-		t.remove(t.probation.Back())
+		t.forget(t.probation.Back())
 	}
 }
 
@@ -87,6 +98,17 @@ func (t *tracker) remove(element *list.Element) {
 	t.protected.Remove(element)
 }
 
+// forget removes a request for good, and with the last of its series, the counter.
+func (t *tracker) forget(element *list.Element) {
+	t.remove(element)
+	series := denialOf(element).shown(t.userNames)
+	counter := t.counters[series]
+	counter.requests--
+	if t.counters[series] = counter; counter.requests == 0 {
+		delete(t.counters, series)
+	}
+}
+
 // snapshot forgets the requests last seen before the horizon, and returns copies of the rest.
 func (t *tracker) snapshot(horizon time.Time) (denials []denial, overflow int) {
 	t.mu.Lock()
@@ -94,10 +116,11 @@ func (t *tracker) snapshot(horizon time.Time) (denials []denial, overflow int) {
 	for _, element := range t.entries {
 		d := *denialOf(element)
 		if d.last.Before(horizon) {
-			t.remove(element)
+			t.forget(element)
 			continue
 		}
-		d.episodes = slices.Clone(d.episodes)
+		d.episodes, d.names = slices.Clone(d.episodes), slices.Clone(d.names)
+		d.seriesCount = t.counters[d.shown(t.userNames)].refusals
 		denials = append(denials, d)
 	}
 	slices.SortFunc(denials, func(a, b denial) int {
@@ -115,6 +138,10 @@ func (t *tracker) markAllowed(r request, at time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if element, known := t.entries[r]; known {
-		denialOf(element).allowed = at
+		d := denialOf(element)
+		d.allowed = at
+		for i := range d.names { // whatever is refused next is what a rule lacks
+			d.names[i].count = 1
+		}
 	}
 }

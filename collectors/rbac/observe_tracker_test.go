@@ -11,7 +11,7 @@ import (
 func TestFloodIsBoundedAndKeepsALoop(t *testing.T) {
 	for _, repeats := range []int{1, 2} {
 		const limit, flood = 100, 50_000
-		tracker, at := newTracker(limit, time.Minute), time.Unix(1_700_000_000, 0)
+		tracker, at := newTracker(limit, time.Minute, "keep"), time.Unix(1_700_000_000, 0)
 		for _, offset := range every(17*time.Second, 5) {
 			tracker.add(request{subject: "looper"}, facts.AuditEvent{Time: at.Add(offset)}, time.Time{})
 		}
@@ -26,4 +26,31 @@ func TestFloodIsBoundedAndKeepsALoop(t *testing.T) {
 			t.Errorf("%d requests, led by %s, account for %d refusals", len(denials), denials[0].subject, total)
 		}
 	}
+}
+
+func TestASharedCounterNeverFalls(t *testing.T) {
+	expect := func(f *fixture, want float64) {
+		f.Helper()
+		if series := f.Round().Samples[denialsMetric]; len(series) != 1 || series[0].Value != want {
+			f.Errorf("got %+v, want %v", series, want)
+		}
+	}
+	run(t, "when one of its users expires", Config{UserNames: "drop"}, func(f *fixture) {
+		f.repeat(5, time.Second, forbidden("alice", "get pods"))
+		time.Sleep(retention - time.Hour)
+		f.repeat(1, 0, forbidden("bob", "get pods"))
+		expect(f, 6)
+		time.Sleep(2 * time.Hour)
+		expect(f, 6)
+		time.Sleep(retention)
+		f.expectNoMention(f.Round(), denialsMetric+"{")
+		f.repeat(1, 0, forbidden("bob", "get pods"))
+		expect(f, 1)
+	})
+	run(t, "or is pushed out", Config{UserNames: "drop", MaxRequests: 2}, func(f *fixture) {
+		for i := range 5 {
+			f.repeat(1, 0, forbidden(fmt.Sprint("user", i), "get pods"))
+			expect(f, float64(i+1))
+		}
+	})
 }

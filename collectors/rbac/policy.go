@@ -7,6 +7,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // policy is the cluster's roles and bindings.
@@ -15,18 +16,28 @@ type policy struct {
 	bindings []facts.Binding
 	// bySubjectName finds the bindings that name a subject, in whatever namespace.
 	bySubjectName map[string][]facts.Binding
-	losses        map[facts.Ref]loss
+	// byAccountNamespace finds those that name an account of a namespace.
+	byAccountNamespace map[string][]facts.Binding
+	losses             map[facts.Ref]loss
+	// running has those of accountsToLookFor that a pod runs as. It is nil if pods are not read.
+	running map[finding.Object]bool
+	// terminating are the namespaces that are being deleted, as far as is known.
+	terminating map[string]bool
 }
 
 func newPolicy(roles []facts.Role, bindings []facts.Binding) *policy {
 	p := &policy{
-		roles:         facts.Index(roles, func(r facts.Role) facts.Ref { return r.Ref }),
-		bindings:      bindings,
-		bySubjectName: map[string][]facts.Binding{},
+		roles:              facts.Index(roles, func(r facts.Role) facts.Ref { return r.Ref }),
+		bindings:           bindings,
+		bySubjectName:      map[string][]facts.Binding{},
+		byAccountNamespace: map[string][]facts.Binding{},
 	}
 	for _, binding := range bindings {
 		for _, s := range binding.Subjects {
 			p.bySubjectName[s.Name] = append(p.bySubjectName[s.Name], binding)
+			if s.Kind == rbacv1.ServiceAccountKind {
+				p.byAccountNamespace[s.Namespace] = append(p.byAccountNamespace[s.Namespace], binding)
+			}
 		}
 	}
 	return p

@@ -2,7 +2,6 @@ package rbac
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -29,9 +28,24 @@ type refusal struct {
 	// logged is set if a pod's log is the evidence, and probed if the exporter's own request met it.
 	logged *logged
 	probed bool
+	// confirmed says that an access review refuses what an Event or a log tells of.
+	confirmed bool
+}
+
+// heardIn returns the namespace of the Event or log that is its evidence, or "" if it was measured.
+func (r *refusal) heardIn() string {
+	if r.logged != nil {
+		return r.logged.namespace
+	}
+	return r.quotedIn.Namespace
 }
 
 func (r *refusal) loops() bool { return r.every > 0 }
+
+// namesNoRight is true of a refused impersonation whose message could not be read.
+func (r *refusal) namesNoRight() bool {
+	return r.class == impersonation && r.access.Resource+r.access.Path == ""
+}
 
 // groups are those that the subject is known to be in. A kubelet's refusal has only the caller's.
 func (r *refusal) groups() []string {
@@ -112,33 +126,10 @@ func (r request) subjectObject(names UserNames) finding.Object {
 	return subjectObject(names.show(r.subject)).Printable()
 }
 
-// quotedRefusals stands in for an audit log, with the refusals that Events happen to quote.
-func quotedRefusals(events []facts.Event, config Config, now time.Time) (refusals []refusal) {
-	// A client that repeats an Event is throttled to one in five minutes.
-	const ongoing = 11 * time.Minute
-	for _, event := range events {
-		user, access, ok := parseRefusal(event.Message)
-		if !ok || now.Sub(event.Last) > listedFor {
-			continue
-		}
-		r := refusal{quotedIn: event.About}
-		r.request = request{subject: user, class: authorization, access: access}
-		r.object = r.subjectObject(config.UserNames)
-		r.count, r.first, r.last = event.Count, event.First, event.Last
-		length := event.Last.Sub(event.First)
-		if event.Count >= loopRefusals && length >= config.LoopDuration && now.Sub(event.Last) < ongoing {
-			r.every, r.fast = length/time.Duration(event.Count-1), true
-		}
-		refusals = append(refusals, r)
-	}
-	slices.SortStableFunc(refusals, func(a, b refusal) int { return cmp.Compare(b.every, a.every) })
-	return refusals
-}
-
 // rightsToReview decides whether a refusal gets access reviews, and returns the rights to ask about. Loops
 // always do, interrupted or not. An isolated refusal is worth a request only once the roles seem to allow it.
 func rightsToReview(r *refusal, p *policy, wholeLog bool) []facts.Access {
-	if r.nowAllowed || !r.class.missingRight() || r.class == byKubelet && r.subject == "" {
+	if r.nowAllowed || r.namesNoRight() || !r.class.missingRight() || r.class == byKubelet && r.subject == "" {
 		return nil
 	}
 	rights := r.needs()

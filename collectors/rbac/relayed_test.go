@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -44,9 +45,9 @@ func TestRefusalsBehindTheAuthorizer(t *testing.T) {
 		"a kubelet's words in a name": {letThrough("create pods b", `pods "`+refusesProxy+`" is forbidden: no`), "", "", "kubectl"},
 
 		"exec that takes create": {letThrough("get pods/exec b p", `pods "p" is forbidden: `), loop + "rule_missing",
-			`resources: ["pods/exec"], verbs: ["create"]`, `"get"`},
+			`resources: ["pods/exec"], resourceNames: ["p"], verbs: ["create"]`, `"get"`},
 		"exec that says so": {letThrough("get pods/exec b p", message(account, "create pods/exec b p")), loop + "rule_missing",
-			`resources: ["pods/exec"], verbs: ["create"]`, `"get"`},
+			`resources: ["pods/exec"], resourceNames: ["p"], verbs: ["create"]`, `"get"`},
 		"exec that a policy denies": {letThrough("get pods/exec b p", byPolicy+"no"), "", "", "kubectl"},
 
 		"an aggregated server that is refused": {letThrough(usage, message("system:serviceaccount:a:adapter", "list nodes")),
@@ -57,6 +58,12 @@ func TestRefusalsBehindTheAuthorizer(t *testing.T) {
 		"one whose body is lost": {letThrough(usage, ""), loop + "unexplained", "list nodes (metrics.k8s.io)", "kubectl apply"},
 		"a pod behind the proxy": {letThrough("get pods/proxy b p", ""), "", "", "kubectl"},
 
+		"one that answers for a stranger": {letThrough("get services/proxy b s", message("system:serviceaccount:a:x", "get secrets")), "", "", "kubectl"},
+
+		"a name that quotes an escalation": {letThrough("create roles.rbac.authorization.k8s.io b",
+			fmt.Sprintf("roles %q is forbidden: exceeded quota", escalating(`{APIGroups:[""], Resources:["secrets"], Verbs:["get"]}`).Message)), "", "", "kubectl"},
+		"a field that quotes a refusal": {withCode(http.StatusInternalServerError, letThrough("patch configmaps b c",
+			"failed to create typed patch object: .webhook "+message("system:serviceaccount:a:x", "get secrets"))), "", "", "kubectl"},
 		"a policy that quotes a refusal": {letThrough("create pods b", byPolicy+message(account, "get secrets")), "", "", "kubectl"},
 		"one in a log with no decisions": {facts.AuditEvent{User: account, Message: byPolicy + message(account, "get secrets")}, "", "", "kubectl"},
 		"a hook that answers 401": {withCode(http.StatusUnauthorized, letThrough("create pods b", `admission webhook "a" denied the request`)),

@@ -45,16 +45,15 @@ func (s streak) explainedBy(refusals []refusal) bool {
 	const margin, slack = 10, 20
 	expected := 0.0
 	for _, r := range refusals {
-		switch {
-		case !r.loops() || r.nowAllowed:
-		case r.logged == nil: // Events are throttled, and so give no rate
-			return true
-		default:
+		if loopsInLog(r) {
 			expected += float64(r.logged.replicas) * s.last.Sub(s.since).Seconds() / r.every.Seconds()
 		}
 	}
 	return expected > 0 && s.refusals <= margin*expected+slack
 }
+
+// loopsInLog leaves out Events, which are throttled and so give no rate.
+func loopsInLog(r refusal) bool { return r.logged != nil && r.loops() && !r.nowAllowed }
 
 // refusesOften reports whether a server's average since its start is that of a loop.
 func refusesOften(sample facts.Sample, loopDuration time.Duration) bool {

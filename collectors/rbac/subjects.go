@@ -33,6 +33,22 @@ func (n UserNames) toBind(user string) string {
 	return user
 }
 
+// shown returns the request as its series has it.
+func (r request) shown(names UserNames) request {
+	if r.class != authentication { // there the subject is an address
+		r.subject = names.show(r.subject)
+	}
+	return r
+}
+
+// hideIn replaces the name of a person who is to be impersonated.
+func (n UserNames) hideIn(a facts.Access) facts.Access {
+	if a.Resource == "users" {
+		a.Name = n.toBind(a.Name)
+	}
+	return a
+}
+
 func subjectObject(user string) finding.Object {
 	if namespace, name, ok := facts.ServiceAccount(user); ok {
 		return accountObject(namespace, name)
@@ -45,6 +61,20 @@ func accountObject(namespace, name string) finding.Object {
 }
 
 const anonymous = "system:anonymous"
+
+// isEverybody recognises the names that stand for callers of any kind.
+func isEverybody(user string) bool {
+	return user == "" || user == anonymous || user == "system:authenticated" || user == "system:unauthenticated" ||
+		strings.HasPrefix(user, "system:serviceaccounts")
+}
+
+// defaultAccount is the one that every pod runs as unless it names another.
+const defaultAccount = "default"
+
+func isDefaultAccount(user string) bool {
+	_, name, ok := facts.ServiceAccount(user)
+	return ok && name == defaultAccount
+}
 
 func isNode(user string) bool { return strings.HasPrefix(user, "system:node:") }
 

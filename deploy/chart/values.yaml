@@ -54,6 +54,8 @@ audit:
     region: ""
   pubsub:
     subscription: ""
+    # This cluster, if the log sink takes in others too: [[PROJECT/]LOCATION/]NAME.
+    cluster: ""
 
 # A Secret with web.yml, exporter-toolkit's configuration for TLS and basic auth, and
 # the files that it names. Probes use a port of their own and keep working.

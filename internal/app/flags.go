@@ -143,6 +143,7 @@ func (c *config) auditFlags(app *kingpin.Application) {
 	app.Flag("audit.pubsub.subscription", "Subscription that a GKE log sink feeds: projects/PROJECT/subscriptions/NAME.").PlaceHolder("NAME").StringVar(&a.PubSub.Subscription)
 	app.Flag("audit.pubsub.credentials", "metadata, for Workload Identity, or a service account's key file.").PlaceHolder("SOURCE").StringVar(&a.PubSub.Credentials)
 	app.Flag("audit.pubsub.endpoint", "URL that replaces Pub/Sub's.").PlaceHolder("URL").StringVar(&a.PubSub.Endpoint)
+	app.Flag("audit.gke-cluster", "This cluster, where a GKE log has the entries of several: [[PROJECT/]LOCATION/]NAME.").PlaceHolder("NAME").StringVar(&a.GKECluster)
 	app.Flag("audit.max-silence", "How long the listener may be sent nothing, or Pub/Sub leave pulls unanswered, before the audit log counts as unchecked.").Default("10m").SetValue((*duration)(&a.MaxSilence))
 }
 

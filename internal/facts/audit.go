@@ -24,9 +24,15 @@ type AuditEvent struct {
 	FailedOpen []string
 	// OwnerAPIVersion and OwnerKind name the owner whose deletion the object would block.
 	OwnerAPIVersion, OwnerKind string
+	// Cluster is PROJECT/LOCATION/NAME in a log that GKE's clusters share. Peers are sent only their own cluster's events.
+	Cluster string `json:"-"`
 	// Replayed events predate this process. They rebuild its picture, and are not counted again.
 	Replayed bool
 }
 
 // AuditCounts says how many records were read, and how many batches were dropped unread.
-type AuditCounts struct{ Events, Bad, Dropped int }
+type AuditCounts struct {
+	Events, Bad, Dropped int
+	// MixedClusters says that events of several clusters came, and nothing says which is this one.
+	MixedClusters bool
+}

@@ -16,6 +16,8 @@ type Role struct {
 	Version string
 	// Edited is the last write to its rules, if that came after it was made.
 	Edited Write
+	// Aggregated says that a controller writes its rules, from the roles that it selects.
+	Aggregated bool
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding.
@@ -29,7 +31,7 @@ type Binding struct {
 func ProjectClusterRole(o *rbacv1.ClusterRole) (Role, bool) {
 	role := newRole("ClusterRole", o, o.Rules)
 	if o.AggregationRule != nil { // its controller writes the rules, after a change elsewhere
-		role.Edited = Write{}
+		role.Edited, role.Aggregated = Write{}, true
 	}
 	return role, true
 }

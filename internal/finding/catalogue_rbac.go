@@ -27,6 +27,9 @@ const (
 	CauseNodeRefused           Cause = "node_refused"
 	CauseRuleMissing           Cause = "rule_missing"
 	CauseBindingWrongNamespace Cause = "binding_wrong_namespace"
+	CauseBindingMisplaced      Cause = "binding_misplaced"
+	CauseDefaultAccount        Cause = "default_account"
+	CauseNamespaceTerminating  Cause = "namespace_terminating"
 	CauseScopeMismatch         Cause = "scope_mismatch"
 	CauseResourceNameMismatch  Cause = "resource_name_mismatch"
 	CauseAPIGroupMismatch      Cause = "api_group_mismatch"
@@ -55,10 +58,10 @@ func rbacEntries() []Entry {
 
 func denialCauses() []Cause {
 	return append(nearMisses(), CauseImpersonationDenied, CauseEscalationPrevented, CauseFinalizersPermission, CauseNodeIdentityMismatch,
-		CauseNodeRefused, CauseIdentityNotForwarded, CauseUnexplained)
+		CauseNodeRefused, CauseIdentityNotForwarded, CauseNamespaceTerminating, CauseUnexplained)
 }
 
 func nearMisses() []Cause {
-	return []Cause{CauseRuleMissing, CauseRoleMissing, CauseBindingWrongNamespace, CauseScopeMismatch, CauseResourceNameMismatch,
-		CauseAPIGroupMismatch, CauseVerbMissing, CauseSubresourceMissing}
+	return []Cause{CauseRuleMissing, CauseRoleMissing, CauseBindingWrongNamespace, CauseBindingMisplaced, CauseDefaultAccount,
+		CauseScopeMismatch, CauseResourceNameMismatch, CauseAPIGroupMismatch, CauseVerbMissing, CauseSubresourceMissing}
 }

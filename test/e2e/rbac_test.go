@@ -76,6 +76,8 @@ func TestDenialsAreExplainedAndTheirFixesWork(t *testing.T) {
 			nil, []string{"/escalation_prevented", "get deployments (apps)", "list deployments (apps)"}},
 		{"impersonator", rule("", "users", "impersonate"), "", "b", "GET /version", []string{"Impersonate-User", "bob", "Impersonate-Extra-example.com%2fcredential-id", "per-token"},
 			[]string{"/impersonation_denied", `["userextras/example.com/credential-id"]`}},
+		{"group", `{apiGroups: [""], resources: [users], verbs: [impersonate], resourceNames: [bob]}`, "", "b", "GET /version", []string{"Impersonate-User", "bob", "Impersonate-Group", "dev"},
+			[]string{"/impersonation_denied", `["groups"], resourceNames: ["dev"]`}},
 		{"old-group", rule("", "events", "create"), "b", "b", "POST /apis/events.k8s.io/v1/namespaces/b/events {}", nil, []string{"/api_group_mismatch", "RoleBinding b/old-group"}},
 		{"exec", rule("", "pods/exec", "get"), "b", "b", "POST /api/v1/namespaces/b/pods/p/exec", nil, []string{"/verb_missing", "create pods/exec"}},
 		{"subresource", rule("", "pods", "get"), "b", "b", "GET /api/v1/namespaces/b/pods/p/log", nil, []string{"/subresource_missing"}},
@@ -166,9 +168,9 @@ func TestRBACWithoutAnAuditLog(t *testing.T) {
 	exporter.Await("warning RBACBindingBroken")
 	l.Apply(bind("gone", rule("", "pods", "get"), "default", "name: worker"))
 
-	event := warningEvent("default", "Certificate", "c", `secrets is forbidden: User "system:serviceaccount:default:issuer" cannot create resource "secrets" in API group "" in the namespace "default"`)
+	event := warningEvent("default", "Pod", "w", `secrets is forbidden: User "system:serviceaccount:default:issuer" cannot create resource "secrets" in API group "" in the namespace "default"`)
 	l.Apply(strings.Replace(event, "count: 3", fmt.Sprintf("count: 30, firstTimestamp: %q", time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)), 1))
-	l.Paste(lab.Commands(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Certificate default/c").Steps)...)
+	l.Paste(lab.Commands(exporter.Await("warning RBACDenialLoop", "default/issuer", "Event of Pod default/w").Steps)...)
 	l.Paste(lab.Commands(exporter.Await("warning RBACAccessMissing", "list jobs (batch) in namespace default").Steps)...)
 	exporter.AwaitQuiet()
 }

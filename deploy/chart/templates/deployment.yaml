@@ -21,6 +21,7 @@
 {{- end }}{{ end }}
 {{- with $v.audit.cloudwatch.group }}{{ $args = append $args (print "--audit.cloudwatch.group=" .) }}{{ end }}
 {{- with $v.audit.cloudwatch.region }}{{ $env = append $env (dict "name" "AWS_REGION" "value" .) }}{{ end }}
+{{- with $v.audit.pubsub.cluster }}{{ $args = append $args (print "--audit.gke-cluster=" .) }}{{ end }}
 {{- with $v.audit.pubsub.subscription }}
 {{- if and (gt (int $v.replicas) 1) (not $v.audit.receiver.enabled) }}{{ fail "Two replicas would split a Pub/Sub subscription. Enable audit.receiver, through which they share refusals, or run one." }}{{ end }}
 {{- $args = concat $args (list (print "--audit.pubsub.subscription=" .) "--audit.pubsub.credentials=metadata") }}

@@ -28,6 +28,8 @@ type Options struct {
 	Receiver     receiver.Options
 	CloudWatch   cloudwatch.Options
 	PubSub       pubsub.Options
+	// GKECluster picks one cluster's entries of Cloud Logging: [[PROJECT/]LOCATION/]NAME.
+	GKECluster string
 
 	// Follow keeps reading. Without it every input is read once, whole.
 	// Like Interval and MaxSilence, it replaces the field of that name in an input's options.
@@ -51,6 +53,7 @@ func New(ctx context.Context, options Options) (*Stream, error) {
 	}
 	s := &Stream{options: options, lifetime: ctx, caughtUp: make(chan struct{})}
 	s.hub = &hub{logger: options.Logger, seen: recentSet{seed: maphash.MakeSeed()}}
+	s.hub.clusters.wanted = options.GKECluster
 	s.addFiles()
 	for _, add := range []func(context.Context) error{s.addCloudWatch, s.addPubSub, s.addReceiver} {
 		if err := add(ctx); err != nil {

@@ -18,6 +18,7 @@ type hub struct {
 	mu          sync.Mutex
 	subscribers []func(facts.AuditEvent)
 	seen        recentSet
+	clusters    clusterFilter
 	counts      facts.AuditCounts
 }
 
@@ -27,10 +28,12 @@ func (h *hub) subscribe(f func(facts.AuditEvent)) {
 	h.subscribers = append(h.subscribers, f)
 }
 
-func (h *hub) totals() facts.AuditCounts {
+// totals also returns the gap of events whose cluster is in doubt.
+func (h *hub) totals() (facts.AuditCounts, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.counts
+	h.counts.MixedClusters = h.clusters.mixed()
+	return h.counts, h.clusters.gap()
 }
 
 // Count implements input.Sink.
@@ -46,7 +49,7 @@ func (h *hub) Count(more facts.AuditCounts) {
 func (h *hub) Deliver(e facts.AuditEvent, arrival input.Arrival) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.seen.add(e) {
+	if !h.clusters.admits(e.Cluster) || !h.seen.add(e) {
 		return
 	}
 	e.Replayed = arrival == input.Replayed

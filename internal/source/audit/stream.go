@@ -94,7 +94,8 @@ func (s *Stream) await(ctx context.Context) facts.Fact[facts.AuditCounts] {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return totals(s.hub.totals(), errors.Join(unfinished, errors.Join(s.gaps...)))
+	counts, doubt := s.hub.totals()
+	return totals(counts, errors.Join(unfinished, doubt, errors.Join(s.gaps...)))
 }
 
 // totals are known once any event has come, whatever has failed since.

@@ -186,7 +186,7 @@ func TestRequestIsDeliveredAndSharedOnce(t *testing.T) {
 	if !slices.Equal(delivered, []string{"old true", "live false", "posted false", "overflow false"}) {
 		t.Errorf("delivered %q", delivered)
 	}
-	if counts := stream.hub.totals(); !slices.Equal(shared, []string{"posted", "overflow"}) || counts.Dropped != 1 {
+	if counts, _ := stream.hub.totals(); !slices.Equal(shared, []string{"posted", "overflow"}) || counts.Dropped != 1 {
 		t.Errorf("shared %q, and counted %+v", shared, counts)
 	}
 }

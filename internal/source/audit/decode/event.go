@@ -34,7 +34,7 @@ func Bound(e *facts.AuditEvent) {
 	for _, field := range []*string{
 		&e.ID, &e.User, &e.Impersonator, &e.Pod, &e.UserAgent, &e.SourceIP,
 		&e.Verb, &e.Group, &e.Resource, &e.Subresource, &e.Namespace, &e.Name, &e.Path,
-		&e.Decision, &e.OwnerAPIVersion, &e.OwnerKind,
+		&e.Decision, &e.OwnerAPIVersion, &e.OwnerKind, &e.Cluster,
 	} {
 		*field = text.Shorten(*field, name)
 	}

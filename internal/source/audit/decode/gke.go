@@ -13,6 +13,7 @@ type logEntry struct {
 	InsertID     string
 	Operation    struct{ ID string }
 	Labels       map[string]string
+	Resource     embedded[struct{ Labels map[string]string }]
 	ProtoPayload struct {
 		ServiceName, MethodName, ResourceName string
 		AuthenticationInfo                    struct{ PrincipalEmail string }
@@ -50,6 +51,9 @@ func (l *logEntry) event(timestamp string) facts.AuditEvent {
 			parts[0] = ""
 		}
 		e.Access = resourceAccess(verb, parts[0], parts[2:])
+	}
+	if of := l.Resource.value.Labels; of["cluster_name"] != "" {
+		e.Cluster = of["project_id"] + "/" + of["location"] + "/" + of["cluster_name"]
 	}
 	annotate(&e, l.Labels)
 	if e.Decision == "" && len(p.AuthorizationInfo) > 0 && e.Code == http.StatusForbidden {

@@ -88,7 +88,7 @@ func (n *native) event() facts.AuditEvent {
 		e.Pod = pods[0]
 	}
 	if addresses := n.SourceIPs.value; len(addresses) > 0 {
-		e.SourceIP = addresses[0]
+		e.SourceIP = addresses[len(addresses)-1] // the others are from headers, which a client can set
 	}
 	if as := n.ImpersonatedUser.value; as.Username != "" {
 		e.Impersonator, e.User, e.Groups = e.User, as.Username, as.Groups

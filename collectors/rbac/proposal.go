@@ -1,0 +1,141 @@
+package rbac
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/component-helpers/auth/rbac/validation"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// proposal is what a fix would grant.
+type proposal struct {
+	// rights go into new roles, and roles exist already.
+	rights []facts.Access
+	roles  []facts.Role
+	// wider is a second choice, for a client that will go on to other objects.
+	wider []facts.Access
+	// withheld were refused, and are too broad to offer.
+	withheld []facts.Access
+}
+
+// grantFor returns the grant for a group's first refusals, and how many of them it reaches.
+func grantFor(g *refusalGroup, names UserNames) (reached int, p proposal) {
+	const mostRefusals, mostRights = 50, 200
+	for i, r := range g.refusals[:min(len(g.refusals), mostRefusals)] {
+		// A loop's fix must not carry along whatever else the subject once tried.
+		if harmless(g.cause) || len(p.rights) >= mostRights || !r.loops() && g.reason() == finding.RBACDenialLoop {
+			break
+		}
+		if !r.mayLeadToGrant() {
+			continue
+		}
+		var needs []facts.Access
+		for _, a := range r.needs() {
+			needs = append(needs, names.hideIn(a))
+		}
+		if r.logged != nil && r.logged.informer {
+			r.own.nextVerbs = append(slices.Clip(r.own.nextVerbs), "watch")
+		}
+		if r.quotedIn.Name != "" {
+			elsewhere := func(a facts.Access) bool { return a.Namespace != r.quotedIn.Namespace }
+			if r.own.wider = nil; slices.ContainsFunc(r.own.toGrant, elsewhere) {
+				r.own.toGrant = nil
+			}
+			if g.cause == finding.CauseNamespaceTerminating {
+				continue
+			}
+		}
+		reached, p = i+1, p.with(r.own, needs)
+	}
+	return reached, p
+}
+
+// mayLeadToGrant holds hearsay to a review that agrees, and an Event also to its own namespace.
+func (r *refusal) mayLeadToGrant() bool {
+	switch {
+	case r.quotedIn.Name != "":
+		return r.confirmed && r.access.Namespace == r.quotedIn.Namespace
+	case r.logged != nil:
+		return r.confirmed
+	}
+	return r.class != aggregated && !r.namesNoRight()
+}
+
+// with adds what cures one refusal.
+func (p proposal) with(x explanation, needs []facts.Access) proposal {
+	if x.role.Name != "" && len(needs) == 1 && !slices.ContainsFunc(rightsOf(x.role), tooBroad) {
+		if !slices.ContainsFunc(p.roles, func(known facts.Role) bool { return known.Ref == x.role.Ref }) {
+			p.roles = append(p.roles, x.role)
+		}
+		return p
+	}
+	rights := x.toGrant
+	if rights == nil {
+		rights = withVerbs(needs, x.nextVerbs)
+	}
+	for _, a := range rights {
+		if tooBroad(a) {
+			p.withheld = appendNew(p.withheld, a)
+		} else {
+			p.rights = appendNew(p.rights, a)
+		}
+	}
+	for _, a := range slices.DeleteFunc(slices.Clone(x.wider), tooBroad) {
+		p.wider = appendNew(p.wider, a)
+	}
+	return p
+}
+
+// withVerbs adds other verbs on the same objects, but none that would lose their names.
+func withVerbs(needs []facts.Access, verbs []string) []facts.Access {
+	rights := slices.Clone(needs)
+	for _, a := range needs {
+		for _, a.Verb = range verbs {
+			if a.Name == "" || takesNames(a) {
+				rights = append(rights, a)
+			}
+		}
+	}
+	return rights
+}
+
+func appendNew(rights []facts.Access, a facts.Access) []facts.Access {
+	if slices.Contains(rights, a) {
+		return rights
+	}
+	return append(rights, a)
+}
+
+// all returns every right that the first choice gives.
+func (p proposal) all() []facts.Access {
+	rights := slices.Clone(p.rights)
+	for _, role := range p.roles {
+		for _, a := range rightsOf(role) {
+			rights = appendNew(rights, a)
+		}
+	}
+	return rights
+}
+
+func rightsOf(role facts.Role) (rights []facts.Access) {
+	for _, rule := range role.Rules {
+		for _, single := range validation.BreakdownRule(rule) {
+			rights = append(rights, rightOf(single, role.Namespace))
+		}
+	}
+	return rights
+}
+
+// tooBroad recognises what is never offered: a wildcard, and acting as anybody or as an administrator.
+func tooBroad(a facts.Access) bool {
+	if strings.Contains(a.Verb+a.Group+resourceOf(a)+a.Path, "*") {
+		return true
+	}
+	if a.Verb != "impersonate" && !strings.HasPrefix(a.Verb, "impersonate:") {
+		return false
+	}
+	return a.Name == "" && takesNames(a) || a.Name == "*" || a.Name == "system:masters"
+}

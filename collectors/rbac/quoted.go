@@ -1,0 +1,44 @@
+package rbac
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+)
+
+// quotedRefusals stands in for an audit log, with the refusals that Events happen to quote.
+// An Event speaks for the accounts of its own namespace, and for what others ask there.
+func quotedRefusals(events []facts.Event, config Config, now time.Time) (refusals []refusal) {
+	// A client that repeats an Event is throttled to one in five minutes.
+	const ongoing = 11 * time.Minute
+	for _, event := range events {
+		user, access, ok := findRefusal(unescaped(event.Message))
+		if !ok || now.Sub(event.Last) > listedFor {
+			continue
+		}
+		r := refusal{quotedIn: event.About}
+		r.request = request{subject: user, class: authorization, access: nameless(access)}
+		r.object, r.names = r.subjectObject(config.UserNames), refusedNames{{access.Name, event.Count, event.Last}}
+		r.count, r.first, r.last = event.Count, event.First, event.Last
+		length := event.Last.Sub(event.First)
+		switch {
+		case r.quotesStranger() && access.Namespace != event.About.Namespace:
+			continue
+		case r.quotesStranger():
+			r.object = event.About.Object("")
+		case event.Count >= loopRefusals && length >= config.LoopDuration && now.Sub(event.Last) < ongoing:
+			r.every, r.fast = length/time.Duration(event.Count-1), true
+		}
+		refusals = append(refusals, r)
+	}
+	slices.SortStableFunc(refusals, func(a, b refusal) int { return cmp.Compare(b.every, a.every) })
+	return distinct(refusals)
+}
+
+// quotesStranger reports whether it is from an Event, and of anyone but an account of that Event's namespace.
+func (r *refusal) quotesStranger() bool {
+	namespace, _, isAccount := facts.ServiceAccount(r.subject)
+	return r.quotedIn.Name != "" && (!isAccount || namespace != r.quotedIn.Namespace)
+}
