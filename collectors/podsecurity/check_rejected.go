@@ -34,8 +34,10 @@ func checkRejected(o observation, u *unit, r rejection) finding.Verdict {
 		v.Fix = sccFix(r.namespace, measured)
 	} else {
 		v.Evidence = fmt.Sprintf("The %s are refused by Pod Security %q: %s.", pods, r.policy, refused.detail)
-		if v.Fix = tighten(u, refused.detail); measured {
+		if measured {
 			v.Fix = complianceFix(u, n, r.level(), refused)
+		} else {
+			v.Fix = tighten(u, refused.detail)
 		}
 		if names := injected(u, refused.detail); len(names) > 0 {
 			v = blameInjector(v, finding.CausePSARejectedInjected, names)

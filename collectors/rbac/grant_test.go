@@ -13,7 +13,7 @@ import (
 func FuzzGrantKeepsTextAsText(f *testing.F) {
 	f.Add("a\nEOF\n$(b)", `"]}, {verbs: ["*`)
 	f.Fuzz(func(t *testing.T, user, resource string) {
-		user, resource = "u"+strings.ToValidUTF8(user, ""), "r"+strings.ToValidUTF8(resource, "")
+		user, resource = "u"+strings.ReplaceAll(strings.ToValidUTF8(user, ""), "\ufffd", ""), "r"+strings.ToValidUTF8(resource, "")
 		fix := remedy(explanation{}, user, proposal{rights: []facts.Access{{Verb: "get", Resource: resource}}})
 		lines := strings.Split(fix[len(fix)-1].Text, "\n")
 		if len(lines) != 13 || lines[0] != "kubectl apply -f - <<'EOF'" {

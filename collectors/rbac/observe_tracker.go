@@ -12,7 +12,7 @@ import (
 
 // tracker holds a bounded number of denials, as a segmented LRU: a request starts
 // on probation and is protected once it repeats, so a flood of one-off requests
-// only pushes out its own kind.
+// only pushes out its own kind. A tenant that holds many pushes out only its own.
 type tracker struct {
 	limit        int // of each segment
 	loopDuration time.Duration
@@ -24,6 +24,8 @@ type tracker struct {
 	// overflow counts the refusals of requests that were pushed out.
 	overflow int
 	counters map[request]seriesCounter
+	// held counts the requests of each tenant.
+	held map[string]int
 }
 
 // seriesCounter outlives any one of the requests that share it, so that it never falls.
@@ -32,7 +34,7 @@ type seriesCounter struct{ requests, refusals int }
 func newTracker(limit int, loopDuration time.Duration, userNames UserNames) *tracker {
 	return &tracker{
 		limit: max(limit/2, 1), loopDuration: loopDuration, userNames: userNames,
-		entries: map[request]*list.Element{}, counters: map[request]seriesCounter{},
+		entries: map[request]*list.Element{}, counters: map[request]seriesCounter{}, held: map[string]int{},
 	}
 }
 
@@ -52,6 +54,7 @@ func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 		t.remove(element)
 	} else {
 		counter.requests++
+		t.held[r.tenant()]++
 	}
 	if !e.Replayed { // a restart must not count it twice
 		counter.refusals++
@@ -70,25 +73,40 @@ func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 	d.add(e.Time, t.loopDuration)
 	t.entries[r] = segment.PushFront(d)
 	if t.protected.Len() > t.limit {
-		t.demote(e.Time)
+		t.demote(r.tenant(), e.Time)
 	}
 	if t.probation.Len() > t.limit {
-		t.overflow += denialOf(t.probation.Back()).count
-		t.forget(t.probation.Back())
+		oldest := t.oldest(&t.probation, r.tenant())
+		t.overflow += denialOf(oldest).count
+		t.forget(oldest)
 	}
 }
 
+// oldest returns the request that must make room for one of a tenant's: its own, if it holds more than its share.
+func (t *tracker) oldest(segment *list.List, tenant string) *list.Element {
+	if t.held[tenant] > max(t.limit/2, 1) {
+		for element := segment.Back(); element != nil; element = element.Prev() {
+			if denialOf(element).tenant() == tenant {
+				return element
+			}
+		}
+	}
+	return segment.Back()
+}
+
 // demote moves the least recent protected request back to probation, passing over running loops.
-func (t *tracker) demote(now time.Time) {
+func (t *tracker) demote(tenant string, now time.Time) {
 	const secondChances = 8
+	oldest := t.oldest(&t.protected, tenant)
 	for range secondChances {
-		if denialOf(t.protected.Back()).period(now, t.loopDuration) == 0 {
+		if denialOf(oldest).period(now, t.loopDuration) == 0 {
 			break
 		}
-		t.protected.MoveToFront(t.protected.Back())
+		t.protected.MoveToFront(oldest)
+		oldest = t.oldest(&t.protected, tenant)
 	}
-	d := denialOf(t.protected.Back())
-	t.remove(t.protected.Back())
+	d := denialOf(oldest)
+	t.remove(oldest)
 	t.entries[d.request] = t.probation.PushFront(d)
 }
 
@@ -101,6 +119,10 @@ func (t *tracker) remove(element *list.Element) {
 // forget removes a request for good, and with the last of its series, the counter.
 func (t *tracker) forget(element *list.Element) {
 	t.remove(element)
+	tenant := denialOf(element).tenant()
+	if t.held[tenant]--; t.held[tenant] == 0 {
+		delete(t.held, tenant)
+	}
 	series := denialOf(element).shown(t.userNames)
 	counter := t.counters[series]
 	counter.requests--

@@ -39,9 +39,10 @@ func grantFor(g *refusalGroup, names UserNames) (reached int, p proposal) {
 		if r.logged != nil && r.logged.informer {
 			r.own.nextVerbs = append(slices.Clip(r.own.nextVerbs), "watch")
 		}
-		if r.quotedIn.Name != "" {
+		if r.quotedIn.Name != "" { // nothing that it leads to may reach beyond its namespace
 			elsewhere := func(a facts.Access) bool { return a.Namespace != r.quotedIn.Namespace }
-			if r.own.wider = nil; slices.ContainsFunc(r.own.toGrant, elsewhere) {
+			r.own.wider = nil
+			if slices.ContainsFunc(r.own.toGrant, elsewhere) {
 				r.own.toGrant = nil
 			}
 			if g.cause == finding.CauseNamespaceTerminating {

@@ -69,6 +69,18 @@ func TestATenantCannotReachAnother(t *testing.T) {
 		f.cluster.Apply(event("b", "e", account, "get secrets b db")...)
 		f.serve(5 * time.Minute).Expect(looping + "; info " + unattributed)
 	})
+	for _, repeats := range []int{1, 2} {
+		run(t, "by flooding the audit log", Config{MaxRequests: 100}, func(f *fixture) {
+			events := []facts.AuditEvent{forbidden(account, "get nodes")}
+			for i := range 300 * repeats {
+				events = append(events, forbidden(fmt.Sprint("system:serviceaccount:a:x", i/repeats%7), fmt.Sprint("get kind", i/repeats)))
+			}
+			f.loop(events...)
+			if result := f.Round(); !strings.Contains(result.String(), "RBACDenialLoop  ServiceAccount b/ctl") {
+				f.Errorf("the loop is hidden:\n%s", result)
+			}
+		})
+	}
 	run(t, "by naming an account after it", Config{}, func(f *fixture) {
 		f.cluster.Apply(role("r", rule("", "secrets", "list")), binding("r", "", ctl), pod)
 		f.loop(facts.AuditEvent{User: "system:serviceaccount:a:ctl", Decision: "forbid", Access: facts.Access{Verb: "list", Resource: "secrets"}})

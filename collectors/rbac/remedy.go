@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -22,6 +23,8 @@ func remedy(x explanation, user string, p proposal) finding.Fix {
 		return fix
 	case isEverybody(user):
 		return finding.Say("Give the client credentials of its own. A grant to this name could open the right to every caller.")
+	case strings.ContainsRune(user, utf8.RuneError):
+		return finding.Say("The subject's name is damaged, so a grant would miss it. Save the audit log as UTF-8.")
 	case x.account != "":
 		return finding.Say("Set the account in the pod's spec, which gives the pod all of that account's rights. " +
 			"Grant nothing to default, which every pod without an account shares.").Show("serviceAccountName: " + quote(x.account))

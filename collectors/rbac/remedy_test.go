@@ -40,6 +40,7 @@ func TestGrantsAreAsNarrowAsTheySay(t *testing.T) {
 		"a harmless right": {one(forbidden(account, "list nodes")), looping, "It allows: list nodes at the cluster scope.", "Careful"},
 		"any resource":     {one(forbidden(account, "list *")), looping, "No grant is offered to list *", applies},
 		"any path":         {one(forbidden(account, "get /logs/*")), looping, "No grant is offered", applies},
+		"a damaged name":   {one(forbidden("system:zo\ufffd", "list pods")), looping, "as UTF-8", applies},
 		"everybody":        {one(forbidden("system:unauthenticated", "list pods")), looping, "credentials of its own", applies},
 		"a role of wildcards": {one(escalating(`{APIGroups:["*"], Resources:["*"], Verbs:["*"]}`)),
 			"warning RBACDenialLoop/escalation_prevented", "No grant is offered", applies},

@@ -41,6 +41,14 @@ func (r request) shown(names UserNames) request {
 	return r
 }
 
+// tenant is who controls the subject: for a service account, its namespace.
+func (r request) tenant() string {
+	if namespace, _, ok := facts.ServiceAccount(r.subject); ok {
+		return namespace
+	}
+	return r.subject
+}
+
 // hideIn replaces the name of a person who is to be impersonated.
 func (n UserNames) hideIn(a facts.Access) facts.Access {
 	if a.Resource == "users" {

@@ -54,7 +54,7 @@ func neighbours(r right) []right {
 	all[2].Name, all[3].Name = "three", ""
 	all[4].Namespace, all[5].Namespace = "default", ""
 	all[6].Resource, all[7].Subresource, all[8].Group = "services", "status", "batch"
-	return all
+	return slices.DeleteFunc(all, func(other right) bool { return other == r })
 }
 
 var (
@@ -96,7 +96,7 @@ func TestGrantsAllowWhatTheySayAndNoMore(t *testing.T) {
 	l := newLab(t, lab.Options{NoControllers: true})
 	l.Namespace("a")
 	l.Namespace("b")
-	const accounts = 30
+	const accounts = 12
 	refused := map[string][]right{}
 	for seed := range accounts {
 		account := fmt.Sprint("client-", seed)

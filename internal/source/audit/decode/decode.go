@@ -4,6 +4,7 @@ package decode
 
 import (
 	"bufio"
+	"bytes"
 	"io"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -14,6 +15,7 @@ type Decoder struct {
 	emit   func(facts.AuditEvent)
 	counts facts.AuditCounts
 	budget budget
+	start  []byte
 	// decodeAll switches the fast path off.
 	decodeAll bool
 }
@@ -24,7 +26,12 @@ func New(emit func(facts.AuditEvent)) *Decoder { return &Decoder{emit: emit} }
 // Open undoes compression, UTF-16 and a container runtime's framing.
 // plain says that there was nothing to undo, so that offsets in content are offsets in r.
 func (d *Decoder) Open(r io.Reader) (content *bufio.Reader, plain bool, err error) {
-	return open(d.Metered(r), &d.budget)
+	content, plain, err = open(d.Metered(r), &d.budget)
+	if err == nil {
+		start, _ := content.Peek(min(hintLength, content.Buffered()))
+		d.start = bytes.Clone(start)
+	}
+	return content, plain, err
 }
 
 // Metered is for plain content that does not come from Open. What is read from it raises the limit on decompression.

@@ -59,6 +59,7 @@ func open(r io.Reader, budget *budget) (content *bufio.Reader, plain bool, err e
 	if mark, _ := content.Peek(2); string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff" {
 		content, plain = bufio.NewReader(text.NewReader(content)), false
 	}
+	_, _ = content.Peek(1) // fills the buffer, also after a layer was added
 	if start, _ := content.Peek(min(64, content.Buffered())); criFrame(start) != nil {
 		content, plain = bufio.NewReader(joinFrames(content)), false
 	}

@@ -151,7 +151,7 @@ func (f *Input) read(ctx context.Context, c candidate) (*position, error) {
 	case err != nil:
 		return log, input.Unreadable(c.path, err)
 	case isNew && reader.Counts().Events == 0 && (n > 0 || !follow):
-		return log, input.NoEvents(c.path, reader.Counts())
+		return log, input.NoEvents(c.path, reader)
 	}
 	return log, nil
 }

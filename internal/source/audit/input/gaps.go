@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -27,8 +27,7 @@ func Unreadable(name string, err error) error {
 }
 
 // NoEvents is the gap for a file, or standard input, that holds something else.
-func NoEvents(name string, counts facts.AuditCounts) error {
-	return Gap(finding.NoEvents, fmt.Sprintf(
-		"%s holds no audit events (%s). Point %s at the API server's audit log.",
-		name, text.Count(counts.Bad, "bad record"), fileSetting))
+func NoEvents(name string, read *Reader) error {
+	advice := strings.TrimSpace(read.Hint() + " Point " + fileSetting + " at the API server's audit log.")
+	return Gap(finding.NoEvents, fmt.Sprintf("%s holds no audit events (%s). %s", name, text.Count(read.Counts().Bad, "bad record"), advice))
 }

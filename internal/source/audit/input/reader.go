@@ -28,11 +28,17 @@ func NewReader(sink Sink, arrival Arrival) *Reader {
 // ReadAll reads something that will not grow, and returns what it held.
 func ReadAll(ctx context.Context, sink Sink, from io.Reader, arrival Arrival) (facts.AuditCounts, error) {
 	r := NewReader(sink, arrival)
+	err := r.ReadAll(ctx, from)
+	return r.Counts(), err
+}
+
+// ReadAll opens and reads something that will not grow.
+func (r *Reader) ReadAll(ctx context.Context, from io.Reader) error {
 	content, _, err := r.Open(from)
 	if err == nil {
 		_, err = r.Consume(ctx, content, false)
 	}
-	return r.Counts(), err
+	return err
 }
 
 // Consume is Scan, but keeps the sink's totals current and stops when the context ends.

@@ -42,12 +42,13 @@ func (s *Input) Poll(ctx context.Context) error {
 
 func (s *Input) read(ctx context.Context) {
 	const name = "Standard input"
-	counts, err := input.ReadAll(ctx, s.sink, s.from, input.Live)
+	reader := input.NewReader(s.sink, input.Live)
+	err := reader.ReadAll(ctx, s.from)
 	switch {
 	case err != nil:
 		s.gap.Store(new(input.Unreadable(name, err)))
-	case counts.Events == 0:
-		s.gap.Store(new(input.NoEvents(name, counts)))
+	case reader.Counts().Events == 0:
+		s.gap.Store(new(input.NoEvents(name, reader)))
 	case s.follow:
 		s.gap.Store(new(input.Unreadable(name, errors.New("it has ended"))))
 	}
