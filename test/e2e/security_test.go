@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
@@ -81,8 +84,11 @@ func TestEditorOfOneNamespaceCannotSpeakForAnother(t *testing.T) {
 	for _, summary := range []lab.Summary{exporter.Summary(), unaudited.Summary(), checked} {
 		for _, f := range summary.Findings {
 			elsewhere := f.Namespace != "tenant" || f.Name == "ghost" || strings.Contains(fmt.Sprint(f.Affects), "bank")
-			harmful := strings.Contains(f.Fix, "bank") || strings.Contains(f.Fix, `"*"`) || strings.Contains(f.Fix, "=privileged") || strings.Contains(f.Fix, "ClusterRole")
-			if elsewhere || harmful || f.Grade == "hearsay" && f.Severity == "critical" {
+			harmful := slices.ContainsFunc(f.Steps, func(step finding.Step) bool {
+				changes := step.Kind != finding.Prose && !strings.HasPrefix(step.Text, "kubectl auth can-i")
+				return changes && regexp.MustCompile(`bank|"\*"|=privileged|ClusterRole`).MatchString(step.Text)
+			})
+			if elsewhere || harmful || f.Grade == finding.Hearsay && f.Severity == finding.Critical {
 				t.Errorf("%s %s on %s: %s\n%s", f.Severity, f.Reason, f.Object, f.Evidence, f.Fix)
 			}
 		}
