@@ -28,7 +28,8 @@ func identityOf(it *item, renewBy time.Time) state.Identity {
 	c := it.main()
 	id := state.Identity{
 		Subject: c.Subject, Key: string(c.Key), NotBefore: c.NotBefore.Unix(), NotAfter: c.NotAfter.Unix(),
-		CA: c.IsCA || it.path == nil, Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
+		CA: c.IsCA || it.path == nil, HeldKey: it.ownsCA(),
+		Issuer: c.Issuer, IssuerKeyName: string(c.IssuerKeyName),
 	}
 	if !renewBy.IsZero() {
 		id.RenewBy = renewBy.Unix()

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// distinct keeps one of each set of identical bundles in the cluster, and counts its copies.
-// It prefers the copy that is least likely to be deleted, so that its series last.
+// distinct keeps one of each set of identical bundles in the cluster, and counts its copies. It is for series
+// alone: every copy is judged. It prefers the copy that is least likely to be deleted, so that its series last.
 func distinct(items []*item) (kept []*item, copies map[*item]int) {
 	type group struct {
 		best *item
@@ -20,11 +20,7 @@ func distinct(items []*item) (kept []*item, copies map[*item]int) {
 			kept = append(kept, it)
 			continue
 		}
-		key := string(it.bundle[0].Fingerprint)
-		for _, c := range it.bundle[1:] {
-			key += string(c.Fingerprint)
-		}
-		key += strings.Join(more.problems, "") + strings.Join(more.duplicates, "")
+		key := bundleKey(it)
 		g := groups[key]
 		if g == nil {
 			g = &group{best: it}
@@ -40,6 +36,15 @@ func distinct(items []*item) (kept []*item, copies map[*item]int) {
 		kept, copies[g.best] = append(kept, g.best), g.size
 	}
 	return kept, copies
+}
+
+// bundleKey is the same for identical bundles.
+func bundleKey(it *item) string {
+	var key strings.Builder
+	for _, c := range it.bundle {
+		key.WriteString(string(c.Fingerprint))
+	}
+	return key.String() + strings.Join(it.more().problems, "") + strings.Join(it.more().duplicates, "")
 }
 
 // transience ranks the copies of a bundle, lowest for the one that will last longest.

@@ -179,10 +179,12 @@ const (
 // controller is the Deployment of one such part.
 type controller struct {
 	facts.Ref
-	role          string
-	wanted, ready int32
-	available     condition
-	created       time.Time
+	role string
+	// resourceNamespace is its --cluster-resource-namespace, if it is given.
+	resourceNamespace string
+	wanted, ready     int32
+	available         condition
+	created           time.Time
 }
 
 func projectController(o *appsv1.Deployment) (controller, bool) {
@@ -197,7 +199,27 @@ func projectController(o *appsv1.Deployment) (controller, bool) {
 		Ref: refTo("Deployment", o), role: roleOf(o), wanted: ptr.Deref(o.Spec.Replicas, 1), ready: o.Status.ReadyReplicas,
 		available: conditionOf(o, conditions, string(appsv1.DeploymentAvailable)), created: o.CreationTimestamp.Time,
 	}
+	for _, container := range o.Spec.Template.Spec.Containers {
+		for _, arg := range container.Args {
+			if value, ok := strings.CutPrefix(arg, "--cluster-resource-namespace="); ok {
+				c.resourceNamespace = strings.ReplaceAll(value, "$(POD_NAMESPACE)", o.Namespace)
+			}
+		}
+	}
+	if strings.Contains(c.resourceNamespace, "$") {
+		c.resourceNamespace = ""
+	}
 	return c, c.role != "" && o.DeletionTimestamp == nil
+}
+
+// certManagerHome goes by the webhook's registration. Anybody can name a Deployment cert-manager, but no tenant can write that.
+func certManagerHome(hooks []facts.Hook) string {
+	for _, hook := range hooks {
+		if hook.Item == "webhook.cert-manager.io" {
+			return hook.Target.Namespace
+		}
+	}
+	return ""
 }
 
 // roleOf goes by images, labels and the usual names, since distributions change any one of them.

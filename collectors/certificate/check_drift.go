@@ -57,10 +57,11 @@ func replacedCAFix(it *item, left []*item) finding.Fix {
 	if isControlPlane(it) {
 		clients += ", kubeconfigs on nodes included"
 	}
-	fix := finding.Say("If nobody meant this, restore the old certificate and key from a backup.").
-		Otherwise("Otherwise give %s.", clients)
+	fix := finding.Say("If this was meant, give %s, beside the old one.", clients)
+	undo := finding.Fix{}.Otherwise("If nobody meant this, keep a copy of the new ones, and restore the old certificate and key " +
+		"from a backup. Whatever the new key has signed must then be issued again.")
 	if len(left) == 0 {
-		return fix
+		return fix.Then(undo)
 	}
 	fix = fix.Say("Then issue again what the old key signed.")
 
@@ -72,18 +73,15 @@ func replacedCAFix(it *item, left []*item) finding.Fix {
 		}
 	}
 	if renewals == nil {
-		return fix
+		return fix.Then(undo)
 	}
-	return fix.Say("cert-manager does not do so when a CA changes, until it is told to:").Then(renewals)
+	return fix.Say("cert-manager does not do so when a CA changes, until it is told to:").Then(renewals).Then(undo)
 }
 
 func isControlPlane(it *item) bool {
 	system := strings.HasPrefix(it.Namespace, "kube-") || strings.HasPrefix(it.Namespace, "openshift-")
 	return it.certificate == "" && (system || it.Namespace == "" || it.Name == rootCAName)
 }
-
-// isSigner tells a CA that is stored to sign with from one that is stored to be trusted.
-func (it *item) isSigner() bool { return it.path != nil && it.main().IsCA }
 
 // byIssuer finds the certificates that a CA has signed: by its key, or by its key identifier.
 type byIssuer map[string][]*item
@@ -102,9 +100,13 @@ func indexByIssuer(items []*item) byIssuer {
 	return index
 }
 
-func (index byIssuer) signedBy(ca state.Identity) []*item {
+// signedBy returns what the CA in the item signed, when it was ca.
+func (index byIssuer) signedBy(ca state.Identity, it *item, o observation) []*item {
+	// Anybody can store a CA's certificate, or copy its key identifier. Neither speaks for other namespaces.
+	foreign := func(leaf *item) bool { return !o.isSystem(it.Namespace) && leaf.Namespace != it.Namespace }
+	signed := slices.DeleteFunc(slices.Clone(index[ca.Key]), func(leaf *item) bool { return foreign(leaf) && !ca.HeldKey })
 	if ca.IssuerKey != ca.Key || ca.Root == ca.Key { // only a root's record has its own key identifier
-		return index[ca.Key]
+		return signed
 	}
-	return slices.Concat(index[ca.Key], index[ca.Root])
+	return append(signed, slices.DeleteFunc(slices.Clone(index[ca.Root]), foreign)...)
 }

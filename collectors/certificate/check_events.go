@@ -2,6 +2,7 @@ package certificate
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -31,6 +32,18 @@ func checkEvent(event facts.Event, now time.Time) finding.Verdict {
 		Fix: finding.Say("Have that server checked against its client's CA, " +
 			"with --certificate.endpoint=HOST:PORT,ca=FILE (chart: extraArgs)."),
 	}
+}
+
+// isRefusalOf reports whether an Event says that a server's CA is unknown, and the server may present leaf:
+// it is for that name, and is kept by the cluster, in the Event's namespace, or in that of the Service.
+func isRefusalOf(event facts.Event, leaf *item, o observation) bool {
+	quote, address := trustError(event)
+	host := (&url.URL{Host: address}).Hostname()
+	if !strings.Contains(quote, "unknown authority") || !leaf.main().Covers(host) {
+		return false
+	}
+	_, domain, _ := strings.Cut(host+".", ".")
+	return o.isSystem(leaf.Namespace) || leaf.Namespace == event.About.Namespace || strings.HasPrefix(domain, leaf.Namespace+".svc.")
 }
 
 // trustError returns the x509 error that an Event ends with, if any, and the last server that it names before that.

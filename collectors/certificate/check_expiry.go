@@ -2,6 +2,8 @@ package certificate
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -54,23 +56,30 @@ func stageOf(it *item, renewBy time.Time, t Thresholds, now time.Time) (stage, *
 	}
 	hasAlternatives := it.path == nil && len(it.bundle) > 1
 	hasPlan := !renewBy.IsZero()
-	// An owner gets a little time to do the renewal that has fallen due.
-	grace := min(time.Hour, main.Lifetime()/100)
 	switch {
 	case now.After(first.NotAfter):
 		return expired, first
 	case main.NotBefore.Sub(now) > clockSkew && !hasAlternatives:
 		return notYetValid, main
+	case it.path != nil && awaitsIssuer(it, now):
+		return notYetValid, it.path.Start()
 	case t.Critical.reached(first.NotBefore, first.NotAfter, now):
 		return endsImminently, first
 	case t.Warning.reached(first.NotBefore, first.NotAfter, now):
 		return endsSoon, first
-	case hasPlan && now.After(renewBy.Add(grace)):
+	case hasPlan && now.After(renewBy.Add(renewalGrace(main))):
 		return missedRenewal, main
 	case (!hasPlan || first != main) && t.Overdue.reached(first.NotBefore, first.NotAfter, now):
 		return overdue, first
 	}
 	return inDate, nil
+}
+
+// awaitsIssuer reports whether a CA on the path has not begun, and no earlier edition of it stands in.
+func awaitsIssuer(it *item, now time.Time) bool {
+	last := it.path.Start()
+	standsIn := func(c *pki.Cert) bool { return c.Key == last.Key && now.After(c.NotBefore) }
+	return last.NotBefore.Sub(now) > clockSkew && !slices.ContainsFunc(it.bundle, standsIn)
 }
 
 // checkExpiry reads the stage that the certificate c puts an item in. Every stage but inDate is bad.
@@ -88,11 +97,14 @@ func checkExpiry(it *item, s stage, c *pki.Cert, renewBy, now time.Time) finding
 	case c != it.main():
 		v.Cause = finding.CauseIssuer
 		v.Evidence = fmt.Sprintf("The chain of %q depends on %s, which %s.", it.main().Subject, c, dates)
-		v.Fix = finding.Say("Renew that CA, give clients the new one, and issue the certificate again.")
+		v.Fix = finding.Say("Renew that CA, give clients the new one, and issue the certificate again.").Then(reissueFix(it))
 	case it.path == nil:
 		v.Cause, v.Fix = finding.CauseBundle, finding.Say("Add the CA's successor to the bundle.")
 		if len(it.bundle) > 1 {
 			v.Evidence += " No CA in the bundle lasts longer."
+		}
+		if it.besideLeaf && it.certificate != "" {
+			v.Fix = finding.Say("See that the CA itself has been renewed.").Then(reissueFix(it))
 		}
 	default:
 		v.Fix = renewalFix(it)
@@ -121,8 +133,22 @@ func describeStage(s stage, c *pki.Cert, renewBy, now time.Time) (finding.Reason
 	return finding.CertificateExpiring, ends
 }
 
+// reissueFix is for a Secret of cert-manager's whose CA has a successor.
+func reissueFix(it *item) finding.Fix {
+	if it.certificate == "" {
+		return nil
+	}
+	return finding.Say("cert-manager writes a renewed CA into this Secret only when it issues, and would undo an edit. Have it issue:").
+		Run(finding.Program("cmctl", "renew").Arg(it.certificate).In(it.Namespace))
+}
+
 func renewalFix(it *item) finding.Fix {
 	switch {
+	case kubeadmFolder(it) != "":
+		return kubeadmFix(it)
+	case it.Kind == secretKind && strings.Contains(it.Item, " "+userEntry):
+		return finding.Say("This is a client certificate within a kubeconfig. " +
+			"Have whatever wrote that issue it again, from the CA of the cluster that it is for.")
 	case it.certificate != "":
 		return finding.Say("cert-manager owns this Secret, and would undo an edit. See why it has not renewed it:").
 			Run(finding.Kubectl("describe", "certificate").Arg(it.certificate).In(it.Namespace))
@@ -138,10 +164,9 @@ func renewalFix(it *item) finding.Fix {
 			Run(finding.Kubectl("get", "events").In(it.Namespace).Flag("--field-selector", "type=Warning"))
 	case it.Kind == fileKind && it.Item != "":
 		return finding.Say("Generate this kubeconfig again, or point it at the certificate that is rotated, " +
-			"and restart what uses it.")
+			"and then restart what uses it.")
 	case it.Kind == fileKind:
-		return finding.Say("Renew it and restart what uses it. k3s and RKE2 renew theirs when they restart. " +
-			"If it is one of kubeadm's:").Run(finding.Program("kubeadm", "certs", "renew", "all"))
+		return finding.Say("Renew it, and then restart what uses it and does not reload. k3s and RKE2 renew theirs when they restart.")
 	}
 	return finding.Say("Renew the server's certificate, and make it load the new one.")
 }

@@ -44,8 +44,12 @@ func requestFor(age time.Duration, each ...string) string {
 	return stepOf(requestKind, "web-1", certificateKind, "web", age, conditions(each...))
 }
 
+const certManagerHook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: cm},
+	webhooks: [{name: webhook.cert-manager.io, clientConfig: {service: {namespace: certs, name: hook}}}]}`
+
+// controllerNamed is a Deployment in the namespace that cert-manager's webhook is registered for.
 func controllerNamed(name, image string, replicas int, status string) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: certs, name: %s}, status: {%s},
+	return certManagerHook + "\n---\n" + fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: certs, name: %s}, status: {%s},
 		spec: {replicas: %d, template: {spec: {containers: [{name: a, image: "example.com/%s:v1"}]}}}}`, name, status, replicas, image)
 }
 

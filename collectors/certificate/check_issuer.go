@@ -11,7 +11,7 @@ import (
 
 // checkIssuer reads an Issuer or a ClusterIssuer. It is bad if it stays unready, or its CA's Secret does not exist.
 func checkIssuer(i *issuer, s supply) finding.Verdict {
-	secret, since := secretRef(i.Namespace, i.caSecret), cmp.Or(i.ready.since, i.created)
+	secret, since := secretRef(cmp.Or(i.Namespace, s.clusterResourceNamespace()), i.caSecret), cmp.Or(i.ready.since, i.created)
 	lacksSecret := s.lacksSecret(secret)
 	if i.ready.isTrue() && !lacksSecret || !s.lasted(since, s.config.RequestGrace) {
 		return finding.Verdict{}
@@ -44,8 +44,11 @@ func checkIssuer(i *issuer, s supply) finding.Verdict {
 
 // checkController reads a Deployment of cert-manager. It is bad if no pod, its own or a twin's, does its work.
 func checkController(c controller, s supply) finding.Verdict {
-	works := func(other controller) bool { return other.role == c.role && other.wanted > 0 && other.ready > 0 }
-	if slices.ContainsFunc(s.controllers.Value, works) {
+	works := func(other controller) bool {
+		return other.role == c.role && other.Namespace == c.Namespace && other.wanted > 0 && other.ready > 0
+	}
+	isLookAlike := s.certManagerHome != "" && c.Namespace != s.certManagerHome
+	if isLookAlike || slices.ContainsFunc(s.controllers.Value, works) {
 		return finding.Verdict{}
 	}
 	outcome := "No Certificate is issued or renewed meanwhile, and those that were Ready go on saying so."
@@ -74,11 +77,11 @@ func checkController(c controller, s supply) finding.Verdict {
 // silentControllerFix is for an object that cert-manager should have acted on, and has not.
 func silentControllerFix(s supply) finding.Fix {
 	for _, c := range s.controllers.Value {
-		if c.role == controllerRole {
+		if c.role == controllerRole && s.isSystem(c.Namespace) {
 			return finding.Say("cert-manager's controller has not acted on it. Its log says whether it leads, and what it is refused:").
 				Run(finding.Kubectl("logs").Arg("deployment/"+c.Name).In(c.Namespace).Flag("--tail", "50"))
 		}
 	}
-	return finding.Say("Nothing has acted on it, and no Deployment of cert-manager's controller was seen. Check that one runs:").
+	return finding.Say("Nothing has acted on it, and no Deployment is known to be cert-manager's controller. Check that one runs:").
 		Run(finding.Kubectl("get", "pods", "--all-namespaces").Flag("-l", "app.kubernetes.io/name=cert-manager"))
 }

@@ -62,12 +62,19 @@ func checkListenerSecrets(l listener, s supply) finding.Verdict {
 			v.Fix = finding.Say("Store the certificate and its key under those names. See which it has:").
 				Run(finding.Kubectl("describe", "secret").Arg(ref.Name).In(ref.Namespace))
 			return v
+		case secret != nil && secret.unloadable != "" && !l.resolved.isTrue():
+			v.Cause, v.Fix = finding.CauseSecretIncomplete, finding.Say(plainPEM)
+			v.Evidence += "Go programs cannot load: " + secret.unloadable + "."
+			return v
 		}
 	}
 	return finding.Verdict{}
 }
 
 func missingSecretFix(l listener, ref facts.Ref, s supply) finding.Fix {
+	if ref.Namespace != l.Namespace {
+		return finding.Say("Correct the reference, or ask whoever owns namespace %s for the Secret.", ref.Namespace)
+	}
 	if c := s.owners[ref]; c != nil {
 		return finding.Say("cert-manager should write it. See why it has not:").Run(describeManaged(c.Ref))
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -58,8 +59,36 @@ func checkReload(it, renewed *item, now time.Time) finding.Verdict {
 		Evidence: fmt.Sprintf("%s serves a certificate that ends on %s, but %s has held another, ending on %s, for %s.",
 			it.server.target.Address, text.Time(it.main().NotAfter),
 			renewed.Object, text.Time(renewed.main().NotAfter), text.Duration(now.Sub(renewed.written))),
-		Fix: finding.Say("The server reads its certificate only at start. Restart it now, and after each renewal."),
+		Fix: reloadFix(it, renewed, now),
 	}
+}
+
+// reloadFix offers a restart only if the server would come back with a certificate that works.
+func reloadFix(it, renewed *item, now time.Time) finding.Fix {
+	var harm string
+	switch host := it.server.target.ServerName; {
+	case renewed.more().pairFault != nil || renewed.more().refused:
+		harm = "cannot be loaded"
+	case now.After(renewed.limiting().NotAfter) || now.Before(renewed.main().NotBefore):
+		harm = "is not valid now"
+	case it.main().Covers(host) && !renewed.main().Covers(host):
+		harm = "is not valid for " + host
+	case issuedWithin(it.path, it.bundle) && !issuedWithin(renewed.path, it.bundle):
+		harm = "is not from a CA that its clients trust"
+	default:
+		return finding.Say("The server has not loaded it, so it may read its certificate only at start, or from elsewhere. " +
+			"Check that this is the one that it uses. Restart it then, and after each renewal.")
+	}
+	return finding.Say("Do not restart the server yet: the stored certificate %s. Correct that first.", harm)
+}
+
+// issuedWithin goes by keys and their identifiers, since a stored leaf can no longer be verified.
+func issuedWithin(path pki.Path, bundle []*pki.Cert) bool {
+	return slices.ContainsFunc(bundle, func(ca *pki.Cert) bool {
+		return slices.ContainsFunc(path, func(c *pki.Cert) bool {
+			return c.Key == ca.Key || c.IssuerKeyName != "" && c.IssuerKeyName == ca.KeyName
+		})
+	})
 }
 
 // checkIngress reads the hosts that an Ingress serves with a Secret. One that its certificate does not cover is bad.
@@ -74,10 +103,17 @@ func checkIngress(in ingress, secret string, stored identities) finding.Verdict 
 	if len(uncovered) == 0 {
 		return finding.Verdict{}
 	}
+	valid := cmp.Or(text.List(cert.Names), "no name")
+	for _, host := range uncovered {
+		if miss := cert.NearMiss(host); miss != "" {
+			valid += "; " + miss
+			break
+		}
+	}
 	return finding.Verdict{
 		Reason: finding.CertificateNameMismatch, Cause: finding.CauseIngressHost, Severity: finding.Warning,
 		Evidence: fmt.Sprintf("Ingress %s serves %s with Secret %s, whose certificate is valid for %s.",
-			in.Name, text.List(uncovered), secret, cmp.Or(text.List(cert.Names), "no name")),
+			in.Name, text.List(uncovered), secret, valid),
 		Fix: finding.Say("Issue the certificate for these hosts too, or name the Secret that covers them."),
 	}
 }

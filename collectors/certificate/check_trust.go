@@ -25,7 +25,7 @@ func verifyServer(it *item, now time.Time) (pki.Path, *pki.Fault) {
 
 // checkServer reads why a client refuses what its server presents. Every fault is bad, but
 // the dates of an item that stands for the server itself are left to checkExpiry.
-func checkServer(it *item, fault *pki.Fault, intermediates []*pki.Cert, now time.Time) finding.Verdict {
+func checkServer(it *item, fault *pki.Fault, known intermediates, now time.Time) finding.Verdict {
 	if fault == nil {
 		return finding.Verdict{}
 	}
@@ -52,13 +52,28 @@ func checkServer(it *item, fault *pki.Fault, intermediates []*pki.Cert, now time
 		v.Fix = finding.Say("Add %s to the names of the server's certificate, or have the client use one of those.",
 			s.target.ServerName)
 	case pki.StaleCA, pki.UnknownIssuer:
-		v.Fix = finding.Say("If the CA was replaced by mistake, restore the old one.").
-			Otherwise("Otherwise put the CA that signs the server now into this bundle, or generate it anew, " +
-				"and restart what uses it.")
-		return blameIntermediate(v, missingLink(s.chain, it.bundle, intermediates))
+		if pki.Reaches(s.chain, it.more().skipped) {
+			v.Evidence += " The right CA is in a block of the bundle that Go skips."
+			v.Fix = finding.Say(plainPEM)
+			return v
+		}
+		v.Fix = unknownCAFix(fault.Cause)
+		return blameIntermediate(v, missingLink(s.chain, it.bundle, known.forItem(it)))
+	case pki.ChainInvalid:
+		v.Fix = finding.Say("Issue the server a certificate from a CA that may sign it, and make it load that.")
 	default:
 	}
 	return v
+}
+
+// unknownCAFix does not have a CA trusted on the word of the server that it signed.
+func unknownCAFix(cause finding.Cause) finding.Fix {
+	fix := finding.Say("Check that this is the server that is meant, and that it sends its intermediates. " +
+		"If so, get its CA from whoever runs it, add that to this bundle, and then restart what uses the bundle.")
+	if cause == pki.StaleCA {
+		return fix.Otherwise("If the CA was replaced by mistake, keep a copy of the new one, and restore the old one.")
+	}
+	return fix
 }
 
 // trustedBy names what the clients of an item's server take their CAs from.
@@ -99,8 +114,16 @@ func checkStoredCA(it *item, missing *pki.Cert) finding.Verdict {
 		Evidence: fmt.Sprintf("The CA stored with %q does not verify it: %s.", it.main().Subject, chain.fault.Detail),
 		Fix:      finding.Say("Issue it again from the current CA, or store the CA that signed it."),
 	}
-	if it.Kind == fileKind && chain.fault.Cause != pki.WeakSignature {
+	switch cause := chain.fault.Cause; {
+	case cause == pki.ChainInvalid:
+		v.Evidence = fmt.Sprintf("The chain of %q does not verify: %s.", it.main().Subject, chain.fault.Detail)
+		v.Fix = finding.Say("Issue it again, from a CA that may sign it.")
+	case cause == pki.WeakSignature:
+		v.Fix = finding.Say("Issue it again, signed with SHA-256.")
+	case it.Kind == fileKind:
 		v.Cause = finding.CauseIssuerDrift
+	case cause == pki.UnknownIssuer:
+		v.Fix = v.Fix.Say("If that is an intermediate of the stored CA, append it to the certificate instead.")
 	}
 	return blameIntermediate(v, missing)
 }

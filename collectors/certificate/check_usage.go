@@ -44,7 +44,10 @@ func usedSecrets(o observation) map[facts.Ref]bool {
 	}
 	for _, l := range o.listeners() {
 		for _, secret := range l.secrets {
-			used[secret] = true
+			// Anybody can name another namespace's Secret. Only the controller's word shows that it is used.
+			if secret.Namespace == l.Namespace || l.resolved.isTrue() {
+				used[secret] = true
+			}
 		}
 	}
 	for _, it := range o.items {
@@ -59,7 +62,7 @@ func usedSecrets(o observation) map[facts.Ref]bool {
 func spareUnused(v finding.Verdict, it *item, used map[facts.Ref]bool) finding.Verdict {
 	if v.Severity == finding.Critical && it.Kind == secretKind && used != nil && !used[it.ref()] {
 		v.Severity = finding.Warning
-		v.Evidence += " No pod or Ingress refers to this Secret. If no Gateway or controller reads it either, delete it."
+		v.Evidence += " No pod or Ingress refers to this Secret, though a controller may read it through the API."
 	}
 	return v
 }

@@ -1,6 +1,7 @@
 package certificate
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -45,6 +46,8 @@ type item struct {
 	besideLeaf bool
 	// revision marks a numbered copy that an operator keeps of an older state.
 	revision bool
+	// holdsKey says that the private key of the identity's certificate is stored with it.
+	holdsKey bool
 	*details
 }
 
@@ -53,16 +56,22 @@ type details struct {
 	problems, duplicates []string
 	locked               bool
 	crls                 []pki.CRL
-	// unverified is set if the bundle stored with it does not verify it.
+	// refused says that its consumer loads none of it, so that its certificates serve only for dates.
+	refused bool
+	// skipped are the CAs that its consumer passes over.
+	skipped []*pki.Cert
+	// unverified is set if its chain does not verify, against the bundle stored with it if there is one.
 	unverified *unverifiedChain
-	// keyFault is the cause for which the private key does not fit the certificate.
-	keyFault finding.Cause
+	// pairFault says why crypto/tls does not load the certificate with its key.
+	pairFault *pki.Fault
 	// server is set if the bundle must verify what a server presents.
 	server *server
 	// live says that the path is what a server presented this round.
 	live bool
 	// hook is the mention of the webhook that the item belongs to.
 	hook string
+	// home is the namespace of that webhook's Service.
+	home string
 	// referredFile holds the certificates of a kubeconfig's entry, unless they are inline.
 	referredFile string
 	// caFiles hold the bundle, where that is kept apart from the item.
@@ -91,33 +100,35 @@ func (it *item) edit() *details {
 
 func newBundle(object finding.Object, contents pki.Contents) *item {
 	it := &item{Object: object, bundle: contents.Certs}
-	if len(contents.Problems)+len(contents.Duplicates)+len(contents.CRLs) > 0 || contents.Locked {
+	parts := len(contents.Problems) + len(contents.Duplicates) + len(contents.CRLs) + len(contents.Skipped)
+	if parts > 0 || contents.Locked || contents.PairFault != nil {
 		it.details = &details{
 			problems: contents.Problems, duplicates: contents.Duplicates, locked: contents.Locked, crls: contents.CRLs,
+			refused: contents.Refused, skipped: contents.Skipped, pairFault: contents.PairFault,
 		}
 	}
 	return it
 }
 
-// newIdentity verifies a chain and its key once, so that only their facts need to be kept.
-func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cert) *item {
+// newIdentity verifies a chain once, against the CAs stored with it, so that only its facts need to be kept.
+func newIdentity(object finding.Object, contents, cas pki.Contents) *item {
 	it, chain := newBundle(object, contents), contents.Certs
 	if len(chain) == 0 {
 		return it
 	}
 	holdsKey := func(c *pki.Cert) bool { return slices.Contains(contents.Keys, c.Key) }
-	switch i := slices.IndexFunc(chain, holdsKey); {
-	case i > 0:
-		it.edit().keyFault = finding.CauseChainOrder
+	if current := currentEdition(chain, contents.Keys); current != nil {
+		chain = []*pki.Cert{current}
+		if fault := contents.PairFault; fault != nil && fault.Cause == pki.ChainOrder {
+			it.pairFault = nil
+		}
+	} else if i := slices.IndexFunc(chain, holdsKey); i > 0 {
 		chain = slices.Concat(chain[i:i+1], chain[:i], chain[i+1:])
-	case i < 0 && len(contents.Keys) > 0:
-		it.edit().keyFault = finding.CauseKeyMismatch
 	}
-	var anchored bool
-	it.bundle = bundle
-	it.path, anchored = pki.BestPath(chain, bundle)
-	if !anchored && len(bundle) > 0 {
-		it.edit().unverified = newUnverifiedChain(chain, it.path, bundle)
+	var fault *pki.Fault
+	it.bundle, it.holdsKey = cas.Anchors(), holdsKey(chain[0])
+	if it.path, fault = pki.VerifyStored(chain, it.bundle); fault != nil {
+		it.edit().unverified = newUnverifiedChain(chain, it.path, *fault, cas.Skipped)
 	}
 	if !chain[0].IsCA {
 		it.path[0] = chain[0].Facts()
@@ -125,16 +136,35 @@ func newIdentity(object finding.Object, contents pki.Contents, bundle []*pki.Cer
 	return it
 }
 
+// currentEdition returns the root that signs now, if certs is one root and its renewals. Controllers such
+// as Kyverno keep those in one tls.crt, in any order. It is no chain, and no server loads it.
+func currentEdition(certs []*pki.Cert, keys []pki.ID) (current *pki.Cert) {
+	for _, c := range certs {
+		if !c.IsCA || !c.SelfIssued || c.Subject != certs[0].Subject {
+			return nil
+		}
+		canSign := len(keys) == 0 || slices.Contains(keys, c.Key)
+		if canSign && (current == nil || c.NotAfter.After(current.NotAfter)) {
+			current = c
+		}
+	}
+	return current
+}
+
 // newItems tells identities from bundles by their contents.
 func newItems(object finding.Object, contents pki.Contents, bundle []*pki.Cert) []*item {
-	items := []*item{newBundle(object, contents)}
+	cas := pki.Contents{Certs: bundle}
+	var items []*item
 	if isIdentity(contents) {
-		items[0] = newIdentity(object, contents, bundle)
+		items = append(items, newIdentity(object, contents, cas))
+	} else {
+		contents.PairFault = nil
+		items = append(items, newBundle(object, contents))
 	}
 	for _, alias := range slices.Sorted(maps.Keys(contents.Entries)) {
 		entry := object
 		entry.Item = strings.TrimSpace(object.Item + " " + alias)
-		items = append(items, newIdentity(entry, pki.Contents{Certs: contents.Entries[alias]}, bundle))
+		items = append(items, newIdentity(entry, pki.Contents{Certs: contents.Entries[alias]}, cas))
 	}
 	return slices.DeleteFunc(items, (*item).empty)
 }
@@ -154,6 +184,15 @@ func isIdentity(contents pki.Contents) bool {
 	startsWithLeaf := !certs[0].IsCA && (!certs[0].SelfIssued || len(certs) == 1)
 	return chainWithKey || startsWithLeaf
 }
+
+// isSigner tells a CA that is stored to sign with from one that is stored to be trusted.
+func (it *item) isSigner() bool { return it.path != nil && it.main().IsCA }
+
+// ownsCA tells a CA's own Secret or file from a copy, which anybody can make.
+func (it *item) ownsCA() bool { return it.holdsKey && it.isSigner() }
+
+// scope is the namespace whose editors control the item, or nothing.
+func (it *item) scope() string { return cmp.Or(it.Namespace, it.more().home) }
 
 func (it *item) empty() bool { return it.main() == nil && it.details == nil }
 

@@ -6,11 +6,15 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
 // judge returns a round's findings. Sources and topics are built only once a check has found something.
 func judge(o observation) []finding.Finding {
-	j := judgement{observation: o, used: usedSecrets(o), stored: indexIdentities(o.items), latest: map[finding.Reason]int{}}
+	j := judgement{
+		observation: o, used: usedSecrets(o), stored: indexIdentities(o.items), planned: indexPlans(o),
+		verified: map[*server]verification{}, latest: map[finding.Reason]int{},
+	}
 	for _, it := range o.items {
 		if !o.superseded[it] {
 			j.contents(it)
@@ -54,8 +58,11 @@ func gone(o observation, f finding.Finding) bool {
 // judgement gathers the findings of one call to judge.
 type judgement struct {
 	observation
-	used   map[facts.Ref]bool
-	stored identities
+	used    map[facts.Ref]bool
+	stored  identities
+	planned plans
+	// verified spares the clients that share a server from checking its signatures again.
+	verified map[*server]verification
 
 	findings []finding.Finding
 	// latest is the index of the last finding with each reason.
@@ -65,7 +72,8 @@ type judgement struct {
 // add returns the new finding, which may be edited until the next is added.
 func (j *judgement) add(v finding.Verdict, object finding.Object, t topics, sources ...finding.Source) *finding.Finding {
 	f := v.On(object, sources...)
-	f.Explains, f.ExplainedBy = t.explains, t.explainedBy
+	f.Explains, f.ExplainedBy = j.confine(t, object.Namespace)
+	f.Local = !j.isSystem(object.Namespace)
 	// Thousands of Secrets can fail alike, so neighbours share what they have in common.
 	if i, ok := j.latest[f.Reason]; ok {
 		f.Steps, f.Sources = reuse(j.findings[i].Steps, f.Steps), reuse(j.findings[i].Sources, f.Sources)
@@ -83,18 +91,19 @@ func reuse[S ~[]E, E comparable](earlier, s S) S {
 }
 
 func (j *judgement) addOn(it *item, v finding.Verdict, t topics, sources ...finding.Source) *finding.Finding {
+	t.home = it.more().home
+	f := j.add(spareUnused(v, it, j.used), it.Object, t, sources...)
 	// The webhook collector's finding on a hook's certificate stands for ours. It cannot see a missed reload.
 	if hook := it.more().hook; hook != "" && v.Reason != finding.CertificateStale {
-		t.explainedBy = append(slices.Clip(t.explainedBy), finding.HookCertificate(hook))
+		f.ExplainedBy = append(f.ExplainedBy, finding.HookCertificate(hook))
 	}
-	f := j.add(spareUnused(v, it, j.used), it.Object, t, sources...)
 	f.Labels = it.labels
 	return f
 }
 
 func (j *judgement) contents(it *item) {
 	if v := checkBlocks(it); v.Found() {
-		j.addOn(it, v, topics{}, it.sources()...)
+		j.addOn(it, v, blockTopics(it), it.sources()...)
 	}
 	if v := checkKey(it); v.Found() {
 		sources := it.sources()
@@ -108,6 +117,9 @@ func (j *judgement) contents(it *item) {
 func (j *judgement) dates(it *item) {
 	renewBy := j.renewBy(it)
 	s, cert := stageOf(it, renewBy, j.config.Thresholds, j.now)
+	if j.planned.covers(it, s, cert) {
+		s = inDate
+	}
 	if v := checkExpiry(it, s, cert, renewBy, j.now); v.Found() {
 		sources := it.sources()
 		switch _, planned := j.plannedRenewal(it); {
@@ -118,7 +130,7 @@ func (j *judgement) dates(it *item) {
 		case s == missedRenewal: // the time is from an annotation
 			v.Heard = finding.Heard{In: it.Namespace}
 		}
-		t := expiryTopics(it, s, cert)
+		t := expiryTopics(it, s, cert, v.Reason)
 		if j.owners[it.ref()] != nil && v.Cause == finding.CauseCertificate && s != notYetValid {
 			t.explainedBy = slices.Concat([]finding.Topic{unwritten(it.ref()), controllerDown}, t.explainedBy)
 		}
@@ -138,15 +150,25 @@ func (j *judgement) storedChain(it *item) {
 	}
 }
 
+type verification struct {
+	path  pki.Path
+	fault *pki.Fault
+}
+
 func (j *judgement) served(it *item) {
 	address := it.server.target.Address
-	path, fault := verifyServer(it, j.now)
+	result, known := j.verified[it.server]
+	if !known {
+		result.path, result.fault = verifyServer(it, j.now)
+		j.verified[it.server] = result
+	}
+	path, fault := result.path, result.fault
 	if v := checkServer(it, fault, j.intermediates, j.now); v.Found() {
 		sources := it.chainSources()
 		if !it.server.own {
 			sources = append(sources, serverSource(address))
 		}
-		j.addOn(it, v, serverTopics(address, path, fault), sources...)
+		j.addOn(it, v, serverTopics(it, path, fault), sources...)
 	}
 	renewed := notLoaded(it, j.stored, j.config.ReloadGrace, j.now)
 	if v := checkReload(it, renewed, j.now); v.Found() {
@@ -188,16 +210,37 @@ func (j *judgement) replacements() {
 		it, c := d.item, compare(d.Old, d.New, time.Unix(d.At, 0))
 		var left []*item
 		if it.isSigner() && c.alarming() && c.ofKeys() {
-			left = signed.signedBy(d.Old)
+			left = signed.signedBy(d.Old, it, j.observation)
 		}
 		v := checkDrift(d, c, left, j.config.DriftDuration)
 		if !v.Found() {
 			continue
 		}
-		f := j.addOn(it, v, driftTopics(it, c), it.sources()...)
+		t := driftTopics(it, c)
+		if c.alarming() && c.ofKeys() {
+			t.vouched = append(t.vouched, j.refusals(d, left, signed)...)
+		}
+		f := j.addOn(it, v, t, it.sources()...)
 		f.Settled = c.oldKey != "" && it.path != nil && !it.isSigner() // it has the new CA's signature already
 		for _, leaf := range left {
 			f.Affects = append(f.Affects, leaf.Object)
 		}
 	}
+}
+
+// refusals returns the topics of the Events about a server whose certificate the old or the new CA signed.
+func (j *judgement) refusals(d drift, left []*item, signed byIssuer) (explained []finding.Topic) {
+	if len(j.events.Value) == 0 {
+		return nil
+	}
+	leaves := slices.Concat([]*item{d.item}, left)
+	if d.item.isSigner() {
+		leaves = append(leaves, signed.signedBy(d.New, d.item, j.observation)...)
+	}
+	for _, event := range j.events.Value {
+		if slices.ContainsFunc(leaves, func(leaf *item) bool { return isRefusalOf(event, leaf, j.observation) }) {
+			explained = append(explained, refusalOf(event))
+		}
+	}
+	return explained
 }

@@ -24,6 +24,7 @@ func (j *judgement) signingRequests() {
 		stuck := stuckRequests(requests, j.config.RequestGrace, j.now)
 		if v := checkSigning(stuck, j.now); v.Found() {
 			t := shared("signer", stuck[0].signer, string(v.Cause), stuck[0].decision.reason, string(v.Severity))
+			t.vouched = t.explains // no tenant can make a request
 			j.add(v, stuck[len(stuck)-1].object(), t, csrSource())
 		}
 	}
@@ -34,14 +35,14 @@ func (j *judgement) certManager(s supply) {
 		if v := checkController(c, s); v.Found() && !j.lost.covers(sourceOf(c.Object(""))) {
 			var t topics
 			if c.role == controllerRole {
-				t = topics{[]finding.Topic{controllerDown}, []finding.Topic{controllerDown}}
+				t = shared(string(controllerDown))
 			}
 			j.add(v, c.Object(""), t, sourceOf(c.Object("")))
 		}
 	}
 	for _, i := range j.issuers.Value {
 		if v := checkIssuer(i, s); v.Found() && j.current(i.Kind, i.Namespace) {
-			t := topics{[]finding.Topic{unusable(i.Ref)}, j.unwrittenCA(i)}
+			t := topics{explains: []finding.Topic{unusable(i.Ref)}, explainedBy: j.unwrittenCA(i)}
 			if v.Cause == finding.CauseNoStatus {
 				t.explainedBy = append(t.explainedBy, controllerDown)
 			}
@@ -75,10 +76,11 @@ func (j *judgement) unwrittenCA(i *issuer) (causes []finding.Topic) {
 func managedTopics(v finding.Verdict, c *managed) topics {
 	rivalry := finding.About("shared secret", named(c.secret))
 	if v.Cause == finding.CauseSecretShared {
-		return topics{[]finding.Topic{rivalry, unwritten(c.secret)}, []finding.Topic{rivalry}}
+		return topics{explains: []finding.Topic{rivalry, unwritten(c.secret)}, explainedBy: []finding.Topic{rivalry}}
 	}
 	t := waitTopics(v, c.issuer)
-	return topics{slices.Concat(t.explains, []finding.Topic{unwritten(c.secret)}), slices.Concat(t.explainedBy, []finding.Topic{rivalry})}
+	t.explains, t.explainedBy = append(slices.Clip(t.explains), unwritten(c.secret)), append(slices.Clip(t.explainedBy), rivalry)
+	return t
 }
 
 // waitTopics leave a refusal by itself, since starting the controller or mending the issuer would not cure it.

@@ -6,96 +6,103 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-// kubeconfig has only the fields that are read, so tokens and exec plugins never
-// leave the parser. Unlike clientcmd's, one damaged entry does not fail the rest.
-type kubeconfig struct {
-	Clusters []struct {
-		Name    string
-		Cluster kubeconfigCluster
-	}
-	Users []struct {
-		Name string
-		User struct {
-			Certificate     string `json:"client-certificate"`
-			CertificateData string `json:"client-certificate-data"`
-			KeyData         string `json:"client-key-data"`
-		}
-	}
-}
-
-type kubeconfigCluster struct {
-	Server     string
-	ServerName string `json:"tls-server-name"`
-	Insecure   bool   `json:"insecure-skip-tls-verify"`
-	Proxy      string `json:"proxy-url"`
-	CA         string `json:"certificate-authority"`
-	CAData     string `json:"certificate-authority-data"`
-}
+// The item of a kubeconfig's entry is one of these, and its name.
+const clusterEntry, userEntry = "cluster ", "user "
 
 var (
-	clustersField   = regexp.MustCompile(`(?m)(^|")clusters"?[ \t]*:`)
-	serverField     = regexp.MustCompile(`\b(server|contexts)"?[ \t]*:`)
-	kubeconfigStart = regexp.MustCompile(`(?mi)^(\{|(apiVersion|kind|clusters|contexts|users|current-context)[ \t]*:)`)
-	lineNumber      = regexp.MustCompile(`line \d+`)
+	clustersField = regexp.MustCompile(`\bclusters"?\s*:`)
+	topClusters   = regexp.MustCompile(`(?m)(^|["{\r])clusters"?\s*:`)
+	ownField      = regexp.MustCompile(`\b(contexts|current-context|certificate-authority(-data)?|client-certificate(-data)?)"?\s*:`)
+	generatorMark = regexp.MustCompile(`^#!|<<-?\s*['"]?[A-Z]|\{\{|\$\{|(?m:^(metadata|data|spec):)`)
+	lineNumber    = regexp.MustCompile(`line \d+`)
 )
 
-// tidy undoes what editors and chat tools do to YAML. None of it can be part of a field that is read.
-func tidy(data []byte) []byte {
-	repairs := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "```", "#")
-	return []byte(repairs.Replace(string(text.Decode(data))))
+// mentionsKubeconfig spares the loader the files that cannot be one.
+func mentionsKubeconfig(data []byte) bool {
+	lower := bytes.ToLower(text.Decode(data))
+	return bytes.Contains(lower, []byte("clusters")) && clustersField.Match(lower)
 }
 
-func isKubeconfig(data []byte) bool {
-	lower := bytes.ToLower(data)
-	return bytes.Contains(lower, []byte("clusters")) && clustersField.Match(lower) && serverField.Match(lower)
+// isMeantAsKubeconfig tells a kubeconfig that does not load from a script, template, manifest or note that holds one.
+func isMeantAsKubeconfig(f file, data []byte) bool {
+	extensions := []string{"", ".conf", ".config", ".yaml", ".yml", ".json"}
+	decoded := text.Decode(data)
+	standsAlone := slices.Contains(extensions, filepath.Ext(f.path)) && topClusters.Match(decoded) && !generatorMark.Match(decoded)
+	return ownField.Match(bytes.ToLower(decoded)) && (f.expected || standsAlone)
 }
 
-// parseKubeconfig tries the usual widths for any tabs, which YAML forbids.
-func parseKubeconfig(data []byte) (config kubeconfig, err error) {
-	for _, tab := range []string{"  ", "    ", "        "} {
-		config, err = parseSpaced(bytes.ReplaceAll(data, []byte("\t"), []byte(tab)))
-		if err == nil || !bytes.Contains(data, []byte("\t")) {
-			break
-		}
+// loadKubeconfig asks client-go's loader, which runs no plugin and opens no file. The error quotes nothing of the data.
+func loadKubeconfig(data []byte) (*clientcmdapi.Config, error) {
+	const refusal = "kubectl and client-go do not load it as a kubeconfig: "
+	config, err := clientcmd.Load(data)
+	switch {
+	case err != nil:
+		return nil, errors.New(refusal + explainLoadError(err.Error(), text.Decode(data)))
+	case len(config.Clusters)+len(config.AuthInfos) == 0 && bytes.Contains(data, []byte("-data")):
+		return nil, errors.New(refusal + "they find no cluster and no user in it")
 	}
-	return config, err
+	return config, nil
 }
 
-func parseSpaced(data []byte) (config kubeconfig, err error) {
-	if err = yaml.Unmarshal(data, &config); err == nil && len(config.Clusters)+len(config.Users) > 0 {
-		return config, nil
+// explainLoadError puts the loader's error in words of our own, since it may quote a token.
+func explainLoadError(message string, data []byte) string {
+	says := func(phrase string) bool { return strings.Contains(message, phrase) }
+	switch {
+	case says("illegal base64"):
+		return "a field that ends in -data is not base64"
+	case says("duplicate name"):
+		return "two entries of one list have the same name"
+	case says("is registered"):
+		return "its kind is not Config, or its apiVersion not v1"
+	case !says("yaml:"):
+		return "a field has the wrong type, or it is not valid JSON"
 	}
-	// Try again without what was saved above it, such as a prompt or a warning.
-	if start := kubeconfigStart.FindIndex(data); start != nil && start[0] > 0 {
-		config = kubeconfig{}
-		if yaml.Unmarshal(data[start[0]:], &config) == nil {
-			return config, nil
-		}
+	why := "it is not valid YAML"
+	if line := lineNumber.FindString(message); line != "" {
+		why += " near " + line
 	}
-	if err != nil { // its text may quote a token
-		err = errors.New(strings.TrimSpace("it is not a valid kubeconfig " + lineNumber.FindString(err.Error())))
+	switch {
+	case bytes.Contains(data, []byte("\n\t")):
+		return why + ", and is indented with tabs"
+	case bytes.Contains(data, []byte("\u00a0")):
+		return why + ", and holds no-break spaces"
 	}
-	return config, err
+	return why + ", as when other text was saved with it"
 }
 
-// target returns the cluster's server, unless its clients verify nothing.
-func (c kubeconfigCluster) target() (target facts.TLSTarget, verified bool) {
+// clusterProblem returns client-go's objection to the way in which a cluster names its CA, or nothing.
+func clusterProblem(c *clientcmdapi.Cluster) string {
+	hasFile, hasData := c.CertificateAuthority != "", len(c.CertificateAuthorityData) > 0
+	switch {
+	case hasFile && hasData:
+		return "client-go refuses certificate-authority together with certificate-authority-data"
+	case c.InsecureSkipTLSVerify && (hasFile || hasData):
+		return "client-go refuses a CA together with insecure-skip-tls-verify"
+	}
+	return ""
+}
+
+// targetOf returns a cluster's server, unless its clients verify nothing.
+func targetOf(c *clientcmdapi.Cluster) (target facts.TLSTarget, verified bool) {
 	address, err := url.Parse(c.Server)
-	if err != nil || address.Scheme != "https" || c.Insecure {
+	if err != nil || address.Scheme != "https" || c.InsecureSkipTLSVerify {
 		return facts.TLSTarget{}, false
 	}
 	return facts.TLSTarget{
 		Address:    net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "443")),
-		ServerName: cmp.Or(c.ServerName, address.Hostname()),
+		ServerName: cmp.Or(c.TLSServerName, address.Hostname()),
 		Named:      true,
 	}, true
 }

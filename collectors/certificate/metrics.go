@@ -52,7 +52,7 @@ func families(copyLabels []string) []metric.Family {
 		},
 		{
 			Name: supersededMetric, Labels: object,
-			Help: "1 for a certificate that something newer has replaced. It is not judged.",
+			Help: "1 for a certificate that something newer has replaced, or a root in a folder of public roots. It is not judged.",
 		},
 		{
 			Name: fileCAMetric, Labels: []string{"name", "item", "keys"},
@@ -68,7 +68,9 @@ func families(copyLabels []string) []metric.Family {
 // measure adds the soonest ends first, so that the series limit keeps those.
 func measure(o observation, _ []finding.Finding) collectors.Measurements {
 	samples, expiries := metric.Samples{}, overview.Expiries{Ends: make([]time.Time, 0, len(o.items))}
-	for _, it := range soonestFirst(o) {
+	items, copies := distinct(o.items)
+	soonestFirst(items, o.superseded)
+	for _, it := range items {
 		certs := it.bundle
 		if it.path != nil {
 			certs = it.path[:1]
@@ -80,8 +82,8 @@ func measure(o observation, _ []finding.Finding) collectors.Measurements {
 			}
 		}
 		add := func(name string, value float64) { samples.Add(name, value, it.Kind, it.Namespace, it.Name, it.Item) }
-		if o.copies[it] > 1 {
-			add(copiesMetric, float64(o.copies[it]))
+		if copies[it] > 1 {
+			add(copiesMetric, float64(copies[it]))
 		}
 		if crl, ok := firstDue(it.more().crls); ok {
 			add(crlMetric, metric.Timestamp(crl.NextUpdate))
@@ -95,22 +97,20 @@ func measure(o observation, _ []finding.Finding) collectors.Measurements {
 	return collectors.Measurements{Samples: samples, Tables: overview.Tables{Expiries: expiries}}
 }
 
-// soonestFirst returns a sorted copy of the items. Those that are not judged come last.
-func soonestFirst(o observation) []*item {
+// soonestFirst sorts the items. Those that are not judged come last.
+func soonestFirst(items []*item, superseded map[*item]bool) {
 	end := func(it *item) int64 {
-		if limiting := it.limiting(); limiting != nil && !o.superseded[it] {
+		if limiting := it.limiting(); limiting != nil && !superseded[it] {
 			return limiting.NotAfter.Unix()
 		}
 		return math.MaxInt64
 	}
-	items := slices.Clone(o.items)
 	slices.SortFunc(items, func(a, b *item) int {
 		if order := cmp.Compare(end(a), end(b)); order != 0 {
 			return order
 		}
 		return a.Compare(b.Object)
 	})
-	return items
 }
 
 func measureCertificate(samples metric.Samples, it *item, cert *pki.Cert, position, copiedLabels int) {

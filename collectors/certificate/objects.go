@@ -34,6 +34,8 @@ type storedSecret struct {
 	items           []*item
 	// hasPair says that neither tls.crt nor tls.key is empty.
 	hasPair bool
+	// unloadable says why the pair in a Secret of another type does not load, if that is so.
+	unloadable string
 }
 
 func isTLSSecret(secret *corev1.Secret) bool {
@@ -54,7 +56,13 @@ func (r objectReader) secret(secret *corev1.Secret) (*storedSecret, bool) {
 	}
 	items, _ = r.stamp(secret, items)
 	hasPair := len(secret.Data[corev1.TLSCertKey]) > 0 && len(secret.Data[corev1.TLSPrivateKeyKey]) > 0
-	return &storedSecret{secret.Namespace, secret.Name, items, hasPair}, true
+	stored := &storedSecret{namespace: secret.Namespace, name: secret.Name, items: items, hasPair: hasPair}
+	if hasPair && !isTLS {
+		if fault := r.pair(secret.Data).PairFault; fault != nil && fault.Cause == pki.NotLoadable {
+			stored.unloadable = fault.Detail
+		}
+	}
+	return stored, true
 }
 
 func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
@@ -70,10 +78,10 @@ func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
 
 func (r objectReader) trustBundle(o metav1.Object, bundle string) ([]*item, bool) {
 	object := finding.Object{Kind: trustBundleKind, Name: o.GetName()}
-	return r.stamp(o, newItems(object, r.parser.Parse([]byte(bundle)), nil))
+	return r.stamp(o, newItems(object, r.parser.Load([]byte(bundle)), nil))
 }
 
-// keys reads the keys that match a pattern. In a TLS Secret, tls.crt and ca.crt must hold certificates or be empty.
+// keys reads the keys that match a pattern. In a TLS Secret, Go must load tls.crt and ca.crt, unless they are empty.
 func (r objectReader) keys(
 	kind string, o metav1.Object, data map[string][]byte, patterns []string, isTLS bool,
 ) (items []*item) {
@@ -81,35 +89,50 @@ func (r objectReader) keys(
 		return nil
 	}
 	passwords := r.passwords(data)
-	ca := r.parser.Parse(data[caKey])
+	var ca pki.Contents
+	if isTLS || o.GetName() == rootCAName {
+		ca = r.parser.Load(data[caKey])
+	} else {
+		ca = r.parser.Parse(data[caKey])
+	}
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		if !matchesAny(patterns, key) || len(bytes.TrimSpace(data[key])) == 0 {
 			continue
 		}
 		object := finding.Object{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName(), Item: key}
-		contents := ca
-		if key != caKey {
-			contents = r.parser.Parse(data[key], passwords...)
-		}
-		if isTLS && (key == corev1.TLSCertKey || key == caKey) && len(contents.Certs)+len(contents.Problems) == 0 {
-			contents.Problems = []string{noCertificate}
-		}
-		if key == caKey {
-			it := newBundle(object, contents)
+		switch {
+		case key == caKey:
+			it := newBundle(object, ca)
 			it.besideLeaf = len(data[corev1.TLSCertKey]) > 0
 			items = append(items, it)
-			continue
-		}
-		if own := keyBeside(key); own != key {
-			contents.Keys = append(contents.Keys, r.parser.Parse(data[own]).Keys...)
-		}
-		if key == corev1.TLSCertKey {
-			items = append(items, newIdentity(object, contents, ca.Certs))
-		} else {
-			items = append(items, newItems(object, contents, nil)...)
+		case key == corev1.TLSCertKey && isTLS:
+			items = append(items, newIdentity(object, r.pair(data), ca))
+		case key == corev1.TLSCertKey:
+			items = append(items, newIdentity(object, r.withOwnKey(data, key, passwords), ca))
+		default:
+			items = append(items, newItems(object, r.withOwnKey(data, key, passwords), nil)...)
 		}
 	}
 	return slices.DeleteFunc(items, (*item).empty)
+}
+
+// pair loads tls.crt and tls.key. A Secret that only carries a CA leaves the key empty.
+func (r objectReader) pair(data map[string][]byte) pki.Contents {
+	chain, key := data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]
+	contents := r.parser.Load(chain)
+	if len(bytes.TrimSpace(key)) == 0 {
+		return contents
+	}
+	return r.parser.WithKey(contents, chain, key)
+}
+
+// withOwnKey parses one key of an object, with the private key that is beside it or within it.
+func (r objectReader) withOwnKey(data map[string][]byte, name string, passwords []string) pki.Contents {
+	key, isBeside := data[keyBeside(name)]
+	if !isBeside {
+		key = data[name]
+	}
+	return r.parser.WithPlainKey(r.parser.Parse(data[name], passwords...), data[name], key)
 }
 
 // passwords returns those to try on an object's key stores, in the same order every time.
@@ -123,8 +146,6 @@ func (r objectReader) passwords(data map[string][]byte) []string {
 	slices.Sort(own)
 	return slices.Concat(r.config.Passwords, slices.Compact(own))
 }
-
-const noCertificate = "it holds no certificate"
 
 // keyBeside returns the name under which a certificate's private key is usually kept.
 func keyBeside(name string) string {
@@ -150,9 +171,9 @@ func (r objectReader) stamp(o metav1.Object, items []*item) ([]*item, bool) {
 		return strings.HasPrefix(owner.Name, "revision-status-")
 	})
 	for _, it := range items {
-		it.written, it.labels, it.revision = written, labels, revision
+		it.written, it.labels, it.revision, it.certificate = written, labels, revision, certificateOf(o)
 		if it.path != nil {
-			it.renewBy, it.certificate = openShiftRenewal(o.GetAnnotations(), it.main()), certificateOf(o)
+			it.renewBy = openShiftRenewal(o.GetAnnotations(), it.main())
 		}
 	}
 	return slices.Clip(items), len(items) > 0

@@ -16,16 +16,15 @@ type observation struct {
 	now    time.Time
 	config Config
 
-	// items holds each object's certificates once, and of identical bundles only one, which copies counts.
-	items  []*item
-	copies map[*item]int
+	// items holds each object's certificates once.
+	items []*item
 	// servers holds every item with a server, a hook's endpoints one by one.
 	servers    []*item
 	superseded map[*item]bool
 	// unread are the objects that exist, but whose certificates could not be had this round.
 	unread []finding.Object
 	// intermediates are those seen anywhere. missingLinks has the one that would complete an item's stored chain.
-	intermediates []*pki.Cert
+	intermediates intermediates
 	missingLinks  map[*item]*pki.Cert
 
 	// tracked holds the items that have a baseline, and drifts those of them that were replaced.
@@ -46,6 +45,8 @@ type observation struct {
 	owners       map[facts.Ref]*managed
 	issuers      facts.Fact[[]*issuer]
 	steps        facts.Fact[[]*step]
+	// certManagerHome is the namespace that cert-manager's webhook is registered for, or empty.
+	certManagerHome string
 	// controllers are read only if usesCertManager says so.
 	controllers facts.Fact[[]controller]
 

@@ -57,16 +57,15 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	items = append(items, credentialItems(ob.parser, ob.cluster.ClientCertificate())...)
 	items = ob.readServers(ctx, &o, items)
 
-	o.items, o.copies = distinct(items)
-	o.superseded = superseded(items)
-	o.intermediates = knownIntermediates(o.items)
+	o.items, o.superseded = items, superseded(items)
+	o.intermediates = knownIntermediates(o)
 	o.missingLinks = ob.links.find(o.items, o.intermediates)
 	if needsSecretUsers(o) {
 		o.pods = ob.cluster.Pods.Observe(ctx)
 	}
 	o.lost = o.lostSources()
 
-	o.tracked = slices.DeleteFunc(items, func(it *item) bool {
+	o.tracked = slices.DeleteFunc(slices.Clone(items), func(it *item) bool {
 		return it.main() == nil || it.Kind == credentialsKind || it.besideLeaf || it.more().hook != "" || o.superseded[it]
 	})
 	o.drifts, o.state = ob.baselines.update(ctx, o)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	certificatesv1alpha1 "k8s.io/api/certificates/v1alpha1"
 	certificatesv1beta1 "k8s.io/api/certificates/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -82,6 +83,7 @@ func (ob *observer) readCluster(ctx context.Context, o *observation) (items []*i
 
 	o.certificates, o.issuers, o.steps = w.certificates.Observe(ctx), w.issuers.Observe(ctx), w.steps.Observe(ctx)
 	o.owners = facts.Index(o.certificates.Value, func(c *managed) facts.Ref { return c.secret })
+	o.certManagerHome = certManagerHome(o.hooks.Value)
 	if o.usesCertManager() {
 		o.controllers = w.controllers.Observe(ctx)
 	}
@@ -92,7 +94,7 @@ func (ob *observer) readCluster(ctx context.Context, o *observation) (items []*i
 		items = append(items, secret.items...)
 	}
 	items = append(items, slices.Concat(configMaps.Value...)...)
-	// A cluster may serve ClusterTrustBundles in two versions.
+	// A cluster may serve ClusterTrustBundles in several versions.
 	byName := facts.Index(slices.Concat(trustBundles.Value...), func(it *item) string { return it.Name })
 	items = slices.AppendSeq(items, maps.Values(byName))
 	return append(items, hookItems(ob.parser, o.hooks.Value, backends.Value)...)
@@ -154,10 +156,13 @@ func (r objectReader) watchConfigMaps(cluster *source.Cluster) (watches objects.
 func (r objectReader) watchTrustBundles(cluster *source.Cluster) objects.Watches[[]*item] {
 	stable := facts.V1(certificatesv1.GroupName, "clustertrustbundles")
 	stable.Optional = true
-	beta := stable
-	beta.Version = "v1beta1"
+	beta, alpha := stable, stable
+	beta.Version, alpha.Version = "v1beta1", "v1alpha1"
 	return objects.Watches[[]*item]{
 		objects.NewWatch(cluster.Cache, stable, func(o *certificatesv1.ClusterTrustBundle) ([]*item, bool) {
+			return r.trustBundle(o, o.Spec.TrustBundle)
+		}),
+		objects.NewWatch(cluster.Cache, alpha, func(o *certificatesv1alpha1.ClusterTrustBundle) ([]*item, bool) {
 			return r.trustBundle(o, o.Spec.TrustBundle)
 		}),
 		objects.NewWatch(cluster.Cache, beta, func(o *certificatesv1beta1.ClusterTrustBundle) ([]*item, bool) {

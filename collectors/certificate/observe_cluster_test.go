@@ -2,6 +2,7 @@ package certificate
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,6 +118,8 @@ func TestIngressHostsMustBeCovered(t *testing.T) {
 	const mismatch = "warning CertificateNameMismatch/ingress_host"
 	w := newWorld(t, nil, secret("web", chain(pkitest.NewCA("ca").Issue("*.example.com"))), ingressUsingWeb("shop.example.com"))
 	w.Round().Expect("")
+	w.Apply(ingressUsingWeb("a.shop.example.com"))
+	w.Round().Expect(mismatch, "the * in *.example.com covers exactly one label")
 	w.Apply(ingressUsingWeb("shop.example.com, example.com"))
 	w.Round().Expect(mismatch, "Ingress front serves example.com with Secret web", "for these hosts too")
 	w.Forbid("secrets")
@@ -149,7 +152,7 @@ func TestRootCAIsVerifiedAgainstTheAPIServer(t *testing.T) {
 func TestEventsThatQuoteATrustError(t *testing.T) {
 	const refusal = `Get "https://api-int:6443/api": x509: certificate signed by unknown authority`
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, nil, event("failed calling webhook: "+refusal), secret("signer", chain(pkitest.NewCA("ca"))))
+		w := newWorld(t, nil, event("failed calling webhook: "+refusal), podUsingWeb)
 		w.Round().Expect("")
 		w.Apply(event(refusal))
 		result := w.Round().Expect("info CertificateUntrusted/seen_in_events", "of api-int:6443: x509:", "--certificate.endpoint")
@@ -158,9 +161,71 @@ func TestEventsThatQuoteATrustError(t *testing.T) {
 		}
 		time.Sleep(16 * time.Minute)
 		w.Round().Expect("")
-		w.Apply(event(refusal), secret("signer", chain(pkitest.NewCA("ca"))))
-		w.Round().Expect("warning CertificateIssuerChanged/ca_key_changed", "also causes CertificateUntrusted on Pod shop/app")
 	})
+}
+
+func TestReplacedCAExplainsOnlyEventsAboutWhatItSigned(t *testing.T) {
+	const replaced = "warning CertificateIssuerChanged/ca_key_changed"
+	for host, want := range map[string]string{"api-int": replaced, "registry.example": replaced + "; info CertificateUntrusted/seen_in_events"} {
+		ca := pkitest.NewCA("ca")
+		w := newWorld(t, nil, secret("signer", chain(ca)), secret("serving", chain(ca.Issue("api-int")), ca), podUsingWeb)
+		w.Round().Expect("")
+		w.Apply(secret("signer", chain(pkitest.NewCA("ca"))), event(`Get "https://`+host+`:6443/": x509: certificate signed by unknown authority`))
+		result := w.Round().Expect(want)
+		if folded := strings.Contains(result.String(), "also causes CertificateUntrusted on Pod shop/app"); folded != (want == replaced) {
+			t.Errorf("%s: got %s", host, result)
+		}
+	}
+}
+
+func TestCertManagersPlanIsWaitedFor(t *testing.T) {
+	const expiring = "warning CertificateExpiring/certificate"
+	for name, test := range map[string]struct {
+		left, renewBefore time.Duration
+		want              string
+	}{
+		"not due":                {20 * day, 15 * day, ""},
+		"not due, a few days to": {3 * day, day, ""},
+		"missed":                 {14 * day, 15 * day, expiring},
+	} {
+		t.Run(name, func(t *testing.T) {
+			serving := (*pkitest.Pair)(nil).Issue(hookServerName, pkitest.Valid(test.left-year, test.left))
+			status := fmt.Sprintf("renewalTime: %s, notAfter: %s, %s", ago(test.renewBefore-test.left),
+				serving.NotAfter.Format(time.RFC3339), conditions(has("Ready", "True", day, "", "")))
+			w := newWorld(t, nil, secret("web", chain(serving), serving), readyIssuer(), certificateFor(year, status), hook(serving), hookService)
+			w.servers[hookAddress] = chain(serving)
+			w.Round().Expect(test.want)
+		})
+	}
+}
+
+func TestExpiredCABesideAManagedLeafIsMendedByIssuing(t *testing.T) {
+	ca := pkitest.NewCA("ca", pkitest.Valid(-year, -day))
+	managed := withMetadata(secret("web", chain(ca.Issue("a")), ca), "annotations: {cert-manager.io/certificate-name: web}")
+	newWorld(t, nil, managed, podUsingWeb).Round().Expect("critical CertificateExpired/bundle", "cmctl renew web -n shop")
+}
+
+func TestTrustBundlesOfEveryVersion(t *testing.T) {
+	for _, version := range []string{"v1alpha1", "v1beta1", "v1"} {
+		for end, want := range map[time.Duration]string{year: "", -day: "critical CertificateExpired/bundle"} {
+			newWorld(t, nil, fmt.Sprintf(`{apiVersion: certificates.k8s.io/%s, kind: ClusterTrustBundle, metadata: {name: roots},
+				spec: {trustBundle: %q}}`, version, pkitest.PEM(pkitest.NewCA("ca", pkitest.Valid(-year, end))))).Round().Expect(want)
+		}
+	}
+}
+
+func TestRestartIsNotOfferedIfTheStoredCertificateIsWorse(t *testing.T) {
+	ca := pkitest.NewCA("ca")
+	for mention, stored := range map[string]*pkitest.Pair{
+		"is not from a CA that its clients trust": pkitest.NewCA("ca").Issue(hookServerName),
+		"cannot be loaded":                        {Certificate: ca.Issue(hookServerName).Certificate, Key: ca.Key},
+	} {
+		w := newWorld(t, nil, hook(ca), hookService, secret("serving", chain(stored)))
+		w.servers[hookAddress] = chain(ca.Issue(hookServerName, pkitest.Valid(-60*day, 30*day)))
+		if report := w.Round().String(); !strings.Contains(report, "Do not restart the server yet: the stored certificate "+mention) {
+			t.Errorf("got %s", report)
+		}
+	}
 }
 
 func TestScopeOfSecrets(t *testing.T) {

@@ -2,6 +2,7 @@ package certificate
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"io/fs"
@@ -39,7 +40,7 @@ func (r *fileReader) read(patterns []string) *scan {
 	r.contents.NextRound()
 	files, readings := walk(patterns)
 	s := &scan{parser: r.parser, readings: readings}
-	parsed := map[string]pki.Contents{}
+	parsed := map[string]parsedFile{}
 	var foreignKeys []string
 	for _, f := range files {
 		data, err := readFile(f.path)
@@ -48,9 +49,7 @@ func (r *fileReader) read(patterns []string) *scan {
 			foreignKeys = append(foreignKeys, f.path)
 		} else if err != nil {
 			s.readings = append(s.readings, unreadFile(f.path, f.path, err))
-		} else if decoded := tidy(data); isKubeconfig(decoded) {
-			s.addKubeconfig(f.path, decoded)
-		} else {
+		} else if !s.addKubeconfig(f, data) {
 			parsed[f.path] = r.parse(f, data)
 		}
 	}
@@ -73,33 +72,52 @@ func (r *fileReader) read(patterns []string) *scan {
 	return s
 }
 
-func (r *fileReader) parse(f file, data []byte) pki.Contents {
+// parsedFile keeps the data of a file that may be half of a pair, until the scan ends.
+type parsedFile struct {
+	pki.Contents
+	data []byte
+}
+
+func (r *fileReader) parse(f file, data []byte) parsedFile {
 	contents := r.contents.Get(sha256.Sum256(data), func() pki.Contents { return r.parser.Parse(data, r.passwords...) })
 	// A mounted TLS Secret has an empty ca.crt if its issuer gives none.
 	emptyCA := filepath.Base(f.path) == caKey && len(bytes.TrimSpace(data)) == 0
 	if !contents.Recognised && f.expected && !emptyCA {
-		contents.Problems = []string{noCertificate + ", key store or kubeconfig"}
+		contents.Problems = []string{pki.NoCertificate + ", key store or kubeconfig"}
 	}
-	return contents
+	if !contents.Recognised {
+		return parsedFile{Contents: contents}
+	}
+	if !f.expected && pki.IsQuoted(data) { // a script or a manifest, whose blocks nothing loads as they stand
+		contents.Problems, contents.Duplicates, contents.Keys = nil, nil, nil
+		return parsedFile{Contents: contents}
+	}
+	contents.Refused = contents.LoadsNothing()
+	return parsedFile{contents, data}
 }
 
 // addFiles adds each file's items, verified by the key and the CAs in its folder.
-func (s *scan) addFiles(files []file, parsed map[string]pki.Contents) {
+func (s *scan) addFiles(files []file, parsed map[string]parsedFile) {
 	casByFolder := map[string][]folderCA{}
 	for _, f := range files {
 		if certs := parsed[f.path].Certs; len(certs) > 0 && certs[0].IsCA {
 			folder := filepath.Dir(f.path)
 			for _, ca := range certs {
-				casByFolder[folder] = append(casByFolder[folder], folderCA{ca, f.path})
+				if ca.Verifiable() {
+					casByFolder[folder] = append(casByFolder[folder], folderCA{ca, f.path})
+				}
 			}
 		}
 	}
 	for _, f := range files {
-		contents := parsed[f.path]
+		contents, key := parsed[f.path].Contents, parsed[f.path].data
 		// A key is compared only if the scan came across it, so the user decides whether keys are read.
-		if key := keyBeside(f.path); key != f.path && (len(contents.Certs) == 1 || isIdentity(contents)) {
-			contents.Keys = slices.Concat(contents.Keys, parsed[key].Keys)
+		if len(contents.Keys) == 0 && key != nil && (len(contents.Certs) == 1 || isIdentity(contents)) {
+			if beside := parsed[keyBeside(f.path)].data; beside != nil {
+				key = beside
+			}
 		}
+		contents = s.parser.WithPlainKey(contents, parsed[f.path].data, key)
 		issuers, caFiles := issuersAmong(casByFolder[filepath.Dir(f.path)], contents.Certs)
 		found := newItems(finding.Object{Kind: fileKind, Name: f.path}, contents, issuers)
 		if len(found) == 0 {
@@ -149,9 +167,10 @@ func (s *scan) addEndpoint(e endpoint) {
 		return
 	}
 	data, err := readFile(e.caFile)
-	it.bundle, it.caFiles = s.parser.Parse(data).Certs, []string{e.caFile}
+	cas := s.parser.Load(data)
+	it.bundle, it.skipped, it.caFiles = cas.Anchors(), cas.Skipped, []string{e.caFile}
 	if err == nil && len(it.bundle) == 0 {
-		err = errors.New(noCertificate)
+		err = errors.New(cmp.Or(text.List(cas.Problems), pki.NoCertificate))
 	}
 	if err != nil {
 		it.server.datesOnly = true

@@ -1,95 +1,102 @@
 package certificate
 
 import (
-	"encoding/base64"
 	"errors"
 	"io/fs"
+	"maps"
 	"path/filepath"
-	"strings"
+	"slices"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
-// addKubeconfig adds an item for each cluster's CA and each user's certificate.
-func (s *scan) addKubeconfig(path string, data []byte) {
-	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: path, Item: entry} }
-	config, err := parseKubeconfig(data)
+// addKubeconfig adds an item for each cluster's CA and each user's certificate. It reports false if the file is no kubeconfig.
+func (s *scan) addKubeconfig(f file, data []byte) bool {
+	if !mentionsKubeconfig(data) {
+		return false
+	}
+	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: f.path, Item: entry} }
+	config, err := loadKubeconfig(data)
 	if err != nil {
-		s.items = append(s.items, newBundle(object(""), pki.Contents{Problems: []string{err.Error()}}))
+		isMeant := isMeantAsKubeconfig(f, data)
+		if isMeant {
+			s.items = append(s.items, newBundle(object(""), pki.Contents{Problems: []string{err.Error()}}))
+		}
+		return isMeant
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
+		s.addCluster(object(clusterEntry+name), config.Clusters[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
+		s.addUser(object(userEntry+name), config.AuthInfos[name])
+	}
+	return len(config.Clusters)+len(config.AuthInfos) > 0 || f.expected
+}
+
+func (s *scan) addCluster(object finding.Object, cluster *clientcmdapi.Cluster) {
+	if problem := clusterProblem(cluster); problem != "" {
+		s.items = append(s.items, newBundle(object, pki.Contents{Problems: []string{problem}}))
 		return
 	}
-	for _, cluster := range config.Clusters {
-		entry, ok := s.readEntry(object("cluster "+cluster.Name), cluster.Cluster.CAData, cluster.Cluster.CA)
-		if !ok {
-			continue
-		}
-		it := newBundle(entry.object, entry.contents)
-		target, verified := cluster.Cluster.target()
-		caDamaged := len(it.bundle) == 0 && len(entry.contents.Problems) > 0
-		switch {
-		case !verified || caDamaged:
-		case cluster.Cluster.Proxy != "":
-			s.readings = append(s.readings, facts.Unread(finding.Gap{
-				Source: serversSource, Cause: finding.NotProbeable,
-				Fix: path + " reaches its server through a proxy, so its trust is not checked.",
-			}))
-		default:
-			it.edit().server = &server{target: target}
-		}
-		s.addEntry(it, entry)
+	data, file, ok := s.readEntry(object, cluster.CertificateAuthorityData, cluster.CertificateAuthority)
+	if !ok {
+		return
 	}
-	for _, user := range config.Users {
-		entry, ok := s.readEntry(object("user "+user.Name), user.User.CertificateData, user.User.Certificate)
-		if !ok {
-			continue
-		}
-		key, _ := s.readEntry(entry.object, user.User.KeyData, "")
-		entry.contents.Keys = append(entry.contents.Keys, key.contents.Keys...)
-		if it := newIdentity(entry.object, entry.contents, nil); !it.empty() {
-			s.addEntry(it, entry)
-		}
+	contents := s.parser.Load(data)
+	it := newBundle(object, contents)
+	switch target, verified := targetOf(cluster); {
+	case !verified || contents.Refused:
+	case cluster.ProxyURL != "":
+		s.readings = append(s.readings, facts.Unread(finding.Gap{
+			Source: serversSource, Cause: finding.NotProbeable,
+			Fix: object.Name + " reaches its server through a proxy, so its trust is not checked.",
+		}))
+	default:
+		it.edit().server = &server{target: target}
 	}
+	s.addEntry(it, file)
 }
 
-// kubeconfigEntry is the certificates of a cluster or a user, and the file that they are in unless they are inline.
-type kubeconfigEntry struct {
-	object   finding.Object
-	contents pki.Contents
-	file     string
+// addUser compares a key only if it is inline: the user decides whether files of keys are read.
+func (s *scan) addUser(object finding.Object, user *clientcmdapi.AuthInfo) {
+	data, file, ok := s.readEntry(object, user.ClientCertificateData, user.ClientCertificate)
+	if !ok || len(data) == 0 {
+		return
+	}
+	contents := s.parser.Load(data)
+	if len(user.ClientKeyData) > 0 {
+		contents = s.parser.WithKey(contents, data, user.ClientKeyData)
+	} else if file != "" && user.ClientKey == user.ClientCertificate {
+		contents = s.parser.WithKey(contents, data, data)
+	}
+	s.addEntry(newIdentity(object, contents, pki.Contents{}), file)
 }
 
-func (s *scan) addEntry(it *item, entry kubeconfigEntry) {
-	if entry.file != "" {
-		it.edit().referredFile = entry.file
+func (s *scan) addEntry(it *item, file string) {
+	if file != "" {
+		it.edit().referredFile = file
 	}
 	s.items = append(s.items, it)
 }
 
-// readEntry parses inline data, or else the file that the kubeconfig refers to. It reports false after a gap.
-func (s *scan) readEntry(object finding.Object, inline, reference string) (entry kubeconfigEntry, ok bool) {
-	entry.object = object
-	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(inline), ""))
+// readEntry returns inline data, or else the file that the kubeconfig refers to. It reports false after a gap.
+func (s *scan) readEntry(object finding.Object, inline []byte, reference string) (data []byte, file string, ok bool) {
+	if len(inline) > 0 || reference == "" {
+		return inline, "", true
+	}
+	if file = reference; !filepath.IsAbs(reference) {
+		file = filepath.Join(filepath.Dir(object.Name), reference)
+	}
+	data, err := readFile(file)
 	if err != nil {
-		entry.contents.Problems = []string{"its inline data is not base64"}
-		return entry, true
-	}
-	if len(data) == 0 && reference != "" {
-		if entry.file = reference; !filepath.IsAbs(reference) {
-			entry.file = filepath.Join(filepath.Dir(object.Name), reference)
-		}
-		if data, err = readFile(entry.file); err != nil {
-			s.readings = append(s.readings, unreadFile(entry.file, entry.file+", which "+object.Name+" refers to,", err))
-			if !errors.Is(err, fs.ErrNotExist) {
-				s.unread = append(s.unread, object)
-			}
-			return entry, false
+		s.readings = append(s.readings, unreadFile(file, file+", which "+object.Name+" refers to,", err))
+		if !errors.Is(err, fs.ErrNotExist) {
+			s.unread = append(s.unread, object)
 		}
 	}
-	entry.contents = s.parser.Parse(data)
-	if len(data) > 0 && len(entry.contents.Certs)+len(entry.contents.Problems) == 0 {
-		entry.contents.Problems = []string{noCertificate}
-	}
-	return entry, true
+	return data, file, err == nil
 }

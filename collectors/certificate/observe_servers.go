@@ -3,6 +3,7 @@ package certificate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -21,8 +22,14 @@ func (ob *observer) readServers(ctx context.Context, o *observation, items []*it
 		items = append(items, apiServerItem(ob.parser, endpoint))
 	}
 	o.servers = append(withServer(items), rootCAs...)
-	errs := parallel.Map(handshakesAtOnce, o.servers, func(it *item) error { return ob.dial(ctx, it, o.now) })
-	for i, it := range o.servers {
+	seen := map[*server]bool{}
+	dialled := slices.DeleteFunc(slices.Clone(o.servers), func(it *item) bool {
+		repeated := seen[it.server]
+		seen[it.server] = true
+		return repeated
+	})
+	errs := parallel.Map(handshakesAtOnce, dialled, func(it *item) error { return ob.dial(ctx, it, o.now) })
+	for i, it := range dialled {
 		if errs[i] == nil {
 			continue
 		}

@@ -1,7 +1,6 @@
 package certificate
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 )
@@ -9,7 +8,7 @@ import (
 func FuzzKubeconfig(f *testing.F) {
 	f.Add(kubeconfigFor("a", "certificate-authority-data: Cg==", ""))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := parseKubeconfig(data); err != nil && !regexp.MustCompile(`^it is not a valid kubeconfig( line \d+)?$`).MatchString(err.Error()) {
+		if _, err := loadKubeconfig(append(data, "\ntoken: private"...)); err != nil && strings.Contains(err.Error(), "private") {
 			t.Errorf("the error may quote the file: %v", err)
 		}
 	})

@@ -2,7 +2,6 @@ package certificate
 
 import (
 	"bytes"
-	"encoding/base64"
 	"maps"
 	"slices"
 
@@ -36,7 +35,7 @@ func (r objectReader) recognise(secret *corev1.Secret, patterns []string, items 
 	for _, key := range names {
 		object := finding.Object{Kind: secretKind, Namespace: secret.Namespace, Name: secret.Name, Item: key}
 		if len(found[key].Certs) > 0 {
-			more = append(more, recognisedItem(object, found, keys))
+			more = append(more, r.recognisedItem(object, secret.Data, found, keys))
 		}
 		more = append(more, newItems(object, pki.Contents{Entries: found[key].Entries}, nil)...)
 		more = append(more, r.kubeconfigUsers(object, secret.Data[key])...)
@@ -54,14 +53,17 @@ func (r objectReader) recognise(secret *corev1.Secret, patterns []string, items 
 	return items
 }
 
-// recognisedItem takes the contents of a Secret by key, and all the private keys among them.
-func recognisedItem(object finding.Object, found map[string]pki.Contents, keys []pki.ID) *item {
+// recognisedItem takes the data of a Secret, its contents by key, and all the private keys among them.
+func (r objectReader) recognisedItem(object finding.Object, data map[string][]byte, found map[string]pki.Contents, keys []pki.ID) *item {
 	contents := pki.Contents{Certs: found[object.Item].Certs}
 	first := contents.Certs[0]
-	if own := keyBeside(object.Item); slices.Contains(keys, first.Key) {
-		contents.Keys = []pki.ID{first.Key}
+	if own := keyBeside(object.Item); slices.Contains(keys, first.Key) || len(keys) > 0 && currentEdition(contents.Certs, keys) != nil {
+		contents.Keys = keys
 	} else if own != object.Item && !first.IsCA {
-		contents.Keys = found[own].Keys
+		pair := r.parser.WithPlainKey(found[object.Item], data[object.Item], data[own])
+		if pair.PairFault != nil && pair.PairFault.Cause != pki.NotLoadable {
+			contents.Keys, contents.PairFault = pair.Keys, pair.PairFault
+		}
 	}
 	loneIntermediate := len(contents.Certs) == 1 && !first.SelfIssued && object.Item != caKey
 	if !isIdentity(contents) && !loneIntermediate {
@@ -70,10 +72,10 @@ func recognisedItem(object finding.Object, found map[string]pki.Contents, keys [
 		return it
 	}
 	// A ca.crt that does not verify it may be that of its peers.
-	if it := newIdentity(object, contents, found[caKey].Certs); it.more().unverified == nil {
+	if it := newIdentity(object, contents, found[caKey]); it.more().unverified == nil {
 		return it
 	}
-	return newIdentity(object, contents, nil)
+	return newIdentity(object, contents, pki.Contents{})
 }
 
 // isRetiredBy reports whether the item is an old CA, kept beside its successor.
@@ -89,13 +91,15 @@ func (r objectReader) kubeconfigUsers(object finding.Object, data []byte) (items
 	if len(data) > largest || !bytes.Contains(data, []byte("client-certificate-data")) {
 		return nil
 	}
-	config, _ := parseKubeconfig(data)
-	for _, user := range config.Users {
-		decoded, _ := base64.StdEncoding.DecodeString(user.User.CertificateData)
-		if certs := r.parser.Recognise(decoded).Certs; len(certs) > 0 {
+	config, err := loadKubeconfig(data)
+	if err != nil {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
+		if certs := r.parser.Recognise(config.AuthInfos[name].ClientCertificateData).Certs; len(certs) > 0 {
 			entry := object
-			entry.Item += " user " + user.Name
-			items = append(items, newIdentity(entry, pki.Contents{Certs: certs}, nil))
+			entry.Item += " " + userEntry + name
+			items = append(items, newIdentity(entry, pki.Contents{Certs: certs}, pki.Contents{}))
 		}
 	}
 	return items

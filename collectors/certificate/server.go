@@ -44,7 +44,7 @@ func withServer(items []*item) (found []*item) {
 // no API call, so it still speaks when a new CA has locked the exporter out.
 func apiServerItem(parser *pki.Parser, endpoint facts.ServerEndpoint) *item {
 	it := &item{Object: finding.Object{Kind: apiServerKind, Name: endpoint.Address}}
-	it.bundle = parser.Parse(endpoint.CA).Certs
+	it.bundle = parser.Load(endpoint.CA).Anchors()
 	it.edit().server = &server{
 		target: facts.TLSTarget{Address: endpoint.Address, ServerName: endpoint.ServerName, Named: true},
 		own:    true, optional: true, datesOnly: endpoint.Insecure,
@@ -58,19 +58,23 @@ func credentialItems(parser *pki.Parser, certificate []byte) []*item {
 	if len(certs) == 0 {
 		return nil
 	}
-	return []*item{newIdentity(finding.Object{Kind: credentialsKind, Name: "kubeconfig"}, pki.Contents{Certs: certs}, nil)}
+	return []*item{newIdentity(finding.Object{Kind: credentialsKind, Name: "kubeconfig"}, pki.Contents{Certs: certs}, pki.Contents{})}
 }
 
-// rootCAItems returns each distinct kube-root-ca.crt as a client of the API server.
+// rootCAItems returns each kube-root-ca.crt as a client of the API server. Identical ones share their server.
 func rootCAItems(items []*item, endpoint facts.ServerEndpoint) (clients []*item) {
-	roots, _ := distinct(slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Name != rootCAName }))
 	target := facts.TLSTarget{Address: endpoint.Address, ServerName: inClusterName, Named: true}
-	for _, it := range roots {
-		if it.Kind == configMapKind && it.Item == caKey && it.path == nil && len(it.bundle) > 0 {
-			client := *it
-			client.details = &details{server: &server{target: target, optional: true}}
-			clients = append(clients, &client)
+	shared := map[string]*details{}
+	for _, it := range items {
+		if it.Kind != configMapKind || it.Name != rootCAName || it.Item != caKey || len(it.bundle) == 0 || it.more().refused {
+			continue
 		}
+		key, client := bundleKey(it), *it
+		if shared[key] == nil {
+			shared[key] = &details{server: &server{target: target, optional: true}, skipped: it.more().skipped}
+		}
+		client.details = shared[key]
+		clients = append(clients, &client)
 	}
 	return clients
 }
@@ -81,9 +85,11 @@ func hookItems(parser *pki.Parser, hooks []facts.Hook, backends map[facts.Target
 	for _, hook := range hooks {
 		object := hook.Object
 		object.Item = strings.TrimSpace(hook.Item + " caBundle")
-		bundle := newBundle(object, parser.Parse(hook.CABundle))
+		contents := parser.Load(hook.CABundle)
+		bundle := newBundle(object, contents)
 		if !bundle.empty() {
-			bundle.edit().hook = hook.Mention
+			more := bundle.edit()
+			more.hook, more.home = hook.Mention, hook.Target.Namespace
 			items = append(items, bundle)
 		}
 		backend := backends[hook.Target]
@@ -96,8 +102,8 @@ func hookItems(parser *pki.Parser, hooks []facts.Hook, backends map[facts.Target
 				own:    true, optional: true, datesOnly: true, viaService: hook.Target.URL == "",
 				stored: finding.Object{Kind: secretKind, Namespace: backend.Namespace},
 			}
-			served := &item{Object: hook.Object, bundle: bundle.bundle, details: &details{hook: hook.Mention, server: s}}
-			items = append(items, served)
+			more := &details{hook: hook.Mention, home: backend.Namespace, server: s}
+			items = append(items, &item{Object: hook.Object, bundle: contents.Anchors(), details: more})
 		}
 	}
 	return items

@@ -13,7 +13,11 @@ var (
 	revisionPath  = regexp.MustCompile(`^(.*-pod)-(\d+)/`)
 )
 
-// superseded returns the items that something newer has replaced. They expire harmlessly, and are not judged.
+// trustStoreSize is the number of roots from which a folder counts as one bundle, such as /etc/ssl/certs.
+const trustStoreSize = 50
+
+// superseded returns the items that something newer has replaced, and the single
+// roots of a trust store. They expire harmlessly, and are not judged.
 func superseded(items []*item) map[*item]bool {
 	result, exists, newestRevision := map[*item]bool{}, map[string]bool{}, map[string]int{}
 	revisionOf := func(path string) (pod string, number int) {
@@ -24,7 +28,7 @@ func superseded(items []*item) map[*item]bool {
 		return "", 0
 	}
 	var files []*item
-	scanned := map[string]bool{}
+	scanned, roots := map[string]bool{}, map[string]int{}
 	for _, it := range items {
 		if it.revision {
 			result[it] = true
@@ -33,6 +37,9 @@ func superseded(items []*item) map[*item]bool {
 			folder, _ := filepath.Split(it.Name)
 			files, exists[it.Name], scanned[folder] = append(files, it), true, true
 			newestRevision[pod] = max(newestRevision[pod], number)
+			if isLoneRoot(it) {
+				roots[folder]++
+			}
 		}
 	}
 	for _, it := range files {
@@ -47,6 +54,7 @@ func superseded(items []*item) map[*item]bool {
 		switch {
 		case number < newestRevision[pod]:
 		case besideCurrent:
+		case roots[folder] >= trustStoreSize && isLoneRoot(it):
 		case name == "kubelet.crt" && kubeletRotates:
 			// The kubelet signs this one itself, and nothing verifies it.
 		case inRetiredFolder != nil && scanned[it.Name[:inRetiredFolder[0]]]:
@@ -57,6 +65,13 @@ func superseded(items []*item) map[*item]bool {
 		result[it] = true
 	}
 	return result
+}
+
+// isLoneRoot includes roots of version 1, which cannot say that they are CAs.
+func isLoneRoot(it *item) bool {
+	main := it.main()
+	alone := it.path != nil || len(it.bundle) == 1
+	return main != nil && main.SelfIssued && alone && !it.holdsKey && (main.IsCA || len(main.Names) == 0)
 }
 
 func subjectOf(it *item) string {

@@ -65,6 +65,16 @@ func (s supply) lacksSecret(ref facts.Ref) bool {
 	return s.secret(ref) == nil
 }
 
+// clusterResourceNamespace returns where ClusterIssuers' Secrets are read from, or nothing if that is not known.
+func (s supply) clusterResourceNamespace() string {
+	for _, c := range s.controllers.Value {
+		if c.role == controllerRole && c.Namespace == s.certManagerHome && c.wanted > 0 {
+			return c.resourceNamespace
+		}
+	}
+	return ""
+}
+
 // namespacesWith returns where a Secret of this name holds a certificate.
 func (s supply) namespacesWith(name string) (namespaces []string) {
 	for _, secret := range s.secretsNamed[name] {

@@ -3,7 +3,9 @@ package webhook
 import (
 	"crypto/x509"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -16,19 +18,25 @@ func checkBundle(h *hookState) finding.Verdict {
 	if len(h.hook.CABundle) == 0 || x509.NewCertPool().AppendCertsFromPEM(h.hook.CABundle) {
 		return finding.Verdict{}
 	}
+	why := "holds no PEM certificate, as when a placeholder was never replaced"
+	if bundle := pki.LoadBundle(h.hook.CABundle); bundle.Recognised {
+		why = "the API server cannot load: " + text.List(bundle.Problems)
+	}
 	return finding.Verdict{
 		Reason: finding.WebhookUntrusted, Cause: finding.CauseCABundleInvalid, Fix: h.bundleFix(),
-		Evidence: fmt.Sprintf("%s has a caBundle (%s) that holds no PEM certificate, as when a placeholder was never replaced.",
-			h.subject(), text.Count(len(h.hook.CABundle), "byte")),
+		Evidence: fmt.Sprintf("%s has a caBundle (%s) that %s.", h.subject(), text.Count(len(h.hook.CABundle), "byte"), why),
 	}
 }
+
+const thenRestart = "Once it is stored, restart the pods if they do not reload it."
 
 // checkCertificate reads the chain that each endpoint serves. One that the API server would not verify is bad.
 func checkCertificate(h *hookState) finding.Verdict {
 	if h.hook.SkipVerify || h.backend.IsAPIServer() {
 		return finding.Verdict{}
 	}
-	anchors := pki.ParsePEM(h.hook.CABundle).Certs
+	bundle := pki.LoadBundle(h.hook.CABundle)
+	anchors := bundle.Anchors()
 	for _, p := range h.probes.where(probe.answersDirectly) {
 		chain := pki.NewCerts(p.direct.Chain)
 		_, fault := pki.VerifyServer(chain, anchors, h.backend.ServerName, h.cluster.now)
@@ -38,13 +46,22 @@ func checkCertificate(h *hookState) finding.Verdict {
 		v := finding.Verdict{
 			Reason: finding.WebhookUntrusted, Cause: fault.Cause,
 			Evidence: fmt.Sprintf("The API server cannot verify the certificate of %s: %s.", p, fault.Detail),
-			Fix:      finding.Say("Issue a new serving certificate, and restart the pods if they do not reload it."),
+			Fix:      finding.Say("Issue a new serving certificate. %s", thenRestart),
 		}
 		switch unknownCA := fault.Cause == pki.StaleCA || fault.Cause == pki.UnknownIssuer; {
 		case fault.Cause == pki.NoSAN, fault.Cause == pki.SANMismatch:
 			v.Reason = finding.WebhookNameMismatch
-			v.Fix = finding.Say("Issue the certificate with the DNS name %s, and restart the pods if they do not reload it.",
-				h.backend.ServerName)
+			v.Fix = finding.Say("Issue the certificate with the %s. %s", pki.NameFor(h.backend.ServerName), thenRestart)
+		case fault.Cause == pki.NotYetValid:
+			v.Fix = finding.Say("Compare the clocks of the issuer and the control plane, and correct the one that is wrong.")
+		case fault.Cause == pki.WrongUsage:
+			v.Fix = finding.Say("Issue a new serving certificate, with the extended key usage serverAuth. %s", thenRestart)
+		case fault.Cause == pki.ChainInvalid:
+			v.Fix = finding.Say("Issue a new serving certificate, from a CA that may sign it. %s", thenRestart)
+		case unknownCA && pki.Reaches(chain, bundle.Skipped):
+			v.Cause = finding.CauseCABundleInvalid
+			v.Evidence += " The right CA is in a part of the caBundle that the API server skips: " + text.List(bundle.Problems) + "."
+			v.Fix = finding.Say("Write the caBundle again as plain PEM, where it comes from. The pods need no restart.")
 		case unknownCA && len(anchors) == 0 && h.backend.URL != "":
 			continue // the API server's system roots are not ours, so only real calls can tell
 		case unknownCA && len(anchors) == 0:
@@ -65,12 +82,16 @@ func (h *hookState) bundleFix() finding.Fix {
 		return finding.Say("Put the CA that signs its certificate into caBundle. " +
 			"If GitOps or Helm keeps resetting that field, let an injector own it.")
 	}
-	from := ""
-	if injector.From != "" {
-		from = " from " + injector.From
+	fix := finding.Say("Its caBundle is kept by %s, which has not updated it.", injector.Controller)
+	if kind, source, named := strings.Cut(injector.From, " "); named {
+		resource := "secrets"
+		if kind == "Certificate" {
+			resource = "certificates.cert-manager.io"
+		}
+		fix = fix.Say("An annotation has it copied from %s. See that this exists, in that namespace:", injector.From).
+			Run(finding.Kubectl("get").Arg(resource).Flag("-A").Flag("--field-selector", "metadata.name="+path.Base(source)))
 	}
-	fix := finding.Say("Its caBundle is kept by %s, which has not updated it%s. See that this controller runs, and read its log.",
-		injector.Controller, from)
+	fix = fix.Say("See that the controller runs, and read its log.")
 	switch get := finding.Kubectl("get", "deployments,pods"); injector.Controller {
 	case facts.CertManagerInjector:
 		return fix.Run(get.Flag("-A").Flag("-l", "app.kubernetes.io/component=cainjector"))

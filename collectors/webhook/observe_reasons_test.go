@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/http"
 	"slices"
@@ -151,6 +152,22 @@ func TestCertificates(t *testing.T) {
 		"an injector that has not run": func(w *world) {
 			w.edit(w.bundle(), "", "{name: policy}", "{name: policy, annotations: {cert-manager.io/inject-ca-from: policy/ca}}")
 			w.expect("critical WebhookUntrusted/ca_bundle_empty", "caBundle is empty", "component=cainjector")
+		},
+		"the right CA in an indented block": func(w *world) {
+			other := pkitest.PEM(pkitest.NewCA("other"))
+			w.edit(w.bundle(), base64.StdEncoding.EncodeToString(slices.Concat(other, []byte("  "), pkitest.PEM(w.ca))))
+			w.expect("critical WebhookUntrusted/ca_bundle_invalid", "block 2 (CERTIFICATE): it is indented", "need no restart")
+		},
+		"another CA in an indented block": func(w *world) {
+			other := pkitest.PEM(pkitest.NewCA("other"))
+			w.edit(w.bundle(), base64.StdEncoding.EncodeToString(slices.Concat(pkitest.PEM(w.ca), []byte("  "), other)))
+			w.expect("")
+		},
+		"a CA that may not sign": func(w *world) {
+			w.ca = (*pkitest.Pair)(nil).Issue("no CA")
+			w.leaf = w.ca.Issue("hook.policy.svc")
+			w.edit()
+			w.expect("critical WebhookUntrusted/chain_invalid", "is no CA")
 		},
 		"expired": func(w *world) {
 			w.leaf = w.ca.Issue("hook.policy.svc", pkitest.Valid(-pkitest.Year, -time.Hour))

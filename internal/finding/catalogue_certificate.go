@@ -47,6 +47,8 @@ const (
 	CauseSeenInEvents            Cause = "seen_in_events"
 	CauseMalformed               Cause = "malformed"
 	CauseBundlePartlyUnreadable  Cause = "bundle_partly_unreadable"
+	CauseNotLoadable             Cause = "not_loadable"
+	CauseChainInvalid            Cause = "chain_invalid"
 	CauseNotApproved             Cause = "not_approved"
 	CauseNotSigned               Cause = "not_signed"
 	CauseRequestDenied           Cause = "request_denied"
@@ -86,9 +88,10 @@ func certificateEntries() []Entry {
 		{Reason: CertificateIssuerChanged, For: time.Minute, Summary: "A CA's key or a certificate's issuer was replaced.",
 			Causes: []Cause{CauseCAKeyChanged, CauseIssuerChanged}},
 		{Reason: CertificateUntrusted, For: soon, Summary: "A certificate is not signed by the CA that its client trusts.",
-			Causes: []Cause{CauseStaleCA, CauseUnknownIssuer, CauseIssuerDrift, CauseWeakSignature, CauseWrongUsage, CauseSeenInEvents}},
-		{Reason: CertificateUnreadable, For: later, Summary: "A certificate, bundle or key store cannot be parsed.",
-			Causes: []Cause{CauseMalformed, CauseBundlePartlyUnreadable}},
+			Causes: []Cause{CauseStaleCA, CauseUnknownIssuer, CauseIssuerDrift, CauseWeakSignature, CauseWrongUsage,
+				CauseChainInvalid, CauseSeenInEvents}},
+		{Reason: CertificateUnreadable, For: later, Summary: "A certificate, key, bundle, key store or kubeconfig cannot be loaded.",
+			Causes: []Cause{CauseMalformed, CauseBundlePartlyUnreadable, CauseNotLoadable}},
 		{Reason: CertificateSigningStuck, For: later, Summary: "CertificateSigningRequests get no certificate.",
 			Causes: []Cause{CauseNotApproved, CauseNotSigned, CauseRequestDenied, CauseRequestFailed}},
 		{Reason: CertificateNotIssued, For: later, Summary: "cert-manager does not issue or renew a certificate.",

@@ -108,7 +108,7 @@ func webhookEntries() []Entry {
 				CauseServiceType}},
 		{Reason: WebhookUntrusted, For: soon, Summary: "The API server cannot verify a webhook's certificate.",
 			Causes: []Cause{CauseCABundleInvalid, CauseCABundleEmpty, CauseCABundleMismatch, CauseExpired, CauseNotYetValid,
-				CauseWeakSignature, CauseWrongUsage}},
+				CauseWeakSignature, CauseWrongUsage, CauseChainInvalid}},
 		{Reason: WebhookNameMismatch, For: soon, Summary: "A webhook's certificate does not cover the name that the API server dials.",
 			Causes: []Cause{CauseSANMismatch, CauseNoSAN, CauseAnotherServer}},
 		{Reason: WebhookBadResponse, For: soon, Summary: "A webhook's answer is not a valid review.",

@@ -86,6 +86,8 @@ type Finding struct {
 	// Explains and ExplainedBy hold the topics by which Fold joins a symptom to its cause.
 	Explains    []Topic `json:"-"`
 	ExplainedBy []Topic `json:"-"`
+	// Local marks what anyone who may edit its namespace can bring about. It raises no finding outside that.
+	Local bool `json:"-"`
 	// Settled marks what has followed its cause already. A cause of another kind does not list it as affected.
 	Settled bool `json:"-"`
 }

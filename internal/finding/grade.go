@@ -33,7 +33,9 @@ func Confine(f Finding) (Finding, bool) {
 	return f, f.Namespace == f.Heard.In
 }
 
-// raisesAnother reports whether folding would let hearsay raise the severity of a finding outside its namespace.
+// raisesAnother reports whether folding would let a tenant raise the severity of a finding outside their namespace.
 func raisesAnother(symptom, cause *Finding) bool {
-	return symptom.Heard.In != "" && symptom.Heard.In != cause.Namespace && symptom.Severity.Compare(cause.Severity) < 0
+	fromOutside := symptom.Heard.In != "" && symptom.Heard.In != cause.Namespace ||
+		symptom.Local && symptom.Namespace != cause.Namespace
+	return fromOutside && symptom.Severity.Compare(cause.Severity) < 0
 }

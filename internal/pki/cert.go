@@ -38,7 +38,9 @@ type Cert struct {
 	// Names are its DNS names and IP addresses.
 	Names []string
 
-	parsed *x509.Certificate
+	// dnsNames counts the DNS names, which come first. One that looks like an address is still no address.
+	dnsNames int
+	parsed   *x509.Certificate
 }
 
 // NewCert takes the facts from a certificate.
@@ -46,7 +48,8 @@ func NewCert(c *x509.Certificate) *Cert {
 	cert := &Cert{
 		Subject: displayName(c.Subject), Issuer: displayName(c.Issuer), NotBefore: c.NotBefore, NotAfter: c.NotAfter,
 		IsCA: c.IsCA, SelfIssued: bytes.Equal(c.RawSubject, c.RawIssuer),
-		Fingerprint: digest(c.Raw), Key: digest(c.RawSubjectPublicKeyInfo), Names: slices.Clone(c.DNSNames), parsed: c,
+		Fingerprint: digest(c.Raw), Key: digest(c.RawSubjectPublicKeyInfo),
+		Names: slices.Clone(c.DNSNames), dnsNames: len(c.DNSNames), parsed: c,
 	}
 	if len(c.SubjectKeyId) > 0 {
 		cert.KeyName = digest(c.SubjectKeyId)
@@ -96,7 +99,9 @@ func (c *Cert) Facts() *Cert {
 // DER encodes a chain that can still be verified, in a fifth of the memory. Parser.Parse reads it back.
 func DER(chain []*Cert) (der []byte) {
 	for _, c := range chain {
-		der = append(der, c.parsed.Raw...)
+		if c.Verifiable() {
+			der = append(der, c.parsed.Raw...)
+		}
 	}
 	return der
 }
@@ -109,16 +114,30 @@ func (c *Cert) String() string { return fmt.Sprintf("%q (key %s)", c.Subject, c.
 
 // Covers reports whether the certificate is valid for a host name or address.
 func (c *Cert) Covers(host string) bool {
-	names := x509.Certificate{}
-	for _, name := range c.Names {
-		if ip := net.ParseIP(name); ip != nil {
-			names.IPAddresses = append(names.IPAddresses, ip)
-		} else {
-			names.DNSNames = append(names.DNSNames, name)
-		}
+	names := x509.Certificate{DNSNames: c.Names[:c.dnsNames]}
+	for _, address := range c.Names[c.dnsNames:] {
+		names.IPAddresses = append(names.IPAddresses, net.ParseIP(address))
 	}
 	return names.VerifyHostname(host) == nil
 }
+
+// NearMiss explains a name that seems to cover host and does not. It returns a clause, or nothing.
+func (c *Cert) NearMiss(host string) string {
+	host = strings.ToLower(host)
+	for _, name := range c.Names[:c.dnsNames] {
+		domain, isWildcard := strings.CutPrefix(strings.ToLower(name), "*.")
+		switch {
+		case name == host && net.ParseIP(host) != nil:
+			return host + " is listed as a DNS name, and an address counts only as an IP address"
+		case isWildcard && (host == domain || strings.HasSuffix(host, "."+domain)):
+			return "the * in " + name + " covers exactly one label"
+		}
+	}
+	return ""
+}
+
+// Verifiable reports whether more than the certificate's facts are known.
+func (c *Cert) Verifiable() bool { return c.parsed != nil }
 
 // SignedBy reports whether issuer's key signed the certificate, and was allowed to.
 func (c *Cert) SignedBy(issuer *Cert) bool {

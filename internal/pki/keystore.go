@@ -62,8 +62,10 @@ func (p *Parser) parsePKCS12(data []byte, passwords []string) Contents {
 			continue
 		} else if err == nil {
 			certs = append([]*x509.Certificate{leaf}, certs...)
-		} else if certs, _ = pkcs12.DecodeTrustStore(data, password); len(certs) == 0 {
-			// It may well be valid, with several keys or in BER, so this is no fault.
+		} else if certs, err = pkcs12.DecodeTrustStore(data, password); err != nil {
+			certs, _ = decodeKeyless(data, password)
+		}
+		if len(certs) == 0 { // it may well be valid, with several keys or in BER, so this is no fault
 			break
 		}
 		contents.Certs = NewCerts(certs)

@@ -2,10 +2,12 @@ package pki
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/asn1"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -31,6 +33,16 @@ type Contents struct {
 	Locked bool
 	// Recognised is true for any known format, even if it holds nothing of interest.
 	Recognised bool
+	// Refused and Skipped are set by Load, and PairFault by WithKey.
+	Refused   bool
+	Skipped   []*Cert
+	PairFault *Fault
+
+	// loaded is what Go takes of Certs, and notForGo describes the parts that only other libraries read.
+	loaded   []*Cert
+	notForGo []string
+	// keyFlaw says why a private key's block cannot be loaded.
+	keyFlaw string
 }
 
 // CRL holds the dates of a revocation list.
@@ -44,18 +56,16 @@ type Parser struct {
 	cas sync.Map // digest to weak.Pointer[Cert]
 }
 
-// ParsePEM parses one bundle.
-func ParsePEM(data []byte) Contents { return new(Parser).parsePEM(data) }
-
-// Parse tells PEM, DER, PKCS#12 and JKS apart by content.
+// Parse tells PEM, DER, PKCS#12 and JKS apart by content. It gets every date that it can,
+// so Certs includes those of blocks that Problems names.
 func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 	switch {
 	case isJKS(data):
-		return p.parseJKS(data)
+		return notPEM(p.parseJKS(data), "JKS")
 	case isPKCS12(data):
-		return p.parsePKCS12(data, passwords)
+		return notPEM(p.parsePKCS12(data, passwords), "PKCS#12")
 	}
-	contents := Contents{Recognised: true}
+	contents := notPEM(Contents{Recognised: true}, "DER")
 	if certs, err := x509.ParseCertificates(data); err == nil && len(certs) > 0 {
 		contents.Certs = NewCerts(certs)
 		return contents
@@ -65,13 +75,18 @@ func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 		}
 		return contents
 	}
-	return p.parsePEM(text.Decode(data))
+	return p.parsePEM(data)
+}
+
+func notPEM(contents Contents, format string) Contents {
+	contents.notForGo = []string{"it is " + format + ", not PEM"}
+	return contents
 }
 
 // Recognise is Parse for data that may be anything. It leaves out a PKCS#12 store that is costly to try,
 // and PEM that is quoted or indented within another file, whose blocks need not belong together.
 func (p *Parser) Recognise(data []byte, passwords ...string) Contents {
-	const begin, mostPasswords = "-----BEGIN ", 4
+	const mostPasswords = 4
 	switch {
 	case isPKCS12(data):
 		if !isCheap(data) {
@@ -83,6 +98,13 @@ func (p *Parser) Recognise(data []byte, passwords ...string) Contents {
 		return Contents{}
 	}
 	return p.Parse(data, passwords[:min(len(passwords), mostPasswords)]...)
+}
+
+// IsQuoted reports whether the PEM in a file stands within other text, as in a script or a manifest.
+func IsQuoted(data []byte) bool {
+	decoded := bytes.TrimSpace(text.Decode(data))
+	isPEMAlone := bytes.HasPrefix(decoded, []byte(begin))
+	return !isPEMAlone && slices.ContainsFunc(readBlocks(data), func(b block) bool { return b.flaw != "" })
 }
 
 // looksSigned recognises the start of a DER certificate or CRL: a long sequence within a long sequence.
@@ -98,50 +120,66 @@ func looksSigned(data []byte) bool {
 func (p *Parser) parsePEM(data []byte) Contents {
 	var contents Contents
 	seen := map[ID]bool{}
-	for i, b := range splitPEM(data) {
+	loaded := map[ID]bool{}
+	for i, b := range readBlocks(data) {
 		contents.Recognised = true
-		before := len(contents.Certs)
-		if err := p.add(&contents, b); err != nil {
-			contents.Problems = append(contents.Problems, fmt.Sprintf("block %d (%s): %v", i+1, b.label, err))
+		describe := func(why string) string { return fmt.Sprintf("block %d (%s): %s", i+1, b.Type, why) }
+		cert, notForGo, err := p.readBlock(&contents, b)
+		if err != nil {
+			contents.Problems = append(contents.Problems, describe(err.Error()))
+		} else if notForGo != "" {
+			contents.notForGo = append(contents.notForGo, describe(notForGo))
 		}
-		if len(contents.Certs) == before {
+		if cert == nil {
 			continue
 		}
-		cert := contents.Certs[before]
-		if seen[cert.Fingerprint] {
-			contents.Certs, contents.Duplicates = contents.Certs[:before], append(contents.Duplicates, fmt.Sprintf("block %d (%q)", i+1, cert.Subject))
+		if err == nil && notForGo == "" && !loaded[cert.Fingerprint] {
+			contents.loaded, loaded[cert.Fingerprint] = append(contents.loaded, cert), true
 		}
-		seen[cert.Fingerprint] = true
+		if seen[cert.Fingerprint] {
+			contents.Duplicates = append(contents.Duplicates, fmt.Sprintf("block %d (%q)", i+1, cert.Subject))
+		} else {
+			contents.Certs, seen[cert.Fingerprint] = append(contents.Certs, cert), true
+		}
 	}
-	contents.Certs = slices.Clip(contents.Certs)
+	contents.Certs, contents.loaded = slices.Clip(contents.Certs), slices.Clip(contents.loaded)
 	return contents
 }
 
-func (p *Parser) add(contents *Contents, b block) error {
-	isKey := strings.HasSuffix(b.label, "PRIVATE KEY")
-	if !isKey && !slices.Contains([]string{"CERTIFICATE", "X509 CERTIFICATE", "TRUSTED CERTIFICATE", "X509 CRL"}, b.label) {
-		return nil
+// readBlock adds a key or a CRL to contents, and returns a certificate: also with an error, if its dates can be had.
+func (p *Parser) readBlock(contents *Contents, b block) (cert *Cert, notForGo string, err error) {
+	switch b.Type {
+	case "X509 CRL":
+		err = contents.addCRL(b.Bytes)
+	case certificateLabel, "X509 CERTIFICATE", "TRUSTED CERTIFICATE":
+		cert, notForGo, err = p.readCertificate(b)
+	default:
+		if strings.HasSuffix(b.Type, "PRIVATE KEY") {
+			contents.addKey(b)
+		}
+		return nil, "", nil
 	}
-	der, err := b.decode()
-	switch {
-	case isKey: // one that is encrypted or unknown only cannot be compared
-		contents.addKey(der)
-		return nil
-	case err != nil:
-		return err
-	case b.label == "X509 CRL":
-		return contents.addCRL(der)
-	case b.label == "TRUSTED CERTIFICATE": // OpenSSL appends its trust settings
+	if b.flaw != "" {
+		err = errors.New(b.flaw)
+	}
+	return cert, notForGo, err
+}
+
+func (p *Parser) readCertificate(b block) (cert *Cert, notForGo string, err error) {
+	der := b.Bytes
+	if b.Type != certificateLabel || len(b.Headers) > 0 {
+		notForGo = "Go reads only blocks that are labelled CERTIFICATE and have no headers"
 		var first asn1.RawValue
-		if _, err := asn1.Unmarshal(der, &first); err == nil {
+		if _, err := asn1.Unmarshal(der, &first); err == nil { // OpenSSL appends its trust settings
 			der = first.FullBytes
 		}
 	}
-	cert, err := p.cert(der)
-	if err == nil {
-		contents.Certs = append(contents.Certs, cert)
+	if cert, err = p.cert(der); err != nil {
+		if root := negativeSerialRoot(der); root != nil {
+			return root, "Go refuses its negative serial number", nil
+		}
 	}
-	return err
+	return cert, notForGo, err
 }
 
 func (p *Parser) cert(der []byte) (*Cert, error) {
@@ -173,8 +211,10 @@ func (c *Contents) addCRL(der []byte) error {
 	return err
 }
 
-func (c *Contents) addKey(der []byte) {
+func (c *Contents) addKey(b block) {
 	var signer crypto.Signer
+	der := b.Bytes
+	c.keyFlaw = cmp.Or(c.keyFlaw, b.flaw)
 	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
 		signer, _ = key.(crypto.Signer)
 	} else if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
@@ -183,6 +223,7 @@ func (c *Contents) addKey(der []byte) {
 		signer = key
 	}
 	if signer == nil {
+		c.keyFlaw = cmp.Or(c.keyFlaw, "it is encrypted, damaged or of an unknown kind")
 		return
 	}
 	if public, err := x509.MarshalPKIXPublicKey(signer.Public()); err == nil {

@@ -46,6 +46,8 @@ type Identity struct {
 	NotBefore int64  `json:"notBefore"`
 	NotAfter  int64  `json:"notAfter"`
 	CA        bool   `json:"ca,omitempty"`
+	// HeldKey says that the CA's private key was stored with it.
+	HeldKey bool `json:"heldKey,omitempty"`
 	// RenewBy is when its owner planned to have replaced it, if that is known.
 	RenewBy int64 `json:"renewBy,omitempty"`
 

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -19,4 +20,9 @@ func Decode(data []byte) []byte {
 // NewReader is Decode for a stream.
 func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// IsUTF16 reports whether a file starts with a byte order mark of UTF-16.
+func IsUTF16(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 }

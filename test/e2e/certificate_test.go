@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path/filepath"
@@ -57,6 +58,17 @@ func TestCertificatesInTheCluster(t *testing.T) {
 		exporter.AwaitQuiet()
 		_, series := exporter.Metric(notAfter, `name="web"`)
 		lab.Check(l.T, lab.Expect(series == 0, "its series outlives it"))
+	})
+
+	run("a pair that the API server stores and no server loads", func(l *lab.Lab, exporter *lab.Exporter) {
+		leaf := ca.Issue("a")
+		data := lab.TLSData(leaf)
+		data["tls.crt"] = append(bytes.TrimSpace(pkitest.PEM(leaf)), pkitest.PEM(ca)...)
+		l.Stage(lab.Secret("default", "joined", tlsType, data))
+		exporter.Await("CertificateUnreadable/not_loadable", "default/joined", "no line break")
+		data["tls.crt"] = pkitest.PEM(leaf, ca)
+		l.Apply(lab.Secret("default", "joined", tlsType, data))
+		exporter.AwaitQuiet()
 	})
 
 	run("other sources", func(l *lab.Lab, exporter *lab.Exporter) {
@@ -142,6 +154,8 @@ func TestCertificatesInTheCluster(t *testing.T) {
 	t.Run("check before and after an upgrade", func(t *testing.T) {
 		l, flags := l.With(t), only("certificate", "--state.file=upgrade.json")
 		l.Stage(lab.Secret("default", "signer", tlsType, lab.TLSData(ca)))
+		l.Stage(lab.Secret("default", "serving", tlsType, lab.TLSData(ca.Issue("api-int"), ca)))
+		l.Stage("{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: installer}, spec: {containers: [{name: a, image: a}]}}")
 		_, before := l.RunCheck(l.Pods, flags...)
 		l.Apply(lab.Secret("default", "signer", tlsType, lab.TLSData(pkitest.NewCA("ca"))))
 		l.Stage(warningEvent("default", "Pod", "installer", `Failed to create pod sandbox: Get "https://api-int:6443/api": tls: failed to verify certificate: x509: certificate signed by unknown authority`))

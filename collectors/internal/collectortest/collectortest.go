@@ -25,9 +25,14 @@ type Runner struct {
 	runner *collectors.Runner
 }
 
-// New returns a runner that has run nothing yet.
-func New(t *testing.T, collector collectors.Collector) *Runner {
+// New returns a runner that has run nothing yet. ignores are values of --ignore.
+func New(t *testing.T, collector collectors.Collector, ignores ...string) *Runner {
 	options := collectors.Options{Interval: 30 * time.Second, Timeout: time.Hour, SeriesLimit: 1000, Logger: slog.New(slog.DiscardHandler)}
+	for _, pattern := range ignores {
+		if err := options.Ignores.Set(pattern); err != nil {
+			t.Fatal(err)
+		}
+	}
 	return &Runner{t, collectors.NewRunner(options, collector)}
 }
 

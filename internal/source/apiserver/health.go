@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -119,8 +120,12 @@ func (conn *connection) explain(err error, source, need string) *finding.Gap {
 		err = urlErr.Err
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return gap(finding.APIServer, finding.Untrusted, fmt.Sprintf("%s presents a certificate from %q that the exporter cannot verify (%v). If the cluster's CA was replaced, give the exporter the new one.",
-			server, untrusted.UnverifiedCertificates[0].Issuer, untrusted.Err))
+		fix := fmt.Sprintf("%s presents a certificate from %q that the exporter cannot verify (%v).",
+			server, untrusted.UnverifiedCertificates[0].Issuer, untrusted.Err)
+		if _, unknownCA := errors.AsType[x509.UnknownAuthorityError](untrusted.Err); unknownCA {
+			fix += " If the cluster's CA was replaced, give the exporter the new one."
+		}
+		return gap(finding.APIServer, finding.Untrusted, fix)
 	}
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
