@@ -26,7 +26,7 @@ test: test-tools
 	go test -C deploy/image -count=1 -timeout=30m .
 
 # The five incidents again, on a second Kubernetes minor. That takes conda-forge.
-# It serves no ClusterTrustBundles that the exporter reads, so that right goes unused.
+# It serves no ClusterTrustBundles unless their alpha version is switched on, so that right goes unused.
 OLDER_KUBERNETES ?= 1.32.3
 OLDER := $(TOOLS)/kubernetes-$(OLDER_KUBERNETES)
 test-older: test-tools

@@ -11,13 +11,13 @@ import (
 // needsSecretUsers reports whether a Secret will get a critical verdict, which pages only if the
 // Secret is used. Pods are watched only then. For a healthy item it compares dates, and words nothing.
 func needsSecretUsers(o observation) bool {
-	t := o.config.Thresholds
+	t, planned := o.config.Thresholds, indexPlans(o)
 	return slices.ContainsFunc(o.items, func(it *item) bool {
 		if it.Kind != secretKind || o.superseded[it] {
 			return false
 		}
-		s, _ := stageOf(it, time.Time{}, t, o.now) // a missed renewal is never critical
-		return s.severity() == finding.Critical || checkKey(it).Found() ||
+		s, c := stageOf(it, time.Time{}, t, o.now) // a missed renewal is never critical
+		return s.severity() == finding.Critical && !planned.covers(it, s, c) || checkKey(it).Found() ||
 			checkCRLs(it, t, o.now).Severity == finding.Critical
 	})
 }

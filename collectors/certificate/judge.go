@@ -93,8 +93,9 @@ func reuse[S ~[]E, E comparable](earlier, s S) S {
 func (j *judgement) addOn(it *item, v finding.Verdict, t topics, sources ...finding.Source) *finding.Finding {
 	t.home = it.more().home
 	f := j.add(spareUnused(v, it, j.used), it.Object, t, sources...)
-	// The webhook collector's finding on a hook's certificate stands for ours. It cannot see a missed reload.
-	if hook := it.more().hook; hook != "" && v.Reason != finding.CertificateStale {
+	// The webhook collector's finding on a hook's certificate stands for ours, where ours is of what fails now.
+	failsNow := []finding.Reason{finding.CertificateExpired, finding.CertificateNotYetValid, finding.CertificateUnreadable}
+	if hook := it.more().hook; hook != "" && slices.Contains(failsNow, v.Reason) {
 		f.ExplainedBy = append(f.ExplainedBy, finding.HookCertificate(hook))
 	}
 	f.Labels = it.labels

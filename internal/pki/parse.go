@@ -119,8 +119,7 @@ func looksSigned(data []byte) bool {
 // parsePEM reads every block by itself, so that a damaged one is named and hides no other.
 func (p *Parser) parsePEM(data []byte) Contents {
 	var contents Contents
-	seen := map[ID]bool{}
-	loaded := map[ID]bool{}
+	seen, loaded := map[ID]bool{}, map[ID]bool{}
 	for i, b := range readBlocks(data) {
 		contents.Recognised = true
 		describe := func(why string) string { return fmt.Sprintf("block %d (%s): %s", i+1, b.Type, why) }
@@ -174,12 +173,13 @@ func (p *Parser) readCertificate(b block) (cert *Cert, notForGo string, err erro
 			der = first.FullBytes
 		}
 	}
-	if cert, err = p.cert(der); err != nil {
-		if root := negativeSerialRoot(der); root != nil {
-			return root, "Go refuses its negative serial number", nil
-		}
+	if cert, err = p.cert(der); cert != nil {
+		return cert, notForGo, nil
 	}
-	return cert, notForGo, err
+	if root := negativeSerialRoot(der); root != nil {
+		return root, "Go refuses its negative serial number", nil
+	}
+	return nil, notForGo, err
 }
 
 func (p *Parser) cert(der []byte) (*Cert, error) {
