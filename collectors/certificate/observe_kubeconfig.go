@@ -3,14 +3,11 @@ package certificate
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"path/filepath"
-	"slices"
-
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/kubeconfig"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
@@ -20,7 +17,7 @@ func (s *scan) addKubeconfig(f file, data []byte) bool {
 		return false
 	}
 	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: f.path, Item: entry} }
-	config, err := loadKubeconfig(data)
+	config, err := kubeconfig.Load(data)
 	if err != nil {
 		isMeant := isMeantAsKubeconfig(f, data)
 		if isMeant {
@@ -28,21 +25,21 @@ func (s *scan) addKubeconfig(f file, data []byte) bool {
 		}
 		return isMeant
 	}
-	for _, name := range slices.Sorted(maps.Keys(config.Clusters)) {
-		s.addCluster(object(clusterEntry+name), config.Clusters[name])
+	for _, cluster := range config.Clusters {
+		s.addCluster(object(clusterEntry+cluster.Name), cluster)
 	}
-	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
-		s.addUser(object(userEntry+name), config.AuthInfos[name])
+	for _, user := range config.Users {
+		s.addUser(object(userEntry+user.Name), user)
 	}
-	return len(config.Clusters)+len(config.AuthInfos) > 0 || f.expected
+	return len(config.Clusters)+len(config.Users) > 0 || f.expected
 }
 
-func (s *scan) addCluster(object finding.Object, cluster *clientcmdapi.Cluster) {
-	if problem := clusterProblem(cluster); problem != "" {
-		s.items = append(s.items, newBundle(object, pki.Contents{Problems: []string{problem}}))
+func (s *scan) addCluster(object finding.Object, cluster kubeconfig.Cluster) {
+	if cluster.Problem != "" {
+		s.items = append(s.items, newBundle(object, pki.Contents{Problems: []string{cluster.Problem}}))
 		return
 	}
-	data, file, ok := s.readEntry(object, cluster.CertificateAuthorityData, cluster.CertificateAuthority)
+	data, file, ok := s.readEntry(object, cluster.CA)
 	if !ok {
 		return
 	}
@@ -50,7 +47,7 @@ func (s *scan) addCluster(object finding.Object, cluster *clientcmdapi.Cluster) 
 	it := newBundle(object, contents)
 	switch target, verified := targetOf(cluster); {
 	case !verified || contents.Refused:
-	case cluster.ProxyURL != "":
+	case cluster.HasProxy:
 		s.readings = append(s.readings, facts.Unread(finding.Gap{
 			Source: serversSource, Cause: finding.NotProbeable,
 			Fix: object.Name + " reaches its server through a proxy, so its trust is not checked.",
@@ -61,16 +58,16 @@ func (s *scan) addCluster(object finding.Object, cluster *clientcmdapi.Cluster) 
 	s.addEntry(it, file)
 }
 
-// addUser compares a key only if it is inline: the user decides whether files of keys are read.
-func (s *scan) addUser(object finding.Object, user *clientcmdapi.AuthInfo) {
-	data, file, ok := s.readEntry(object, user.ClientCertificateData, user.ClientCertificate)
+// addUser compares a key only if it is inline or in the certificate's file: the user decides whether files of keys are read.
+func (s *scan) addUser(object finding.Object, user kubeconfig.User) {
+	data, file, ok := s.readEntry(object, user.Certificate)
 	if !ok || len(data) == 0 {
 		return
 	}
 	contents := s.parser.Load(data)
-	if len(user.ClientKeyData) > 0 {
-		contents = s.parser.WithKey(contents, data, user.ClientKeyData)
-	} else if file != "" && user.ClientKey == user.ClientCertificate {
+	if len(user.Key.Data) > 0 {
+		contents = s.parser.WithKey(contents, data, user.Key.Data)
+	} else if file != "" && user.Key.Path == user.Certificate.Path {
 		contents = s.parser.WithKey(contents, data, data)
 	}
 	s.addEntry(newIdentity(object, contents, pki.Contents{}), file)
@@ -84,12 +81,12 @@ func (s *scan) addEntry(it *item, file string) {
 }
 
 // readEntry returns inline data, or else the file that the kubeconfig refers to. It reports false after a gap.
-func (s *scan) readEntry(object finding.Object, inline []byte, reference string) (data []byte, file string, ok bool) {
-	if len(inline) > 0 || reference == "" {
-		return inline, "", true
+func (s *scan) readEntry(object finding.Object, entry kubeconfig.PEM) (data []byte, file string, ok bool) {
+	if len(entry.Data) > 0 || entry.Path == "" {
+		return entry.Data, "", true
 	}
-	if file = reference; !filepath.IsAbs(reference) {
-		file = filepath.Join(filepath.Dir(object.Name), reference)
+	if file = entry.Path; !filepath.IsAbs(file) {
+		file = filepath.Join(filepath.Dir(object.Name), file)
 	}
 	data, err := readFile(file)
 	if err != nil {

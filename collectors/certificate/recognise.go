@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/kubeconfig"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
@@ -91,14 +92,14 @@ func (r objectReader) kubeconfigUsers(object finding.Object, data []byte) (items
 	if len(data) > largest || !bytes.Contains(data, []byte("client-certificate-data")) {
 		return nil
 	}
-	config, err := loadKubeconfig(data)
+	config, err := kubeconfig.Load(data)
 	if err != nil {
 		return nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
-		if certs := r.parser.Recognise(config.AuthInfos[name].ClientCertificateData).Certs; len(certs) > 0 {
+	for _, user := range config.Users {
+		if certs := r.parser.Recognise(user.Certificate.Data).Certs; len(certs) > 0 {
 			entry := object
-			entry.Item += " " + userEntry + name
+			entry.Item += " " + userEntry + user.Name
 			items = append(items, newIdentity(entry, pki.Contents{Certs: certs}, pki.Contents{}))
 		}
 	}
