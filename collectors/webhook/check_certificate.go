@@ -88,7 +88,8 @@ func (h *hookState) bundleFix() finding.Fix {
 		if kind == "Certificate" {
 			resource = "certificates.cert-manager.io"
 		}
-		fix = fix.Say("An annotation has it copied from %s. See that this exists, in that namespace:", injector.From).
+		fix = finding.Say("Its caBundle is kept by %s, which has not updated it from %s. See that this exists, in that namespace:",
+			injector.Controller, injector.From).
 			Run(finding.Kubectl("get").Arg(resource).Flag("-A").Flag("--field-selector", "metadata.name="+path.Base(source)))
 	}
 	fix = fix.Say("See that the controller runs, and read its log.")
