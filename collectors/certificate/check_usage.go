@@ -11,13 +11,13 @@ import (
 // needsSecretUsers reports whether a Secret will get a critical verdict, which pages only if the
 // Secret is used. Pods are watched only then. For a healthy item it compares dates, and words nothing.
 func needsSecretUsers(o observation) bool {
-	t := o.config.Thresholds
+	t, planned := o.config.Thresholds, indexPlans(o)
 	return slices.ContainsFunc(o.items, func(it *item) bool {
 		if it.Kind != secretKind || o.superseded[it] {
 			return false
 		}
-		s, _ := stageOf(it, time.Time{}, t, o.now) // a missed renewal is never critical
-		return s.severity() == finding.Critical || checkKey(it).Found() ||
+		s, c := stageOf(it, time.Time{}, t, o.now) // a missed renewal is never critical
+		return s.severity() == finding.Critical && !planned.covers(it, s, c) || checkKey(it).Found() ||
 			checkCRLs(it, t, o.now).Severity == finding.Critical
 	})
 }
@@ -44,7 +44,10 @@ func usedSecrets(o observation) map[facts.Ref]bool {
 	}
 	for _, l := range o.listeners() {
 		for _, secret := range l.secrets {
-			used[secret] = true
+			// Anybody can name another namespace's Secret. Only the controller's word shows that it is used.
+			if secret.Namespace == l.Namespace || l.resolved.isTrue() {
+				used[secret] = true
+			}
 		}
 	}
 	for _, it := range o.items {
@@ -59,7 +62,7 @@ func usedSecrets(o observation) map[facts.Ref]bool {
 func spareUnused(v finding.Verdict, it *item, used map[facts.Ref]bool) finding.Verdict {
 	if v.Severity == finding.Critical && it.Kind == secretKind && used != nil && !used[it.ref()] {
 		v.Severity = finding.Warning
-		v.Evidence += " No pod or Ingress refers to this Secret. If no Gateway or controller reads it either, delete it."
+		v.Evidence += " No pod or Ingress refers to this Secret, though a controller may read it through the API."
 	}
 	return v
 }

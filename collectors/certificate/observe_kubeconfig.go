@@ -1,95 +1,99 @@
 package certificate
 
 import (
-	"encoding/base64"
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/kubeconfig"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
-// addKubeconfig adds an item for each cluster's CA and each user's certificate.
-func (s *scan) addKubeconfig(path string, data []byte) {
-	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: path, Item: entry} }
-	config, err := parseKubeconfig(data)
+// addKubeconfig adds an item for each cluster's CA and each user's certificate. It reports false if the file is no kubeconfig.
+func (s *scan) addKubeconfig(f file, data []byte) bool {
+	if !mentionsKubeconfig(data) {
+		return false
+	}
+	object := func(entry string) finding.Object { return finding.Object{Kind: fileKind, Name: f.path, Item: entry} }
+	config, err := kubeconfig.Load(data)
 	if err != nil {
-		s.items = append(s.items, newBundle(object(""), pki.Contents{Problems: []string{err.Error()}}))
-		return
+		isMeant := isMeantAsKubeconfig(f, data)
+		if isMeant {
+			s.items = append(s.items, newBundle(object(""), pki.Contents{Problems: []string{err.Error()}}))
+		}
+		return isMeant
 	}
 	for _, cluster := range config.Clusters {
-		entry, ok := s.readEntry(object("cluster "+cluster.Name), cluster.Cluster.CAData, cluster.Cluster.CA)
-		if !ok {
-			continue
-		}
-		it := newBundle(entry.object, entry.contents)
-		target, verified := cluster.Cluster.target()
-		caDamaged := len(it.bundle) == 0 && len(entry.contents.Problems) > 0
-		switch {
-		case !verified || caDamaged:
-		case cluster.Cluster.Proxy != "":
-			s.readings = append(s.readings, facts.Unread(finding.Gap{
-				Source: serversSource, Cause: finding.NotProbeable,
-				Fix: path + " reaches its server through a proxy, so its trust is not checked.",
-			}))
-		default:
-			it.edit().server = &server{target: target}
-		}
-		s.addEntry(it, entry)
+		s.addCluster(object(clusterEntry+cluster.Name), cluster)
 	}
 	for _, user := range config.Users {
-		entry, ok := s.readEntry(object("user "+user.Name), user.User.CertificateData, user.User.Certificate)
-		if !ok {
-			continue
-		}
-		key, _ := s.readEntry(entry.object, user.User.KeyData, "")
-		entry.contents.Keys = append(entry.contents.Keys, key.contents.Keys...)
-		if it := newIdentity(entry.object, entry.contents, nil); !it.empty() {
-			s.addEntry(it, entry)
-		}
+		s.addUser(object(userEntry+user.Name), user)
 	}
+	return len(config.Clusters)+len(config.Users) > 0 || f.expected
 }
 
-// kubeconfigEntry is the certificates of a cluster or a user, and the file that they are in unless they are inline.
-type kubeconfigEntry struct {
-	object   finding.Object
-	contents pki.Contents
-	file     string
+func (s *scan) addCluster(object finding.Object, cluster kubeconfig.Cluster) {
+	if cluster.Problem != "" {
+		s.items = append(s.items, newBundle(object, pki.Contents{Problems: []string{cluster.Problem}}))
+		return
+	}
+	data, file, ok := s.readEntry(object, cluster.CA)
+	if !ok {
+		return
+	}
+	contents := s.parser.Load(data)
+	it := newBundle(object, contents)
+	switch target, verified := targetOf(cluster); {
+	case !verified || contents.Refused:
+	case cluster.HasProxy:
+		s.readings = append(s.readings, facts.Unread(finding.Gap{
+			Source: serversSource, Cause: finding.NotProbeable,
+			Fix: object.Name + " reaches its server through a proxy, so its trust is not checked.",
+		}))
+	default:
+		it.edit().server = &server{target: target}
+	}
+	s.addEntry(it, file)
 }
 
-func (s *scan) addEntry(it *item, entry kubeconfigEntry) {
-	if entry.file != "" {
-		it.edit().referredFile = entry.file
+// addUser compares a key only if it is inline or in the certificate's file: the user decides whether files of keys are read.
+func (s *scan) addUser(object finding.Object, user kubeconfig.User) {
+	data, file, ok := s.readEntry(object, user.Certificate)
+	if !ok || len(data) == 0 {
+		return
+	}
+	contents := s.parser.Load(data)
+	if len(user.Key.Data) > 0 {
+		contents = s.parser.WithKey(contents, data, user.Key.Data)
+	} else if file != "" && user.Key.Path == user.Certificate.Path {
+		contents = s.parser.WithKey(contents, data, data)
+	}
+	s.addEntry(newIdentity(object, contents, pki.Contents{}), file)
+}
+
+func (s *scan) addEntry(it *item, file string) {
+	if file != "" {
+		it.edit().referredFile = file
 	}
 	s.items = append(s.items, it)
 }
 
-// readEntry parses inline data, or else the file that the kubeconfig refers to. It reports false after a gap.
-func (s *scan) readEntry(object finding.Object, inline, reference string) (entry kubeconfigEntry, ok bool) {
-	entry.object = object
-	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(inline), ""))
+// readEntry returns inline data, or else the file that the kubeconfig refers to. It reports false after a gap.
+func (s *scan) readEntry(object finding.Object, entry kubeconfig.PEM) (data []byte, file string, ok bool) {
+	if len(entry.Data) > 0 || entry.Path == "" {
+		return entry.Data, "", true
+	}
+	if file = entry.Path; !filepath.IsAbs(file) {
+		file = filepath.Join(filepath.Dir(object.Name), file)
+	}
+	data, err := readFile(file)
 	if err != nil {
-		entry.contents.Problems = []string{"its inline data is not base64"}
-		return entry, true
-	}
-	if len(data) == 0 && reference != "" {
-		if entry.file = reference; !filepath.IsAbs(reference) {
-			entry.file = filepath.Join(filepath.Dir(object.Name), reference)
-		}
-		if data, err = readFile(entry.file); err != nil {
-			s.readings = append(s.readings, unreadFile(entry.file, entry.file+", which "+object.Name+" refers to,", err))
-			if !errors.Is(err, fs.ErrNotExist) {
-				s.unread = append(s.unread, object)
-			}
-			return entry, false
+		s.readings = append(s.readings, unreadFile(file, file+", which "+object.Name+" refers to,", err))
+		if !errors.Is(err, fs.ErrNotExist) {
+			s.unread = append(s.unread, object)
 		}
 	}
-	entry.contents = s.parser.Parse(data)
-	if len(data) > 0 && len(entry.contents.Certs)+len(entry.contents.Problems) == 0 {
-		entry.contents.Problems = []string{noCertificate}
-	}
-	return entry, true
+	return data, file, err == nil
 }
