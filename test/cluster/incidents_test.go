@@ -37,7 +37,7 @@ func TestFiveIncidents(t *testing.T) {
 	exporter.Await("warning CertificateIssuerChanged/ca_key_changed", "Secret kube-apiserver-operator/loadbalancer-serving-signer", c.Signer.Subject.CommonName, incident.NewSigner)
 	onNode.Await("critical CertificateUntrusted", "File "+lab.KubeletConf, `issued by "`+incident.NewSigner)
 	loop := auditor.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope", "pod injector-",
-		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], verbs: ["get"]}`+"\n---")
+		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], resourceNames: ["node-1"], verbs: ["get"]}`+"\n---")
 	crash := exporter.Await("critical PodSecurityCrashLoop/needs_root", "StatefulSet juju/controller", "/root/mongo.sh", "warn/audit mode", "non-root image")
 	alerts := map[string][]string{
 		"BlindspotWebhookBlockedFromAPIServer": {"critical", "cert-manager.example.com", "Cause: timeout", "pod port 6443"},
