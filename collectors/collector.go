@@ -4,6 +4,7 @@ package collectors
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -44,6 +45,15 @@ type Definition[O Observation] struct {
 	Gone func(O, finding.Finding) bool
 	// Close, if set, saves what Observe remembers.
 	Close func(context.Context) error
+	// Memory, if set, is what its findings need to outlast a restart. It is stored with the history.
+	Memory Memory
+}
+
+// Memory is the part of what Observe remembers that cannot be read again.
+type Memory interface {
+	Remember() json.RawMessage
+	// Recall takes what an earlier process remembered, and leaves out what it cannot use.
+	Recall(json.RawMessage)
 }
 
 // Measurements are a round's series, and its tables for the status page.
@@ -61,7 +71,13 @@ func (d defined[O]) Name() string             { return d.steps.Name }
 func (d defined[O]) Metrics() []metric.Family { return d.steps.Metrics }
 
 func (d defined[O]) Collect(ctx context.Context, round *Round) {
+	if d.steps.Memory != nil && round.recalled != nil {
+		d.steps.Memory.Recall(round.recalled)
+	}
 	o := d.steps.Observe(ctx, round.Now)
+	if d.steps.Memory != nil {
+		round.memory = d.steps.Memory.Remember()
+	}
 	subjects, supporting := o.Readings()
 	round.record(slices.Concat(subjects, supporting)...)
 	if !subjects.PartlyKnown() {

@@ -12,6 +12,8 @@ import (
 const (
 	findingMetric     = "blindspot_finding"
 	affectsMetric     = "blindspot_finding_affects"
+	infoMetric        = "blindspot_finding_info"
+	silencedMetric    = "blindspot_finding_silenced"
 	findingsMetric    = "blindspot_findings"
 	uncheckedMetric   = "blindspot_unchecked"
 	successMetric     = "blindspot_collector_success"
@@ -31,6 +33,10 @@ func Metrics(copyLabels []string) []metric.Family {
 			Labels: append([]string{"collector", "reason", "cause", "severity", "kind", "namespace", "name", "item"}, metric.CopiedLabelNames(copyLabels)...)},
 		{Name: affectsMetric, Help: "1 for each of the first ten other objects that a finding's cause also breaks.",
 			Labels: []string{"reason", "kind", "namespace", "name", "item", "affected_kind", "affected_namespace", "affected_name"}},
+		{Name: infoMetric, Help: "1 for each of the worst findings above info, with the text that alerts quote. That does not change from round to round.",
+			Labels: []string{"reason", "kind", "namespace", "name", "item", "id", "evidence", "fix", "link"}},
+		{Name: silencedMetric, Help: "1 for each finding that a silence hides.",
+			Labels: []string{"collector", "reason", "cause", "severity", "kind", "namespace", "name", "item"}},
 		{Name: findingsMetric, Help: "Number of current findings. Never capped.", Labels: []string{"collector", "reason"}},
 		{Name: uncheckedMetric, Help: "1 for each source that could not be checked.", Labels: []string{"collector", "source", "cause"}},
 		{Name: successMetric, Help: "Whether the latest round examined something, with fresh data.", Labels: collector},
@@ -54,9 +60,20 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 			samples.Add(affectsMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, a.Kind, a.Namespace, a.Name)
 		}
 	}
+	for _, f := range s.Silenced {
+		samples.Add(silencedMetric, 1, f.Collector, string(f.Reason), string(f.Cause), string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item)
+	}
 	dropped := samples.Limit(options.SeriesLimit)
 	dropped[findingMetric] += 0 // so that the family exists before anything is dropped
 
+	// These come after Limit, which would escape the line ends of a fix. Each ID is there once.
+	noticed := map[string]bool{}
+	for _, f := range s.Findings {
+		if f.Notice != nil && !noticed[f.ID] && len(noticed) < options.SeriesLimit {
+			noticed[f.ID] = true
+			samples.Add(infoMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, f.ID, f.Notice.Evidence, f.Notice.Fix, f.Link)
+		}
+	}
 	for _, u := range s.Unchecked {
 		samples.Add(uncheckedMetric, 1, u.Collector, u.Source, string(u.Cause))
 	}

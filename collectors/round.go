@@ -1,6 +1,7 @@
 package collectors
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ type Round struct {
 	failed  facts.Readings
 	checked bool
 	gone    func(finding.Finding) bool
+	// recalled is what the collector remembered before a restart, and memory what it wants back after the next.
+	recalled, memory json.RawMessage
 }
 
 // Checked records that something was really examined. A round without it has failed.

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/history"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
+	"github.com/blindspotexporter/blindspot-exporter/internal/silence"
 )
 
 // Options configure a Runner.
@@ -27,7 +29,13 @@ type Options struct {
 	// CopyLabels are the keys of finding.Finding.Labels.
 	CopyLabels []string
 	Ignores    finding.Ignores
-	Logger     *slog.Logger
+	// Silences, if set, is read again after every round.
+	Silences *silence.File
+	// History follows the findings. The default is one that gives no links or notices.
+	History *history.History
+	// Cluster is the cluster's name, if it has one.
+	Cluster string
+	Logger  *slog.Logger
 }
 
 func (o Options) staleFor() time.Duration { return cmp.Or(o.StaleFor, 24*time.Hour) }
@@ -36,20 +44,53 @@ func (o Options) staleFor() time.Duration { return cmp.Or(o.StaleFor, 24*time.Ho
 type Runner struct {
 	options    Options
 	collectors []Collector
+	// ownGaps are those of the options.
+	ownGaps []finding.Gap
 
-	mu       sync.Mutex // orders publishers; readers only load the snapshot
-	outcomes []outcome
-	snapshot atomic.Pointer[Snapshot]
+	mu         sync.Mutex // orders publishers; readers only load the snapshot
+	outcomes   []outcome
+	loggedGaps []finding.Gap
+	snapshot   atomic.Pointer[Snapshot]
 }
 
 // NewRunner returns a runner that has run nothing yet.
 func NewRunner(options Options, collectors ...Collector) *Runner {
+	if options.History == nil {
+		options.History = history.New(history.Options{Logger: options.Logger})
+	}
 	r := &Runner{options: options, collectors: collectors}
+	for _, pattern := range options.Ignores.Unknown() {
+		r.ownGaps = append(r.ownGaps, finding.Gap{
+			Source: "ignore", Cause: finding.NotConfigured, Fix: fmt.Sprintf("--ignore=%s names no known reason or source, so it hides nothing.", pattern),
+		})
+	}
 	for _, c := range collectors {
 		r.outcomes = append(r.outcomes, outcome{Status: Status{Name: c.Name()}})
 	}
-	r.snapshot.Store(newSnapshot(r.outcomes, options))
+	r.refresh()
 	return r
+}
+
+// refresh publishes the latest outcomes, under the silences as they are now.
+func (r *Runner) refresh() {
+	var silences silence.List
+	var own Round
+	gaps := r.ownGaps
+	if r.options.Silences != nil {
+		var problems []finding.Gap
+		silences, problems = r.options.Silences.Current()
+		gaps = slices.Concat(gaps, problems)
+	}
+	for _, gap := range gaps {
+		own.addGap(gap)
+	}
+	for _, gap := range own.gaps {
+		if !slices.Contains(r.loggedGaps, gap) {
+			r.options.Logger.Warn("A silence or --ignore does not work", "fix", gap.Fix)
+		}
+	}
+	r.loggedGaps = own.gaps
+	r.snapshot.Store(newSnapshot(r.outcomes, own.gaps, silences, r.options))
 }
 
 // Snapshot returns the latest results, which must not be modified.
@@ -145,7 +186,7 @@ func (r *Runner) collect(ctx context.Context, c Collector, now time.Time) (round
 			round = failedRound(finding.Failed, "The collector panicked. Please report it, with the stack trace from the log.")
 		}
 	}()
-	round = &Round{Now: now, Samples: metric.Samples{}}
+	round = &Round{Now: now, Samples: metric.Samples{}, recalled: r.options.History.Recall(c.Name())}
 	c.Collect(ctx, round)
 	return round
 }
@@ -159,7 +200,10 @@ func (r *Runner) publish(i int, round *Round, started time.Time) {
 	defer r.mu.Unlock()
 	previous := r.outcomes[i]
 	r.outcomes[i] = previous.next(round, started, time.Now(), r.options)
-	r.snapshot.Store(newSnapshot(r.outcomes, r.options))
+	if round.memory != nil {
+		r.options.History.Remember(previous.Name, round.memory)
+	}
+	r.refresh()
 
 	// A gap is logged when it opens, not on every round.
 	for _, gap := range round.gaps {

@@ -8,6 +8,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
+	"github.com/blindspotexporter/blindspot-exporter/internal/silence"
 )
 
 // Snapshot is everything known at one moment, after ignoring and folding.
@@ -40,25 +41,46 @@ func (s *Snapshot) Ready() bool {
 	return !slices.ContainsFunc(s.Collectors, func(c Status) bool { return !c.Finished })
 }
 
-func newSnapshot(outcomes []outcome, options Options) *Snapshot {
-	ignores := options.Ignores
-	s := &Snapshot{Summary: finding.Summary{Unchecked: []finding.Unchecked{}}}
-	for _, o := range outcomes {
-		s.Collectors, s.Findings = append(s.Collectors, o.Status), slices.Grow(s.Findings, len(o.findings))
-		for _, h := range o.findings {
-			if f := h.Finding; !ignores.Finding(f) {
-				f.Collector = o.Name
-				s.Findings = append(s.Findings, f)
-			}
-		}
-		for _, gap := range o.gaps {
-			if !ignores.Gap(gap) {
-				s.Unchecked = append(s.Unchecked, finding.Unchecked{Collector: o.Name, Gap: gap})
+// exporter stands for the collector in the gaps of the exporter's own configuration.
+const exporter = "exporter"
+
+// newSnapshot ignores and silences before it folds, so that hiding a cause never hides its symptoms.
+func newSnapshot(outcomes []outcome, ownGaps []finding.Gap, silences silence.List, options Options) *Snapshot {
+	ignores, now := options.Ignores, time.Now()
+	s := &Snapshot{Summary: finding.Summary{Cluster: options.Cluster, Unchecked: []finding.Unchecked{}}}
+	addGaps := func(collector string, gaps []finding.Gap) {
+		for _, gap := range gaps {
+			if !ignores.Gap(gap) && !silences.Hides(gap, now) {
+				s.Unchecked = append(s.Unchecked, finding.Unchecked{Collector: collector, Gap: gap})
 			}
 		}
 	}
-	s.Findings = finding.Fold(s.Findings)
+	for _, o := range outcomes {
+		s.Collectors, s.Findings = append(s.Collectors, o.Status), slices.Grow(s.Findings, len(o.findings))
+		for _, h := range o.findings {
+			f := h.Finding
+			switch f.Collector, f.Silence = o.Name, silences.Of(f, now); {
+			case ignores.Finding(f):
+			case f.Silence != nil:
+				s.Silenced = append(s.Silenced, f)
+			default:
+				s.Findings = append(s.Findings, f)
+			}
+		}
+		addGaps(o.Name, o.gaps)
+	}
+	addGaps(exporter, ownGaps)
+	s.Findings, s.Silenced = finding.Fold(s.Findings), finding.Fold(s.Silenced)
 	finding.Complete(s.Findings)
+	finding.Complete(s.Silenced)
+	options.History.Update(&s.Summary, func(collector string) bool { return settled(outcomes, collector) }, now)
 	s.own = sync.OnceValue(func() metric.Samples { return s.samples(options) })
 	return s
+}
+
+// settled reports whether what a collector has not found is not there. That holds too of one that is switched off.
+func settled(outcomes []outcome, collector string) bool {
+	return !slices.ContainsFunc(outcomes, func(o outcome) bool {
+		return o.Name == collector && (!o.Success || slices.ContainsFunc(o.gaps, func(g finding.Gap) bool { return g.Failure() }))
+	})
 }

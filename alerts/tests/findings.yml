@@ -10,11 +10,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookServiceMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookServiceMissing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookServiceMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing",reason="WebhookServiceMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookServiceMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing",reason="WebhookServiceMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookServiceMissing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookServiceMissing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookServiceMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookServiceMissing turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookServiceMissing",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookServiceMissing",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookServiceMissingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookServiceMissing"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookServiceMissingFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookServiceMissingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookNoEndpoints
     interval: 1m
     input_series:
@@ -24,11 +33,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookNoEndpoints",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookNoEndpoints",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookNoEndpoints [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing",reason="WebhookNoEndpoints",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookNoEndpoints [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing",reason="WebhookNoEndpoints",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookNoEndpoints}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookNoEndpoints}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookNoEndpoints turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookNoEndpoints",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookNoEndpoints",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookNoEndpointsFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookNoEndpoints"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookNoEndpointsFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookNoEndpointsFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookUnreachable
     interval: 1m
     input_series:
@@ -38,11 +56,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookUnreachable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookUnreachable",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookUnreachable [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing",reason="WebhookUnreachable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookUnreachable [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing",reason="WebhookUnreachable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookUnreachable turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookUnreachable",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookUnreachable",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookUnreachableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookUnreachable"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookUnreachableFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookUnreachableFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookBlockedFromAPIServer
     interval: 1m
     input_series:
@@ -52,11 +79,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookBlockedFromAPIServer [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing",reason="WebhookBlockedFromAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookBlockedFromAPIServer [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing",reason="WebhookBlockedFromAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookBlockedFromAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookBlockedFromAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookBlockedFromAPIServer turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookBlockedFromAPIServerFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookBlockedFromAPIServer"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookBlockedFromAPIServerFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookBlockedFromAPIServerFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookUntrusted
     interval: 1m
     input_series:
@@ -66,11 +102,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookUntrusted",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookUntrusted",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookUntrusted [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing",reason="WebhookUntrusted",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookUntrusted [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing",reason="WebhookUntrusted",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookUntrusted turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookUntrusted",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookUntrusted",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookUntrustedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookUntrusted"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookUntrustedFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookUntrustedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookNameMismatch
     interval: 1m
     input_series:
@@ -80,11 +125,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookNameMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookNameMismatch",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookNameMismatch [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing",reason="WebhookNameMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookNameMismatch [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing",reason="WebhookNameMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookNameMismatch turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookNameMismatch",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookNameMismatch",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookNameMismatchFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookNameMismatch"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookNameMismatchFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookNameMismatchFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookBadResponse
     interval: 1m
     input_series:
@@ -94,11 +148,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookBadResponse",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookBadResponse",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 5m, exp_samples: &WebhookBadResponse [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing",reason="WebhookBadResponse",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookBadResponse [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing",reason="WebhookBadResponse",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookBadResponse turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookBadResponse",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="WebhookBadResponse",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &WebhookBadResponseFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookBadResponse"})', eval_time: 4m, exp_samples: []}
+      - {expr: *WebhookBadResponseFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookBadResponseFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookSlow
     interval: 1m
     input_series:
@@ -108,11 +171,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookSlow",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookSlow",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 10m, exp_samples: &WebhookSlow [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing",reason="WebhookSlow",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookSlow [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing",reason="WebhookSlow",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookSlow}
       - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookSlow}
       - {expr: 'ALERTS{alertname="BlindspotWebhookSlow",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookSlow turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookSlow",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="WebhookSlow",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &WebhookSlowFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookSlow"})', eval_time: 9m, exp_samples: []}
+      - {expr: *WebhookSlowFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookSlowFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookCallsFailing
     interval: 1m
     input_series:
@@ -122,11 +194,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookCallsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookCallsFailing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 10m, exp_samples: &WebhookCallsFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing",reason="WebhookCallsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookCallsFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing",reason="WebhookCallsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookCallsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookCallsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookCallsFailing turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookCallsFailing",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="WebhookCallsFailing",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &WebhookCallsFailingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookCallsFailing"})', eval_time: 9m, exp_samples: []}
+      - {expr: *WebhookCallsFailingFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookCallsFailingFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookDeadlockRisk
     interval: 1m
     input_series:
@@ -136,11 +217,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 15m, exp_samples: &WebhookDeadlockRisk [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing",reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookDeadlockRisk [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing",reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookDeadlockRisk}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookDeadlockRisk}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookDeadlockRisk turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &WebhookDeadlockRiskFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookDeadlockRisk"})', eval_time: 14m, exp_samples: []}
+      - {expr: *WebhookDeadlockRiskFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookDeadlockRiskFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookConditionsFailing
     interval: 1m
     input_series:
@@ -150,11 +240,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 10m, exp_samples: &WebhookConditionsFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing",reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookConditionsFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing",reason="WebhookConditionsFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookConditionsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookConditionsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookConditionsFailing turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &WebhookConditionsFailingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookConditionsFailing"})', eval_time: 9m, exp_samples: []}
+      - {expr: *WebhookConditionsFailingFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookConditionsFailingFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookMissedPods
     interval: 1m
     input_series:
@@ -164,11 +263,20 @@ tests:
       - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 15m, exp_samples: &WebhookMissedPods [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing",reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookMissedPods [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing",reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookMissedPods}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookMissedPods}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: WebhookMissedPods turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &WebhookMissedPodsFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookMissedPods"})', eval_time: 14m, exp_samples: []}
+      - {expr: *WebhookMissedPodsFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *WebhookMissedPodsFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: AdmissionBlocked
     interval: 1m
     input_series:
@@ -178,11 +286,20 @@ tests:
       - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 10m, exp_samples: &AdmissionBlocked [{value: 1, labels: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing",reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 1m, exp_samples: &AdmissionBlocked [{value: 1, labels: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing",reason="AdmissionBlocked",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 22m, exp_samples: *AdmissionBlocked}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 24m, exp_samples: *AdmissionBlocked}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: AdmissionBlocked turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &AdmissionBlockedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="AdmissionBlocked"})', eval_time: 9m, exp_samples: []}
+      - {expr: *AdmissionBlockedFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *AdmissionBlockedFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: AdmissionPolicyBroken
     interval: 1m
     input_series:
@@ -192,11 +309,20 @@ tests:
       - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 5m, exp_samples: &AdmissionPolicyBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing",reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 1m, exp_samples: &AdmissionPolicyBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing",reason="AdmissionPolicyBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *AdmissionPolicyBroken}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *AdmissionPolicyBroken}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: AdmissionPolicyBroken turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &AdmissionPolicyBrokenFiring 'count by (severity) (ALERTS{alertstate="firing",reason="AdmissionPolicyBroken"})', eval_time: 4m, exp_samples: []}
+      - {expr: *AdmissionPolicyBrokenFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *AdmissionPolicyBrokenFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: APIServiceUnavailable
     interval: 1m
     input_series:
@@ -206,11 +332,20 @@ tests:
       - {series: 'blindspot_finding{reason="APIServiceUnavailable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="APIServiceUnavailable",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 5m, exp_samples: &APIServiceUnavailable [{value: 1, labels: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing",reason="APIServiceUnavailable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 1m, exp_samples: &APIServiceUnavailable [{value: 1, labels: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing",reason="APIServiceUnavailable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 22m, exp_samples: *APIServiceUnavailable}
       - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 24m, exp_samples: *APIServiceUnavailable}
       - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: APIServiceUnavailable turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="APIServiceUnavailable",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="APIServiceUnavailable",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &APIServiceUnavailableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="APIServiceUnavailable"})', eval_time: 4m, exp_samples: []}
+      - {expr: *APIServiceUnavailableFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *APIServiceUnavailableFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: NamespaceStuckTerminating
     interval: 1m
     input_series:
@@ -220,11 +355,20 @@ tests:
       - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 15m, exp_samples: &NamespaceStuckTerminating [{value: 1, labels: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing",reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 1m, exp_samples: &NamespaceStuckTerminating [{value: 1, labels: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing",reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 22m, exp_samples: *NamespaceStuckTerminating}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 24m, exp_samples: *NamespaceStuckTerminating}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: NamespaceStuckTerminating turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &NamespaceStuckTerminatingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="NamespaceStuckTerminating"})', eval_time: 14m, exp_samples: []}
+      - {expr: *NamespaceStuckTerminatingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *NamespaceStuckTerminatingFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateExpired
     interval: 1m
     input_series:
@@ -234,11 +378,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateExpired",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateExpired",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 5m, exp_samples: &CertificateExpired [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing",reason="CertificateExpired",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateExpired [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing",reason="CertificateExpired",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateExpired}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateExpired}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateExpired turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateExpired",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="CertificateExpired",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &CertificateExpiredFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateExpired"})', eval_time: 4m, exp_samples: []}
+      - {expr: *CertificateExpiredFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateExpiredFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateExpiring
     interval: 1m
     input_series:
@@ -248,11 +401,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateExpiring",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateExpiring",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateExpiring [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing",reason="CertificateExpiring",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateExpiring [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing",reason="CertificateExpiring",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateExpiring}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateExpiring}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateExpiring turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateExpiring",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateExpiring",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateExpiringFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateExpiring"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateExpiringFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateExpiringFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateNotYetValid
     interval: 1m
     input_series:
@@ -262,11 +424,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateNotYetValid",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateNotYetValid",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 5m, exp_samples: &CertificateNotYetValid [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing",reason="CertificateNotYetValid",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateNotYetValid [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing",reason="CertificateNotYetValid",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNotYetValid}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNotYetValid}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateNotYetValid turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateNotYetValid",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="CertificateNotYetValid",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &CertificateNotYetValidFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateNotYetValid"})', eval_time: 4m, exp_samples: []}
+      - {expr: *CertificateNotYetValidFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateNotYetValidFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateRenewalOverdue
     interval: 1m
     input_series:
@@ -276,11 +447,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateRenewalOverdue [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing",reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateRenewalOverdue [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing",reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateRenewalOverdue}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateRenewalOverdue}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateRenewalOverdue turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateRenewalOverdueFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateRenewalOverdue"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateRenewalOverdueFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateRenewalOverdueFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateExpiryDrift
     interval: 1m
     input_series:
@@ -295,6 +475,15 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiryDrift",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateExpiryDrift}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiryDrift",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateExpiryDrift}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiryDrift",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateExpiryDrift turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateExpiryDrift",severity="warning",name="a"}', values: 1x0 stale}
+      - {series: 'blindspot_finding{reason="CertificateExpiryDrift",severity="critical",name="a"}', values: _x1 1x20}
+    promql_expr_test:
+      - {expr: &CertificateExpiryDriftFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateExpiryDrift"})', eval_time: 0m, exp_samples: []}
+      - {expr: *CertificateExpiryDriftFiring, eval_time: 1m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateExpiryDriftFiring, eval_time: 11m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateNameMismatch
     interval: 1m
     input_series:
@@ -304,11 +493,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateNameMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateNameMismatch",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateNameMismatch [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing",reason="CertificateNameMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateNameMismatch [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing",reason="CertificateNameMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateNameMismatch turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateNameMismatch",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateNameMismatch",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateNameMismatchFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateNameMismatch"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateNameMismatchFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateNameMismatchFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateStale
     interval: 1m
     input_series:
@@ -318,11 +516,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateStale",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateStale",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateStale [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing",reason="CertificateStale",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateStale [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing",reason="CertificateStale",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateStale}
       - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateStale}
       - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateStale turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateStale",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateStale",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateStaleFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateStale"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateStaleFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateStaleFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateChainBroken
     interval: 1m
     input_series:
@@ -332,11 +539,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateChainBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateChainBroken",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateChainBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing",reason="CertificateChainBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateChainBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing",reason="CertificateChainBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateChainBroken}
       - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateChainBroken}
       - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateChainBroken turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateChainBroken",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateChainBroken",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateChainBrokenFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateChainBroken"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateChainBrokenFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateChainBrokenFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateKeyMismatch
     interval: 1m
     input_series:
@@ -346,11 +562,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateKeyMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateKeyMismatch",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 5m, exp_samples: &CertificateKeyMismatch [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing",reason="CertificateKeyMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateKeyMismatch [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing",reason="CertificateKeyMismatch",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateKeyMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateKeyMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateKeyMismatch turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateKeyMismatch",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="CertificateKeyMismatch",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &CertificateKeyMismatchFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateKeyMismatch"})', eval_time: 4m, exp_samples: []}
+      - {expr: *CertificateKeyMismatchFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateKeyMismatchFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateIssuerChanged
     interval: 1m
     input_series:
@@ -365,6 +590,15 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerChanged",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateIssuerChanged}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerChanged",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateIssuerChanged}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerChanged",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateIssuerChanged turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateIssuerChanged",severity="warning",name="a"}', values: 1x0 stale}
+      - {series: 'blindspot_finding{reason="CertificateIssuerChanged",severity="critical",name="a"}', values: _x1 1x20}
+    promql_expr_test:
+      - {expr: &CertificateIssuerChangedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateIssuerChanged"})', eval_time: 0m, exp_samples: []}
+      - {expr: *CertificateIssuerChangedFiring, eval_time: 1m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateIssuerChangedFiring, eval_time: 11m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateUntrusted
     interval: 1m
     input_series:
@@ -374,11 +608,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateUntrusted",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateUntrusted",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 5m, exp_samples: &CertificateUntrusted [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing",reason="CertificateUntrusted",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateUntrusted [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing",reason="CertificateUntrusted",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateUntrusted turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateUntrusted",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="CertificateUntrusted",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &CertificateUntrustedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateUntrusted"})', eval_time: 4m, exp_samples: []}
+      - {expr: *CertificateUntrustedFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateUntrustedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateUnreadable
     interval: 1m
     input_series:
@@ -388,11 +631,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateUnreadable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateUnreadable",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateUnreadable [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing",reason="CertificateUnreadable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateUnreadable [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing",reason="CertificateUnreadable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateUnreadable}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateUnreadable}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateUnreadable turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateUnreadable",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateUnreadable",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateUnreadableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateUnreadable"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateUnreadableFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateUnreadableFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateSigningStuck
     interval: 1m
     input_series:
@@ -402,11 +654,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateSigningStuck [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing",reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateSigningStuck [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing",reason="CertificateSigningStuck",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateSigningStuck}
       - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateSigningStuck}
       - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateSigningStuck turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateSigningStuckFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateSigningStuck"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateSigningStuckFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateSigningStuckFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateNotIssued
     interval: 1m
     input_series:
@@ -416,11 +677,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateNotIssued [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing",reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateNotIssued [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing",reason="CertificateNotIssued",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNotIssued}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNotIssued}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateNotIssued turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateNotIssuedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateNotIssued"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateNotIssuedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateNotIssuedFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateIssuerNotReady
     interval: 1m
     input_series:
@@ -430,11 +700,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateIssuerNotReady [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing",reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateIssuerNotReady [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing",reason="CertificateIssuerNotReady",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateIssuerNotReady}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateIssuerNotReady}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateIssuerNotReady turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateIssuerNotReadyFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateIssuerNotReady"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateIssuerNotReadyFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateIssuerNotReadyFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateControllerDown
     interval: 1m
     input_series:
@@ -444,11 +723,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateControllerDown [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing",reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateControllerDown [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing",reason="CertificateControllerDown",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateControllerDown}
       - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateControllerDown}
       - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateControllerDown turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateControllerDownFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateControllerDown"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateControllerDownFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateControllerDownFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateMissing
     interval: 1m
     input_series:
@@ -458,11 +746,20 @@ tests:
       - {series: 'blindspot_finding{reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateMissing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing",reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing",reason="CertificateMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateMissing}
       - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateMissing}
       - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateMissing turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateMissing",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateMissing",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateMissingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateMissing"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateMissingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateMissingFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACDenialLoop
     interval: 1m
     input_series:
@@ -472,11 +769,20 @@ tests:
       - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 5m, exp_samples: &RBACDenialLoop [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing",reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACDenialLoop [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing",reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACDenialLoop}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACDenialLoop}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACDenialLoop turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="warning",name="a"}', values: 1x0 stale}
+      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="critical",name="a"}', values: _x1 1x20}
+    promql_expr_test:
+      - {expr: &RBACDenialLoopFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACDenialLoop"})', eval_time: 0m, exp_samples: []}
+      - {expr: *RBACDenialLoopFiring, eval_time: 1m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *RBACDenialLoopFiring, eval_time: 11m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACBindingBroken
     interval: 1m
     input_series:
@@ -486,11 +792,20 @@ tests:
       - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACBindingBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing",reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACBindingBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing",reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACBindingBroken}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACBindingBroken}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACBindingBroken turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &RBACBindingBrokenFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACBindingBroken"})', eval_time: 14m, exp_samples: []}
+      - {expr: *RBACBindingBrokenFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *RBACBindingBrokenFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACAccessMissing
     interval: 1m
     input_series:
@@ -500,11 +815,20 @@ tests:
       - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 5m, exp_samples: &RBACAccessMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing",reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACAccessMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing",reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAccessMissing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAccessMissing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACAccessMissing turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &RBACAccessMissingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACAccessMissing"})', eval_time: 4m, exp_samples: []}
+      - {expr: *RBACAccessMissingFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *RBACAccessMissingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACAuthenticationFailing
     interval: 1m
     input_series:
@@ -514,11 +838,20 @@ tests:
       - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACAuthenticationFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing",reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACAuthenticationFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing",reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACAuthenticationFailing turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &RBACAuthenticationFailingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACAuthenticationFailing"})', eval_time: 14m, exp_samples: []}
+      - {expr: *RBACAuthenticationFailingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *RBACAuthenticationFailingFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACKubeletRefusesAPIServer
     interval: 1m
     input_series:
@@ -528,11 +861,20 @@ tests:
       - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 5m, exp_samples: &RBACKubeletRefusesAPIServer [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing",reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACKubeletRefusesAPIServer [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing",reason="RBACKubeletRefusesAPIServer",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACKubeletRefusesAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACKubeletRefusesAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACKubeletRefusesAPIServer turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &RBACKubeletRefusesAPIServerFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACKubeletRefusesAPIServer"})', eval_time: 4m, exp_samples: []}
+      - {expr: *RBACKubeletRefusesAPIServerFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *RBACKubeletRefusesAPIServerFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACRefusalsUnattributed
     interval: 1m
     input_series:
@@ -542,11 +884,20 @@ tests:
       - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACRefusalsUnattributed [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing",reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACRefusalsUnattributed [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing",reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACRefusalsUnattributed}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACRefusalsUnattributed}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: RBACRefusalsUnattributed turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &RBACRefusalsUnattributedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACRefusalsUnattributed"})', eval_time: 14m, exp_samples: []}
+      - {expr: *RBACRefusalsUnattributedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *RBACRefusalsUnattributedFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataUnreachable
     interval: 1m
     input_series:
@@ -556,11 +907,20 @@ tests:
       - {series: 'blindspot_finding{reason="MetadataUnreachable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataUnreachable",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 10m, exp_samples: &MetadataUnreachable [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing",reason="MetadataUnreachable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataUnreachable [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing",reason="MetadataUnreachable",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: MetadataUnreachable turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="MetadataUnreachable",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="MetadataUnreachable",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &MetadataUnreachableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataUnreachable"})', eval_time: 9m, exp_samples: []}
+      - {expr: *MetadataUnreachableFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *MetadataUnreachableFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataHopLimit
     interval: 1m
     input_series:
@@ -570,11 +930,20 @@ tests:
       - {series: 'blindspot_finding{reason="MetadataHopLimit",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataHopLimit",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 10m, exp_samples: &MetadataHopLimit [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing",reason="MetadataHopLimit",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataHopLimit [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing",reason="MetadataHopLimit",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataHopLimit}
       - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataHopLimit}
       - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: MetadataHopLimit turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="MetadataHopLimit",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="MetadataHopLimit",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &MetadataHopLimitFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataHopLimit"})', eval_time: 9m, exp_samples: []}
+      - {expr: *MetadataHopLimitFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *MetadataHopLimitFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataWrongProvider
     interval: 1m
     input_series:
@@ -584,11 +953,20 @@ tests:
       - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 15m, exp_samples: &MetadataWrongProvider [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing",reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataWrongProvider [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing",reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataWrongProvider}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataWrongProvider}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: MetadataWrongProvider turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &MetadataWrongProviderFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataWrongProvider"})', eval_time: 14m, exp_samples: []}
+      - {expr: *MetadataWrongProviderFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *MetadataWrongProviderFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataExposed
     interval: 1m
     input_series:
@@ -598,11 +976,20 @@ tests:
       - {series: 'blindspot_finding{reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataExposed",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 10m, exp_samples: &MetadataExposed [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing",reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataExposed [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing",reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataExposed}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataExposed}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: MetadataExposed turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="MetadataExposed",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="MetadataExposed",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &MetadataExposedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataExposed"})', eval_time: 9m, exp_samples: []}
+      - {expr: *MetadataExposedFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *MetadataExposedFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataBadResponse
     interval: 1m
     input_series:
@@ -612,11 +999,20 @@ tests:
       - {series: 'blindspot_finding{reason="MetadataBadResponse",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataBadResponse",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 9m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 10m, exp_samples: &MetadataBadResponse [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing",reason="MetadataBadResponse",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataBadResponse [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing",reason="MetadataBadResponse",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: MetadataBadResponse turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="MetadataBadResponse",severity="warning",name="a"}', values: 1x9 stale}
+      - {series: 'blindspot_finding{reason="MetadataBadResponse",severity="critical",name="a"}', values: _x10 1x20}
+    promql_expr_test:
+      - {expr: &MetadataBadResponseFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataBadResponse"})', eval_time: 9m, exp_samples: []}
+      - {expr: *MetadataBadResponseFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *MetadataBadResponseFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityRejected
     interval: 1m
     input_series:
@@ -626,11 +1022,20 @@ tests:
       - {series: 'blindspot_finding{reason="PodSecurityRejected",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="PodSecurityRejected",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 5m, exp_samples: &PodSecurityRejected [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing",reason="PodSecurityRejected",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 1m, exp_samples: &PodSecurityRejected [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing",reason="PodSecurityRejected",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityRejected}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityRejected}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: PodSecurityRejected turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="PodSecurityRejected",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityRejected",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &PodSecurityRejectedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityRejected"})', eval_time: 4m, exp_samples: []}
+      - {expr: *PodSecurityRejectedFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *PodSecurityRejectedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityWillReject
     interval: 1m
     input_series:
@@ -640,11 +1045,20 @@ tests:
       - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 14m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 15m, exp_samples: &PodSecurityWillReject [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing",reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 1m, exp_samples: &PodSecurityWillReject [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing",reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityWillReject}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityWillReject}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: PodSecurityWillReject turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &PodSecurityWillRejectFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityWillReject"})', eval_time: 14m, exp_samples: []}
+      - {expr: *PodSecurityWillRejectFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *PodSecurityWillRejectFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityRootImage
     interval: 1m
     input_series:
@@ -654,11 +1068,20 @@ tests:
       - {series: 'blindspot_finding{reason="PodSecurityRootImage",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="PodSecurityRootImage",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 5m, exp_samples: &PodSecurityRootImage [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing",reason="PodSecurityRootImage",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 1m, exp_samples: &PodSecurityRootImage [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing",reason="PodSecurityRootImage",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityRootImage}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityRootImage}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: PodSecurityRootImage turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="PodSecurityRootImage",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityRootImage",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &PodSecurityRootImageFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityRootImage"})', eval_time: 4m, exp_samples: []}
+      - {expr: *PodSecurityRootImageFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *PodSecurityRootImageFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityCrashLoop
     interval: 1m
     input_series:
@@ -668,8 +1091,17 @@ tests:
       - {series: 'blindspot_finding{reason="PodSecurityCrashLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="PodSecurityCrashLoop",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 4m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 5m, exp_samples: &PodSecurityCrashLoop [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing",reason="PodSecurityCrashLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 1m, exp_samples: &PodSecurityCrashLoop [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing",reason="PodSecurityCrashLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityCrashLoop}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityCrashLoop}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: PodSecurityCrashLoop turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="PodSecurityCrashLoop",severity="warning",name="a"}', values: 1x4 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityCrashLoop",severity="critical",name="a"}', values: _x5 1x20}
+    promql_expr_test:
+      - {expr: &PodSecurityCrashLoopFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityCrashLoop"})', eval_time: 4m, exp_samples: []}
+      - {expr: *PodSecurityCrashLoopFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *PodSecurityCrashLoopFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}

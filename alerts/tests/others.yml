@@ -1,10 +1,11 @@
 # The alerts that are not a single finding, each firing and silent, and the wording of a finding's alert.
 rule_files: [../rules.yml]
 tests:
-  - name: the description names the object, the cause, the port and what else it breaks
+  - name: annotations quote the info series, and do without it
     interval: 1m
     input_series:
       - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",cause="timeout",severity="critical",cluster="eu",kind="Hook",name="a",item="b"}', values: 1x10}
+      - {series: 'blindspot_finding_info{reason="WebhookBlockedFromAPIServer",cluster="eu",kind="Hook",name="a",item="b",evidence="It cannot reach port 6443.",fix="Open it:\n  gcloud",link="https://eu.example.com/findings/1"}', values: 1x10}
       - {series: 'blindspot_webhook_target_port{cluster="eu",kind="Hook",name="a",item="b"}', values: 6443x10}
       - {series: 'blindspot_webhook_target_port{cluster="us",kind="Hook",name="a",item="b"}', values: 1x10}
       - {series: 'blindspot_finding_affects{reason="WebhookBlockedFromAPIServer",cluster="eu",kind="Hook",name="a",item="b",affected_kind="Namespace",affected_name="shop"}', values: 1x10}
@@ -16,7 +17,10 @@ tests:
           - exp_labels: {reason: WebhookBlockedFromAPIServer, severity: critical, cluster: eu, kind: Hook, name: a, item: b}
             exp_annotations:
               summary: The API server cannot reach a webhook that pods can reach.
-              description: "Hook a (b): The API server cannot reach a webhook that pods can reach. Cause: timeout. Allow pod port 6443 from the control plane. Also affected: Namespace shop. The exporter's status page has the evidence and the fix."
+              description: "Hook a (b): The API server cannot reach a webhook that pods can reach. Cause: timeout. Allow pod port 6443 from the control plane. Also affected: Namespace shop."
+              evidence: It cannot reach port 6443.
+              fix: "Open it:\n  gcloud"
+              link: https://eu.example.com/findings/1
               runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotWebhookBlockedFromAPIServer.md
       - alertname: BlindspotRBACDenialLoop
         eval_time: 6m
@@ -24,7 +28,10 @@ tests:
           - exp_labels: {reason: RBACDenialLoop, severity: warning, kind: ServiceAccount, namespace: monitoring, exported_namespace: shop, name: a}
             exp_annotations:
               summary: A subject is refused the same request again and again.
-              description: "ServiceAccount shop/a: A subject is refused the same request again and again. Cause: verb_missing. The exporter's status page has the evidence and the fix."
+              description: "ServiceAccount shop/a: A subject is refused the same request again and again. Cause: verb_missing."
+              evidence: "ServiceAccount shop/a: A subject is refused the same request again and again."
+              fix: Follow the runbook. The exporter's status page has the evidence and the exact fix.
+              link: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACDenialLoop.md
               runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACDenialLoop.md
 
   - name: everything is wrong in cluster bad, and only looks so in cluster good

@@ -24,6 +24,9 @@ func (t Threshold) reached(from, until, now time.Time) bool {
 // Thresholds say when a certificate is overdue, expiring, and about to expire.
 type Thresholds struct{ Overdue, Warning, Critical Threshold }
 
+// lastCall leaves a short-lived certificate's alert the time to arrive. Kubelets renew with a tenth left, at the latest.
+func lastCall() Threshold { return Threshold{Share: 0.09, Cap: 5 * time.Minute} }
+
 // clockSkew is how far ahead an issuer's clock may be without a finding.
 const clockSkew = time.Minute
 
@@ -63,7 +66,8 @@ func stageOf(it *item, renewBy time.Time, t Thresholds, now time.Time) (stage, *
 		return notYetValid, main
 	case it.path != nil && awaitsIssuer(it, now):
 		return notYetValid, it.path.Start()
-	case t.Critical.reached(first.NotBefore, first.NotAfter, now):
+	case t.Critical.reached(first.NotBefore, first.NotAfter, now),
+		t.Critical.Share > 0 && now.After(renewBy) && lastCall().reached(first.NotBefore, first.NotAfter, now):
 		return endsImminently, first
 	case t.Warning.reached(first.NotBefore, first.NotAfter, now):
 		return endsSoon, first

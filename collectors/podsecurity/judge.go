@@ -9,7 +9,11 @@ import (
 )
 
 func judge(o observation) []finding.Finding {
-	return slices.Concat(judgeRejections(o), judgeNextPods(o), judgeRootImages(o), judgeCrashes(o))
+	findings := slices.Concat(judgeRejections(o), judgeNextPods(o), judgeRootImages(o), judgeCrashes(o))
+	for i := range findings {
+		findings[i].Related = []finding.Object{{Kind: "Namespace", Name: findings[i].Namespace}}
+	}
+	return findings
 }
 
 func judgeRejections(o observation) (findings []finding.Finding) {

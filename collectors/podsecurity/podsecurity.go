@@ -37,6 +37,6 @@ func New(config Config, cluster *source.Cluster, audit source.Audit) (collectors
 	}
 	audit.Subscribe(o.rejections.audit)
 	return collectors.New(collectors.Definition[observation]{
-		Name: "podsecurity", Metrics: families(), Observe: o.observe, Judge: judge, Measure: measure, Gone: gone,
+		Name: "podsecurity", Metrics: families(), Observe: o.observe, Judge: judge, Measure: measure, Gone: gone, Memory: &o.rejections,
 	}), nil
 }

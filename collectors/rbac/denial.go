@@ -30,6 +30,8 @@ type denial struct {
 	seriesCount int
 	// allowed is when an access review last allowed the request.
 	allowed time.Time
+	// recalled is the last refusal that an earlier process had counted.
+	recalled time.Time
 	// delay is how late its events arrive. The log says nothing yet of so recent a time.
 	delay time.Duration
 }

@@ -30,7 +30,9 @@ func judge(o observation) (findings []finding.Finding) {
 		}
 		// Nothing can be said of an interrupted loop, so the runner keeps what was last said.
 		if !group.interrupted() {
-			findings = append(findings, judgeDenials(group, o.config.UserNames))
+			f := judgeDenials(group, o.config.UserNames)
+			f.Related = o.policy.rolesOf(group.refusals[0].subject, group.refusals[0].groups())
+			findings = append(findings, f)
 		}
 	}
 	if o.unattributed.growths > 0 {
@@ -95,7 +97,9 @@ func judgeNeeds(o observation) (findings []finding.Finding) {
 	names := o.config.UserNames
 	for _, n := range o.needs.Value {
 		if verdict := checkNeed(n, o.policy, names); verdict.Found() {
-			findings = append(findings, verdict.On(n.object(names), reviewSource()))
+			f := verdict.On(n.object(names), reviewSource())
+			f.Related = o.policy.rolesOf(n.user, nil)
+			findings = append(findings, f)
 		}
 	}
 	return findings
@@ -132,7 +136,7 @@ func judgeBindings(o observation, looping map[finding.Object]bool) (findings []f
 			sources = append(sources, sourcesOf(o.accountsWithPods.Readings)...)
 		}
 		f := checkBinding(binding, use, o.config.UserNames).On(binding.Object(""), sources...)
-		f.ExplainedBy = []finding.Topic{bindingTopic(binding.Ref)}
+		f.ExplainedBy, f.Related = []finding.Topic{bindingTopic(binding.Ref)}, []finding.Object{binding.Role.Object("")}
 		findings = append(findings, f)
 	}
 	return findings

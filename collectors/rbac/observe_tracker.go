@@ -46,6 +46,9 @@ func denialOf(element *list.Element) *denial {
 func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if element, known := t.entries[r]; known && e.Replayed && !e.Time.After(denialOf(element).recalled) {
+		return
+	}
 	d, segment := &denial{request: r}, &t.probation
 	series := r.shown(t.userNames)
 	counter := t.counters[series]

@@ -80,6 +80,16 @@ func (p *policy) boundTo(user string, groups []string) (bound []facts.Binding) {
 	return bound
 }
 
+// rolesOf returns a user's bindings and their roles, if any are known.
+func (p *policy) rolesOf(user string, groups []string) (objects []finding.Object) {
+	if p != nil {
+		for _, binding := range p.boundTo(user, groups) {
+			objects = append(objects, binding.Object(""), binding.Role.Object(""))
+		}
+	}
+	return objects
+}
+
 func reaches(binding facts.Binding, a facts.Access) bool {
 	return binding.Namespace == "" || binding.Namespace == a.Namespace
 }

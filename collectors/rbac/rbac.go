@@ -38,12 +38,18 @@ func New(config Config, cluster *source.Cluster, audit source.Audit) (collectors
 		}
 		needs = append(needs, n)
 	}
+	o := newObserver(config, needs, cluster, audit)
+	var memory collectors.Memory
+	if !config.WholeLog { // which has all that there is to remember
+		memory = o.tracker
+	}
 	return collectors.New(collectors.Definition[observation]{
 		Name:    "rbac",
 		Metrics: families(),
-		Observe: newObserver(config, needs, cluster, audit).observe,
+		Observe: o.observe,
 		Judge:   judge,
 		Measure: measure,
 		Gone:    gone,
+		Memory:  memory,
 	}), nil
 }

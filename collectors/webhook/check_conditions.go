@@ -20,7 +20,8 @@ func checkConditions(h *hookState, o observation) finding.Verdict {
 		return finding.Verdict{}
 	}
 	const leastErrors = 2
-	errors := sumCounted(o.counted[facts.Counter{Measure: facts.ConditionErrors, Name: h.hook.Item}])
+	periods := o.counted[facts.Counter{Measure: facts.ConditionErrors, Name: h.hook.Item}]
+	errors := sumCounted(periods)
 	quoting := slices.IndexFunc(o.victims, func(v victim) bool { return h.hasCondition(v.expression) && v.heard.In == "" })
 
 	v := finding.Verdict{
@@ -33,6 +34,9 @@ func checkConditions(h *hookState, o observation) finding.Verdict {
 		v.Evidence = "on real requests: " + o.victims[quoting].quote
 	case errors >= leastErrors:
 		v.Evidence = fmt.Sprintf("on %.0f recent requests: %s", errors, cmp.Or(h.dryRun.conditionError, h.conditionList()))
+		if isBurst(len(periods), periods[len(periods)-1].until, o.now) {
+			v.Severity = finding.Warning
+		}
 	case h.dryRun.conditionError != "":
 		v.Severity, impact = finding.Warning, "It fails closed, so any such request will be refused."
 		v.Evidence = fmt.Sprintf("on a server-side dry run of %s: %s", h.dryRun.request, h.dryRun.conditionError)

@@ -27,6 +27,7 @@ func judgeRefusals(o observation, causes []finding.Finding) (findings []finding.
 		}
 		f := checkVictim(o, v).On(v.object, v.source)
 		f.Count, f.ExplainedBy = v.count, append(o.patchTopics(v), v.topic())
+		f.Related = o.refusersOf(v.refusal)
 		if !explained[v.topic()] { // victims of one error stand for each other
 			f.Explains = []finding.Topic{v.topic()}
 		}
@@ -69,6 +70,16 @@ func checkUpdates(h *hookState) finding.Verdict {
 			h.subject(), h.dryRun.request, h.dryRun.immutable),
 		Fix: finding.Say("Have the webhook leave that field alone on UPDATE, or take UPDATE out of its rules:").Run(h.editCommand()),
 	}
+}
+
+func (o observation) refusersOf(r refusal) []finding.Object {
+	if h := o.hookBehind(r); h != nil {
+		return []finding.Object{{Kind: h.hook.Kind, Name: h.hook.Name}}
+	}
+	if p := o.policy(r.by); p != nil {
+		return []finding.Object{p.Object("")}
+	}
+	return nil
 }
 
 // patchTopics are those of the hooks whose patch may be the one that does not fit a victim's pods.

@@ -11,7 +11,7 @@ import (
 // healthFinding adds the impact, which decides the severity, and the topics by which findings fold.
 func (h *hookState) healthFinding(d diagnosis) finding.Finding {
 	v := d.verdict
-	severity, impact := h.impact(v, d.latent)
+	severity, impact := h.impact(d)
 	shared := h.sharedCause(v)
 	v.Severity, v.Evidence = severity, v.Evidence+" "+impact
 	if shared == cutOffTopic() {
@@ -25,6 +25,9 @@ func (h *hookState) healthFinding(d diagnosis) finding.Finding {
 	f := v.On(h.hook.Object, d.sources...)
 	failing, _ := h.history.failing()
 	f.Count = int(failing.failed())
+	if h.backend.URL == "" {
+		f.Related = []finding.Object{{Kind: "Service", Namespace: h.backend.Namespace, Name: h.backend.Service}}
+	}
 	f.Explains, f.ExplainedBy = []finding.Topic{hookTopic(h.hook.Mention), shared}, []finding.Topic{shared}
 	if v.Reason == finding.WebhookUntrusted {
 		f.Explains = append(f.Explains, finding.HookCertificate(h.hook.Mention))

@@ -3,6 +3,7 @@ package webhook
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -10,8 +11,8 @@ import (
 )
 
 // impact says what was seen to happen to requests, which decides the severity.
-// A latent fault is one that calls have been seen to survive.
-func (h *hookState) impact(v finding.Verdict, latent bool) (finding.Severity, string) {
+func (h *hookState) impact(d diagnosis) (finding.Severity, string) {
+	v := d.verdict
 	either := func(present, future string) string {
 		if h.failureSeen() {
 			return present
@@ -23,12 +24,14 @@ func (h *hookState) impact(v finding.Verdict, latent bool) (finding.Severity, st
 		return finding.Info, "Nothing calls it at present."
 	case h.selectsNothing && !h.failureSeen():
 		return finding.Info, "Its namespaceSelector matches no namespace, so nothing calls it at present."
-	case latent:
+	case d.latent:
 		return h.latentImpact(v)
 	case v.Cause == finding.CauseNearTimeout:
 		return finding.Warning, "Every request that it matches waits that long."
 	case v.Cause == finding.CauseSlowTail:
 		return finding.Warning, "Requests wait that long, and a call that takes a little longer fails."
+	case d.burst:
+		return finding.Warning, "That was a short burst, and no call has failed since."
 	case h.blocksLeases(v):
 		return finding.Critical, "It fails open, but matches leases: each renewal waits for it, " +
 			"so the controller manager and scheduler " + either("lose leadership.", "will lose leadership.")
@@ -55,6 +58,23 @@ func (h *hookState) latentImpact(v finding.Verdict) (finding.Severity, string) {
 	}
 	return finding.Info, survives +
 		" This probe has never worked since the exporter started, so the calls may simply take another route."
+}
+
+// isBurst reports whether something was seen only once or twice, and not in this round.
+// It stays on record for the whole traffic window, and must not page for that long.
+func isBurst(times int, last, now time.Time) bool {
+	const lasting, justNow = 3, 25 * time.Second
+	return times < lasting && now.Sub(last) > justNow
+}
+
+func (h *hookState) onlyABurst() bool {
+	if h.dryRun.failed() || h.cluster.oneRound {
+		return false
+	}
+	if periods := h.history.failingPeriods(); periods > 0 {
+		return isBurst(periods, h.history.failedBy, h.cluster.now)
+	}
+	return isBurst(h.errors.count, h.errors.last.Add(time.Minute), h.cluster.now) // records arrive late
 }
 
 func (h *hookState) failureSeen() bool {

@@ -13,6 +13,8 @@ type diagnosis struct {
 	sources []finding.Source
 	// latent says that calls have been seen to survive the fault.
 	latent bool
+	// burst says that it rests on a few failed calls, and that none has failed since.
+	burst bool
 }
 
 // judge finds the known causes first, and then the symptoms, which fold into those that explain them.
@@ -99,7 +101,7 @@ func (h *hookState) diagnose(probed finding.Verdict, serverSurvives bool) diagno
 		return diagnosis{verdict: probed, sources: h.probeSources(probed), latent: overruled || survivesWithServer}
 	}
 	if v := checkCalls(h); v.Found() {
-		return diagnosis{verdict: v, sources: h.callSources()}
+		return diagnosis{verdict: v, sources: h.callSources(), burst: h.onlyABurst()}
 	}
 	if v := finding.First(h, checkLatency, checkTail); v.Found() {
 		return diagnosis{verdict: v, sources: h.latencySources()}

@@ -59,12 +59,13 @@ func measure(o observation, findings []finding.Finding) collectors.Measurements 
 			func(p probe) time.Duration { return p.viaAPIServer.duration })
 		series.addState(h)
 		if o.metrics.Known() && h.hook.Kind != facts.APIService {
-			row.Latency = series.addCalls(h.history)
+			recent := sum(h.history.recent...)
+			row.Latency, row.Calls, row.Failed = series.addCalls(h.history), int(recent.answered+recent.failed()), int(recent.failed())
 		}
 		rows = append(rows, row)
 	}
 	failures := func(row overview.Hook) float64 {
-		return metric.Bool(row.APIServer.Failing) + metric.Bool(row.Direct.Failing)
+		return metric.Bool(row.APIServer.Failing) + metric.Bool(row.Direct.Failing) + metric.Bool(row.Failed > 0)
 	}
 	slices.SortStableFunc(rows, func(a, b overview.Hook) int { return cmp.Compare(failures(b), failures(a)) })
 	return collectors.Measurements{Samples: samples, Tables: overview.Tables{Hooks: rows}}

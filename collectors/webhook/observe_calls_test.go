@@ -66,6 +66,11 @@ func TestFailingCalls(t *testing.T) {
 			w.calls(90, 10)
 			w.expect(callsFailing, "10 of its last 100 real calls failed", "the webhook's own log")
 			w.calls(9, 0)
+			w.expect("warning WebhookCallsFailing/call_failed", "a short burst")
+			for range 2 {
+				w.calls(9, 1)
+				w.expect(callsFailing)
+			}
 			w.expect(callsFailing)
 		},
 		"all, and then none": func(w *world) {

@@ -331,7 +331,7 @@ func TestStatusTableListsFailingHooksFirst(t *testing.T) {
 		direct := overview.Probe{Tried: true, Slowest: time.Millisecond}
 		want := []overview.Hook{
 			{Name: "z.example.com", APIServer: overview.Probe{Tried: true, Failing: true}, Direct: direct, Timeout: 10 * time.Second},
-			{Name: hookName, APIServer: overview.Probe{Tried: true}, Direct: direct, Latency: time.Second / 2, Timeout: 10 * time.Second},
+			{Name: hookName, APIServer: overview.Probe{Tried: true}, Direct: direct, Latency: time.Second / 2, Timeout: 10 * time.Second, Calls: 4},
 		}
 		if got := w.round().Tables.Hooks; !slices.Equal(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)

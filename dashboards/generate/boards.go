@@ -2,8 +2,11 @@ package main
 
 // findings lists those of the collectors that match. Like every query here, it takes the max over replicas.
 func findings(collectors string) panel {
-	return panel{asTable, 24, "Findings", "What is wrong now. The exporter's status page has the evidence and the fix.", "none",
-		`max by (cluster, severity, reason, cause, kind, namespace, exported_namespace, name, item, node) (blindspot_finding{SCOPE, collector=~"` + collectors + `"})`, ""}
+	const same = "cluster, reason, kind, namespace, exported_namespace, name, item, node"
+	all := `max by (severity, cause, ` + same + `) (blindspot_finding{SCOPE, collector=~"` + collectors + `"})`
+	text := `topk by (` + same + `) (1, blindspot_finding_info{SCOPE})`
+	return panel{asTable, 24, "Findings", "What is wrong now. The link leads to the fix.", "none",
+		all + ` * on (` + same + `) group_left (evidence, link) ` + text + ` or on (` + same + `) ` + all, ""}
 }
 
 func boards() []board {
@@ -23,6 +26,7 @@ func boards() []board {
 			{asStat, 6, "Unchecked", "Sources that could not be checked, by choice or not.", "none", "count(" + gaps + ")" + orZero, "blue"},
 			{asStat, 6, "Failing collectors", "Collectors whose latest round had nothing fresh.", "none", `sum(1 - max by (cluster, node, collector) (blindspot_collector_success{CLUSTER}))`, "red"},
 			findings(".+"),
+			{asGraph, 24, "Silenced", "Findings that a silence hides.", "none", `count(max by (cluster, node, reason, kind, namespace, exported_namespace, name, item) (blindspot_finding_silenced{SCOPE}))` + orZero, "silenced"},
 			{asTable, 12, "What is not being checked", "Neither healthy nor faulty. The status page says what closes each gap.", "none", gaps, ""},
 			{asGraph, 12, "Findings by reason", "When each kind of finding began and ended.", "none", `sum by (reason) (max by (cluster, node, reason) (blindspot_findings{CLUSTER})) > 0`, "{{reason}}"},
 			{asGraph, 12, "Round duration", "How long each collector takes.", "s", `max by (collector) (blindspot_collector_duration_seconds{CLUSTER})`, "{{collector}}"},

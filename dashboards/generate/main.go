@@ -111,8 +111,25 @@ func (p panel) addTo(builder *dashboard.DashboardBuilder, id uint32) {
 			Exclude map[string]bool   `json:"excludeByName"`
 			Rename  map[string]string `json:"renameByName"`
 		}{map[string]bool{"Time": true, "Value": p.legend == ""}, map[string]string{"Value": p.legend}}
-		builder.WithPanel(table.NewPanelBuilder().Id(id).Title(p.title).Description(p.description).Unit(p.unit).Span(p.width).Height(8).Datasource(source()).NoValue("None").
+		panel := table.NewPanelBuilder()
+		if strings.Contains(p.query, "blindspot_finding_info") {
+			panel.OverrideByName("link", linkColumn()).OverrideByName("evidence", evidenceColumn())
+		}
+		builder.WithPanel(panel.Id(id).Title(p.title).Description(p.description).Unit(p.unit).Span(p.width).Height(8).Datasource(source()).NoValue("None").
 			Footer(common.NewTableFooterOptionsBuilder().Show(false).Reducer([]string{"sum"})).
 			WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: columns}).WithTarget(query.Instant().Format(prometheus.PromQueryFormatTable)))
 	}
+}
+
+func linkColumn() []dashboard.DynamicConfigValue {
+	type dataLink struct {
+		Title       string `json:"title"`
+		URL         string `json:"url"`
+		TargetBlank bool   `json:"targetBlank"`
+	}
+	return []dashboard.DynamicConfigValue{{Id: "links", Value: []dataLink{{"Open the finding", "${__value.raw}", true}}}}
+}
+
+func evidenceColumn() []dashboard.DynamicConfigValue {
+	return []dashboard.DynamicConfigValue{{Id: "custom.width", Value: 600}, {Id: "custom.inspect", Value: true}}
 }

@@ -9,6 +9,20 @@ nameOverride: ""
 fullnameOverride: ""
 namespaceOverride: ""
 
+# Shown on the status page.
+clusterName: ""
+# Where people reach the status page, for the links in alerts. The default is that of kubectl port-forward.
+externalURL: http://localhost:10073
+
+# Findings that are known, and hidden until a stated time. They reach every instance without a restart.
+# `check --silences.file` also reads a values file that has them.
+#   - {match: "CertificateIssuerChanged:Secret/pki/*", reason: The planned rotation, until: 2030-01-31}
+silences: []
+
+# The series from which alerts quote a finding's evidence, fix and link.
+findingInfo:
+  enabled: true
+
 # 1 or 2. Two give one notification.
 replicas: 1
 
@@ -125,6 +139,10 @@ metadata:
   nodeSelector: {}
 
 daemonSets:
+  # Show their findings on the Deployment's page too. It asks them by plain HTTP, with a token.
+  onOnePage: true
+  # A Secret with that token, under the key token. The chart's own changes at each sync where Helm cannot look it up, as in Argo CD.
+  tokenSecret: ""
   tolerations: [{operator: Exists}]
   # Fargate and other virtual nodes run no DaemonSets.
   affinity:
@@ -156,6 +174,10 @@ podMonitor:
 prometheusRule:
   enabled: true
   labels: {}
+  # Google Managed Prometheus, and Prometheus before 2.42, have no keep_firing_for.
+  keepFiringFor: true
+  # The base of the runbooks' addresses, if you publish your own copies.
+  runbookURL: ""
   # By alert name: disabled, for, labels, annotations.
   overrides: {}
 

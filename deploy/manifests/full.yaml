@@ -16,6 +16,20 @@ metadata:
   name: blindspot-exporter
   namespace: blindspot
 ---
+# Source: blindspot-exporter/templates/shared.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: blindspot-exporter-silences
+  namespace: blindspot
+  labels:
+    app.kubernetes.io/instance: blindspot-exporter
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: blindspot-exporter
+    app.kubernetes.io/version: 0.1.0
+data:
+  silences.yaml: "[]"
+---
 # Source: blindspot-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -127,7 +141,7 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, update], resourceNames: [blindspot-exporter-state, blindspot-exporter-state-1, blindspot-exporter-state-2, blindspot-exporter-state-3, blindspot-exporter-state-4, blindspot-exporter-state-5, blindspot-exporter-state-6, blindspot-exporter-state-7, blindspot-exporter-state-8, blindspot-exporter-state-9, blindspot-exporter-state-10, blindspot-exporter-state-11, blindspot-exporter-state-12, blindspot-exporter-state-13, blindspot-exporter-state-14, blindspot-exporter-state-15]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, update], resourceNames: [blindspot-exporter-state, blindspot-exporter-state-history, blindspot-exporter-state-1, blindspot-exporter-state-2, blindspot-exporter-state-3, blindspot-exporter-state-4, blindspot-exporter-state-5, blindspot-exporter-state-6, blindspot-exporter-state-7, blindspot-exporter-state-8, blindspot-exporter-state-9, blindspot-exporter-state-10, blindspot-exporter-state-11, blindspot-exporter-state-12, blindspot-exporter-state-13, blindspot-exporter-state-14, blindspot-exporter-state-15]}
 ---
 # Source: blindspot-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -206,6 +220,8 @@ spec:
           args:
             - --web.listen-address=:10073
             - --web.health-address=:10173
+            - --silences.file=/etc/blindspot/silences/silences.yaml
+            - --web.external-url=http://localhost:10073
             - --state.configmap=blindspot/blindspot-exporter-state
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
@@ -226,3 +242,7 @@ spec:
             requests:
               cpu: 20m
               memory: 96Mi
+          volumeMounts:
+            - {name: silences, mountPath: /etc/blindspot/silences, readOnly: true}
+      volumes:
+        - {name: silences, configMap: {name: blindspot-exporter-silences}}

@@ -75,14 +75,23 @@ func Run(ctx context.Context, args []string, streams Streams, extra ...collector
 	if err != nil {
 		return fail(err)
 	}
-	c.runner.Logger = logger
+	keeper, err := c.prepareRunner(sources, logger)
+	if err != nil {
+		return fail(err)
+	}
+	if keeper != nil {
+		keeper.Load(ctx)
+	}
 	runner := collectors.NewRunner(c.runner, append(enabled, extra...)...)
 
 	code := exitClean
 	if c.check {
 		code, err = check(ctx, runner, c.output, streams)
+		if c.stateFile != "" { // a ConfigMap's history is that of the instance that serves
+			keeper.Save(ctx)
+		}
 	} else {
-		err = serve(ctx, runner, c, logger)
+		err = serve(ctx, runner, keeper, sources, c, logger)
 	}
 	if err != nil {
 		return fail(err)

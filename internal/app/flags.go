@@ -34,6 +34,11 @@ type config struct {
 	stateFile, stateConfigMap string
 	stateInterval             time.Duration
 
+	externalURL, silencesFile string
+	findingInfo               bool
+	findingInfoLimit          int
+	instances                 struct{ namespace, selector, tokenFile string }
+
 	disableDefaults bool
 	enabled         map[string]*choice
 
@@ -66,8 +71,12 @@ func newCommandLine(name string) (*kingpin.Application, *config) {
 	c.metadataFlags(app)
 	c.podSecurityFlags(app)
 	c.web = kingpinflag.AddFlags(app, ":10073")
-	app.Flag("web.health-address", "Another address for /-/healthy and /-/ready alone, without TLS or authentication, for the kubelet.").PlaceHolder("ADDRESS").StringVar(&c.healthAddress)
+	app.Flag("web.health-address", "Another address, without TLS, for the kubelet's /-/healthy and /-/ready, and for other instances.").PlaceHolder("ADDRESS").StringVar(&c.healthAddress)
 	app.Flag("web.local-findings", "Serve the status page and the JSON only to clients on loopback, such as kubectl port-forward.").BoolVar(&c.localFindings)
+	app.Flag("web.external-url", "Address at which people reach the status page, for links. The default is this host's name and port.").PlaceHolder("URL").StringVar(&c.externalURL)
+	app.Flag("instances.selector", "Label selector for the pods of other instances, whose findings this one's pages and JSON then include.").PlaceHolder("SELECTOR").StringVar(&c.instances.selector)
+	app.Flag("instances.namespace", "Namespace of those pods.").PlaceHolder("NAME").StringVar(&c.instances.namespace)
+	app.Flag("instances.token-file", "File with the token that instances share. With it, this one answers the others on its health address.").PlaceHolder("FILE").StringVar(&c.instances.tokenFile)
 	app.Flag("web.enable-pprof", "Serve Go's profiles under /debug/pprof/.").BoolVar(&c.pprof)
 	app.Flag("web.telemetry-path", "Path of the metrics.").Default("/metrics").StringVar(&c.metricsPath)
 	app.Flag("log.level", "Least level to log: debug, info, warn or error. The default is info for serve and error for check.").EnumVar(&c.logLevel, "debug", "info", "warn", "error")
@@ -89,6 +98,10 @@ func (c *config) generalFlags(app *kingpin.Application) {
 	app.Flag("interval", "Time between rounds.").Default("30s").SetValue((*duration)(&c.runner.Interval))
 	app.Flag("probe.timeout", "Longest wait for a webhook or TLS server to answer a probe. A failure is tried twice.").Default("4s").SetValue((*duration)(&c.probeTimeout))
 	app.Flag("ignore", "Hide findings, or an unchecked SOURCE[/CAUSE]. Globs; repeatable.").PlaceHolder("REASON[:KIND/NAMESPACE/NAME]").SetValue(&c.runner.Ignores)
+	app.Flag("silences.file", "YAML list of silences, each with match (as --ignore), reason and until. It is read again when it changes.").PlaceHolder("FILE").StringVar(&c.silencesFile)
+	app.Flag("cluster.name", "Name of the cluster, for the pages and the JSON.").PlaceHolder("NAME").StringVar(&c.runner.Cluster)
+	app.Flag("metrics.finding-info", "Export each finding's evidence, fix and link as labels, for alerts to quote.").Default("true").BoolVar(&c.findingInfo)
+	app.Flag("metrics.finding-info-limit", "Most findings that get such a series, the worst first.").Default("500").SetValue((*count)(&c.findingInfoLimit))
 	app.Flag("metrics.series-limit", "Most series in a metric family. The worst are kept, and the rest counted.").Default("50000").SetValue((*count)(&c.runner.SeriesLimit))
 }
 
@@ -121,8 +134,8 @@ func (c *config) certificateFlags(app *kingpin.Application) {
 	app.Flag("certificate.request-grace", "How long a signing request, an issuer or a missing TLS Secret may wait for a controller.").Default("2m").SetValue((*duration)(&cert.RequestGrace))
 	app.Flag("certificate.issuance-grace", "How long cert-manager may work on a certificate while nothing has failed.").Default("15m").SetValue((*duration)(&cert.IssuanceGrace))
 	app.Flag("certificate.drift-duration", "How long a replaced CA or a shortened life is reported.").Default("1d").SetValue((*duration)(&cert.DriftDuration))
-	app.Flag("state.file", "File that keeps drift baselines across restarts.").PlaceHolder("FILE").StringVar(&c.stateFile)
-	app.Flag("state.configmap", "ConfigMap that keeps them instead. The exporter creates it.").PlaceHolder("[NAMESPACE/]NAME").StringVar(&c.stateConfigMap)
+	app.Flag("state.file", "File that keeps drift baselines across restarts. FILE.history keeps when findings began and ended.").PlaceHolder("FILE").StringVar(&c.stateFile)
+	app.Flag("state.configmap", "ConfigMap that keeps them instead, with NAME-history. The exporter creates both.").PlaceHolder("[NAMESPACE/]NAME").StringVar(&c.stateConfigMap)
 	app.Flag("state.write-interval", "Least time between writes to that ConfigMap.").Default("1m").SetValue((*duration)(&c.stateInterval))
 }
 

@@ -12,13 +12,23 @@ import (
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/history"
+	"github.com/blindspotexporter/blindspot-exporter/internal/instances"
 	"github.com/blindspotexporter/blindspot-exporter/internal/web"
 )
 
 const shutdownGrace = 5 * time.Second
 
-func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *slog.Logger) error {
-	handler, err := web.NewHandler(runner, web.Options{MetricsPath: c.metricsPath, LocalFindings: c.localFindings, Logger: logger})
+func serve(ctx context.Context, runner *collectors.Runner, keeper *history.Keeper, s sources, c *config, logger *slog.Logger) error {
+	options := web.Options{MetricsPath: c.metricsPath, LocalFindings: c.localFindings, Logger: logger}
+	gatherer, err := c.gatherer(s)
+	if err != nil {
+		return err
+	} else if gatherer != nil {
+		options.AddOthers = gatherer.AddTo
+	}
+	handler, err := web.NewHandler(runner, options)
 	if err != nil {
 		return err
 	}
@@ -31,16 +41,27 @@ func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *sl
 	failed := make(chan error, 2)
 	go func() { failed <- toolkit.ListenAndServe(server, c.web, logger) }()
 	if c.healthAddress != "" {
-		health := &http.Server{Addr: c.healthAddress, Handler: web.NewHealthHandler(runner), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+		routes := web.NewHealthHandler(runner)
+		if c.instances.tokenFile != "" {
+			routes.Handle("GET "+instances.Path, instances.Handler(func() finding.Summary { return runner.Snapshot().Summary }, c.instanceToken))
+		}
+		health := &http.Server{Addr: c.healthAddress, Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
 		defer health.Close()
 		go func() { failed <- health.ListenAndServe() }()
 	}
 
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
+	if keeper != nil {
+		defer saveAtLast(ctx, keeper)
+		running.Go(func() { keeper.Run(ctx, c.historyInterval()) })
+	}
 	defer running.Wait()
 	defer stop()
 	running.Go(func() { runner.Run(ctx) })
+	if gatherer != nil {
+		running.Go(func() { gatherer.Run(ctx, c.runner.Interval) })
+	}
 
 	select {
 	case err := <-failed:
@@ -54,4 +75,17 @@ func serve(ctx context.Context, runner *collectors.Runner, c *config, logger *sl
 		return server.Close()
 	}
 	return nil
+}
+
+func (c *config) historyInterval() time.Duration {
+	if c.stateConfigMap != "" {
+		return c.stateInterval
+	}
+	return c.runner.Interval
+}
+
+func saveAtLast(ctx context.Context, keeper *history.Keeper) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	keeper.Save(ctx)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors/podsecurity"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/rbac"
 	"github.com/blindspotexporter/blindspot-exporter/collectors/webhook"
+	"github.com/blindspotexporter/blindspot-exporter/internal/history"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
@@ -35,6 +36,8 @@ type sources struct {
 	audit   *audit.Stream
 	tls     *served.Prober
 	state   state.Store
+	history history.Store
+	version func() string
 }
 
 type definition struct {
@@ -92,6 +95,7 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 	client := apiserver.New(c.cluster)
 	cache := objects.NewCache(ctx, client, objects.Options{Patience: patience, Logger: logger})
 	s := sources{cluster: &source.Cluster{Cache: cache, API: client}, tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
+	s.version = client.Version
 	var err error
 	s.audit, err = audit.New(ctx, c.audit)
 	switch {
@@ -100,10 +104,11 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 	case c.stateFile != "" && c.stateConfigMap != "":
 		return s, errors.New("choose one of --state.file and --state.configmap")
 	case c.stateFile != "":
-		s.state = state.File{Path: c.stateFile}
+		s.state, s.history = state.File{Path: c.stateFile}, state.HistoryFile{Beside: c.stateFile}
 	case c.stateConfigMap != "":
 		namespace, name := path.Split(c.stateConfigMap)
-		s.state = &state.ConfigMap{API: apiserver.ConfigMaps{Client: client, Namespace: strings.TrimSuffix(namespace, "/")}, Name: name, Every: c.stateInterval}
+		api := apiserver.ConfigMaps{Client: client, Namespace: strings.TrimSuffix(namespace, "/")}
+		s.state, s.history = &state.ConfigMap{API: api, Name: name, Every: c.stateInterval}, state.HistoryConfigMap{API: api, Beside: name}
 	}
 	return s, nil
 }

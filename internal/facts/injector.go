@@ -37,7 +37,7 @@ func injectorOf(o metav1.Object) Injector {
 		return Injector{Controller: OpenShiftInjector}
 	}
 	// Operators that make their own certificates show only as the field's manager.
-	if manager := lastWrite(o.GetManagedFields(), `"f:caBundle"`).Manager; manager != "" && !isDeployTool(manager) {
+	if manager := LastWrite(o.GetManagedFields(), `"f:caBundle"`).Manager; manager != "" && !isDeployTool(manager) {
 		return Injector{Controller: "the controller " + strconv.Quote(manager)}
 	}
 	return Injector{}

@@ -14,8 +14,8 @@ type Write struct {
 	Manager string
 }
 
-// lastWrite looks for a field by the text of its key in managedFields.
-func lastWrite(entries []metav1.ManagedFieldsEntry, field string) (last Write) {
+// LastWrite looks for a field by the text of its key in managedFields.
+func LastWrite(entries []metav1.ManagedFieldsEntry, field string) (last Write) {
 	for _, entry := range entries {
 		if entry.Time != nil && entry.FieldsV1 != nil && entry.Time.After(last.At) && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(field)) {
 			last = Write{entry.Time.Time, entry.Manager}
@@ -26,5 +26,5 @@ func lastWrite(entries []metav1.ManagedFieldsEntry, field string) (last Write) {
 
 // SpecEdited returns when a writer of the object's spec last changed anything, or else when it was created.
 func SpecEdited(o metav1.Object) time.Time {
-	return cmp.Or(lastWrite(o.GetManagedFields(), `"f:spec"`).At, o.GetCreationTimestamp().Time)
+	return cmp.Or(LastWrite(o.GetManagedFields(), `"f:spec"`).At, o.GetCreationTimestamp().Time)
 }

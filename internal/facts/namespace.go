@@ -34,7 +34,7 @@ type Deletion struct {
 
 // ProjectNamespace keeps every namespace.
 func ProjectNamespace(o *corev1.Namespace) (Namespace, bool) {
-	namespace := Namespace{Name: o.Name, Labels: o.Labels, Labelled: lastWrite(o.ManagedFields, `"f:pod-security.kubernetes.io/enforce`).At}
+	namespace := Namespace{Name: o.Name, Labels: o.Labels, Labelled: LastWrite(o.ManagedFields, `"f:pod-security.kubernetes.io/enforce`).At}
 	namespace.OpenShift = o.Annotations["openshift.io/sa.scc.uid-range"] != ""
 	if o.DeletionTimestamp == nil {
 		return namespace, true

@@ -6,6 +6,8 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // Role is a Role or a ClusterRole.
@@ -42,7 +44,7 @@ func ProjectRole(o *rbacv1.Role) (Role, bool) { return newRole("Role", o, o.Rule
 func newRole(kind string, o metav1.Object, rules []rbacv1.PolicyRule) Role {
 	role := Role{Ref: Ref{kind, o.GetNamespace(), o.GetName()}, Rules: rules, Version: o.GetResourceVersion()}
 	// Both times are in whole seconds, and are taken a moment apart.
-	if write := lastWrite(o.GetManagedFields(), `"f:rules"`); write.At.Sub(o.GetCreationTimestamp().Time) > time.Second {
+	if write := LastWrite(o.GetManagedFields(), `"f:rules"`); write.At.Sub(o.GetCreationTimestamp().Time) > time.Second {
 		role.Edited = write
 	}
 	return role
@@ -76,4 +78,12 @@ func ServiceAccount(user string) (namespace, name string, ok bool) {
 	rest, ok := strings.CutPrefix(user, "system:serviceaccount:")
 	namespace, name, found := strings.Cut(rest, ":")
 	return namespace, name, ok && found
+}
+
+// Concerns returns the accounts and users that it names.
+func (b Binding) Concerns() (subjects []finding.Object) {
+	for _, s := range b.Subjects {
+		subjects = append(subjects, finding.Object{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name})
+	}
+	return subjects
 }

@@ -18,6 +18,9 @@ type Cause string
 // CauseUnexplained is that of a lasting symptom which no known cause explains.
 const CauseUnexplained Cause = "unexplained"
 
+// CriticalFor is how long a critical finding lasts before its alert fires, whatever its reason.
+const CriticalFor = time.Minute
+
 // The usual values of Entry.For.
 const soon, later = 5 * time.Minute, 15 * time.Minute
 
@@ -27,7 +30,7 @@ type Entry struct {
 	Collector string
 	Summary   string
 	Causes    []Cause
-	// For is how long a finding lasts before its alert fires.
+	// For is how long a warning lasts before its alert fires.
 	For time.Duration
 	// InfoOnly reasons have no alert.
 	InfoOnly bool

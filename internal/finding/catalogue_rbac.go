@@ -44,7 +44,8 @@ func rbacEntries() []Entry {
 	return []Entry{
 		{Reason: RBACDenied, InfoOnly: true, Summary: "A subject was refused, and is not looping.",
 			Causes: append(denialCauses(), CauseProbing, CauseAnonymous, CauseWebSocketFallback, CauseNowAllowed)},
-		{Reason: RBACDenialLoop, For: soon, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
+		// A loop has lasted for a minute already when it is found.
+		{Reason: RBACDenialLoop, For: CriticalFor, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
 		{Reason: RBACBindingBroken, For: later, Summary: "A binding refers to a role that does not exist.",
 			Causes: []Cause{CauseRoleMissing}},
 		{Reason: RBACAccessMissing, For: soon, Summary: "A subject lacks a right that it was declared to need.", Causes: nearMisses()},

@@ -79,8 +79,15 @@ type Finding struct {
 	Stale bool `json:"stale,omitempty"`
 	// Affects lists the other objects that its cause breaks, among them those whose findings Fold merged into this one.
 	Affects []Object `json:"affects,omitempty"`
+	Story
+	// Silence is set while one hides it.
+	Silence *Silence `json:"silence,omitempty"`
+	// Nodes are those whose instances report it, if it is not this instance's own.
+	Nodes []string `json:"nodes,omitempty"`
 
 	Heard Heard `json:"-"`
+	// Related are the objects, beside its own, whose change may have caused it.
+	Related []Object `json:"-"`
 	// Labels are the values of the object labels that are copied onto its series.
 	Labels []string `json:"-"`
 	// Explains and ExplainedBy hold the topics by which Fold joins a symptom to its cause.
@@ -102,21 +109,4 @@ func compare(a, b *Finding) int {
 		return order
 	}
 	return cmp.Or(a.Compare(b.Object), cmp.Compare(a.Cause, b.Cause))
-}
-
-// Summary is the JSON of `check` and of the API.
-type Summary struct {
-	Findings  []Finding   `json:"findings"`
-	Unchecked []Unchecked `json:"unchecked"`
-}
-
-// Count returns the number of findings of a severity.
-func (s Summary) Count(severity Severity) int {
-	n := 0
-	for _, f := range s.Findings {
-		if f.Severity == severity {
-			n++
-		}
-	}
-	return n
 }

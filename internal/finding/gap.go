@@ -3,6 +3,7 @@ package finding
 import (
 	"errors"
 	"slices"
+	"strings"
 )
 
 // Gap is something that could not be checked: neither healthy nor a fault.
@@ -46,6 +47,27 @@ const (
 	Overflow   GapCause = "overflow"
 )
 
+func gapCauses() []GapCause {
+	return []GapCause{
+		NotConfigured, Disabled, NotProbeable, Forbidden, Unauthorized, Unreachable, Untrusted, Unreadable,
+		Throttled, NotFound, TimedOut, Failed, Conflict, Locked, NoEvents, BadRecords, Overflow,
+	}
+}
+
+// sourceNames lists what a gap's Source can be.
+func sourceNames() []string {
+	return strings.Fields(`apiserver apiserver-metrics collector discovery kubeconfig state silences ignore instances
+		direct dry-run service-routing policy-parameters pods/proxy services/proxy pods/log
+		audit audit-peers audit-position subjectaccessreviews selfsubjectaccessreviews metadata pod-security-standards
+		files keys keystores endpoint endpoints servers webhooks
+		namespaces nodes pods events services endpointslices secrets configmaps
+		deployments replicasets statefulsets daemonsets jobs cronjobs roles rolebindings clusterroles clusterrolebindings
+		validatingwebhookconfigurations mutatingwebhookconfigurations customresourcedefinitions apiservices
+		validatingadmissionpolicies validatingadmissionpolicybindings mutatingadmissionpolicies mutatingadmissionpolicybindings
+		clustertrustbundles certificatesigningrequests ingresses gateways
+		certificates certificaterequests issuers clusterissuers orders challenges`)
+}
+
 func (g *Gap) Error() string { return g.Fix }
 
 // IsGap reports whether err is a gap with the given cause.
@@ -73,4 +95,6 @@ func (g *Gap) Failure() bool {
 type Unchecked struct {
 	Collector string `json:"collector"`
 	Gap
+	// Nodes are those whose instances report it, if it is not this instance's own.
+	Nodes []string `json:"nodes,omitempty"`
 }

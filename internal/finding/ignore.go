@@ -64,3 +64,22 @@ func (l *Ignores) match(reason string, o Object) bool {
 			i.namespace.MatchString(o.Namespace) && i.name.MatchString(o.Name)
 	})
 }
+
+// Unknown returns the patterns that can match nothing, since they name no reason or source.
+func (l *Ignores) Unknown() (patterns []string) {
+	names := sourceNames()
+	for _, source := range sourceNames() {
+		for _, cause := range gapCauses() {
+			names = append(names, source+"/"+string(cause))
+		}
+	}
+	for _, entry := range Catalogue() {
+		names = append(names, string(entry.Reason))
+	}
+	for _, i := range *l {
+		if !slices.ContainsFunc(names, i.reason.MatchString) {
+			patterns = append(patterns, i.text)
+		}
+	}
+	return patterns
+}

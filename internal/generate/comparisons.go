@@ -1,5 +1,11 @@
 package main
 
+import (
+	"github.com/prometheus/common/model"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
 // comparisonRules need several instances or history, so no single exporter can report them.
 func comparisonRules() []rule {
 	return []rule{
@@ -14,7 +20,11 @@ func comparisonRules() []rule {
   clamp_min(5 * max by (cluster) (rate(blindspot_rbac_apiserver_refusals_total[1h] offset 30m)), 0.5)`,
 			"The API server refuses far more requests than it used to.",
 			`The API server refuses {{ $value | humanize }} requests a second, over five times its earlier rate. An audit source would name who is refused.`),
-		newRule("MetadataBlockedFromPods", "critical", "5m", `label_replace(
+	}
+}
+
+func blockedFromPodsRule() rule {
+	r := newRule("MetadataBlockedFromPods", "critical", model.Duration(finding.CriticalFor).String(), `label_replace(
     max by (cluster, node, provider) (blindspot_metadata_reachable{vantage="pod"}) == 0
   and on (cluster, node)
     blindspot_metadata_expected_reachable{vantage="pod"} == 1
@@ -24,8 +34,9 @@ func comparisonRules() []rule {
 )
 unless on (cluster, name)
   blindspot_finding{collector="metadata", item="pod", reason!="MetadataUnreachable"}`,
-			"The metadata service answers a node, but not its pods.",
-			`On node {{ $labels.node }} the {{ $labels.provider }} metadata service answers the host network and not the pod network.`+
-				`{{ with printf "blindspot_finding{collector='metadata',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query }} Cause: {{ . | first | label "cause" }}.{{ end }}`),
-	}
+		"The metadata service answers a node, but not its pods.",
+		`On node {{ $labels.node }} the {{ $labels.provider }} metadata service answers the host network and not the pod network.`+
+			`{{ with printf "blindspot_finding{collector='metadata',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query }} Cause: {{ . | first | label "cause" }}.{{ end }}`)
+	return r.quoting(`printf "blindspot_finding_info{reason='MetadataUnreachable',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query`,
+		"On node {{ $labels.node }} the metadata service answers the host network and not the pod network.")
 }

@@ -72,7 +72,7 @@ func TestProseNamesOnlyWhatExists(t *testing.T) {
 	}
 	for _, path := range paths {
 		content, _ := os.ReadFile(path)
-		for _, name := range regexp.MustCompile(`\bblindspot_\w+|\bBlindspot[A-Z]\w+|--(?:no-)?(?:audit|certificate|collector|metadata|metrics|podsecurity|rbac|state|web|webhook)\.[a-z][a-z.-]*[a-z]`).FindAllString(string(content), -1) {
+		for _, name := range regexp.MustCompile(`\bblindspot_\w+|\bBlindspot[A-Z]\w+|--(?:no-)?(?:audit|certificate|collector|instances|metadata|metrics|podsecurity|rbac|silences|state|web|webhook)\.[a-z][a-z.-]*[a-z]`).FindAllString(string(content), -1) {
 			if !strings.Contains(known, strings.TrimPrefix(strings.TrimPrefix(name, "--"), "no-")) {
 				t.Errorf("%s names %s, which does not exist", path, name)
 			}

@@ -2,7 +2,10 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/app"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -21,20 +24,19 @@ func reference() string {
 		b.WriteString("|\n")
 	}
 
-	table("Reasons", "collector", "reason", "meaning", "causes")
+	table("Reasons", "collector", "reason", "meaning", "a warning waits", "causes")
 	for _, entry := range finding.Catalogue() {
 		name := fmt.Sprintf("[%s](../alerts/runbooks/%s%[1]s.md)", entry.Reason, finding.AlertPrefix)
+		wait := model.Duration(entry.For).String()
 		if entry.InfoOnly {
-			name = string(entry.Reason) + " (info only)"
+			name, wait = string(entry.Reason)+" (info only)", ""
 		}
-		row(entry.Collector, name, entry.Summary, code(words(entry.Causes)...))
+		row(entry.Collector, name, entry.Summary, wait, code(words(entry.Causes)...))
 	}
 
 	table("Alerts without a reason", "alert", "severity", "meaning")
-	for _, group := range ruleGroups()[1:] {
-		for _, r := range group.Rules {
-			row(fmt.Sprintf("[%s](../alerts/runbooks/%[1]s.md)", r.Alert), r.Labels["severity"], r.Annotations["summary"])
-		}
+	for _, r := range slices.Concat([]rule{blockedFromPodsRule()}, comparisonRules(), healthRules()) {
+		row(fmt.Sprintf("[%s](../alerts/runbooks/%[1]s.md)", r.Alert), r.Labels["severity"], r.Annotations["summary"])
 	}
 
 	table("Flags", "flag", "default", "meaning")

@@ -3,13 +3,13 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/prometheus/common/model"
 
+	"github.com/blindspotexporter/blindspot-exporter/alerts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
-
-const runbooks = "https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/"
 
 type ruleFile struct {
 	Groups []ruleGroup `yaml:"groups"`
@@ -34,15 +34,18 @@ func newRule(name, severity, duration, expr, summary, description string) rule {
 	return rule{
 		Alert: finding.AlertPrefix + name, Expr: expr, For: duration, KeepFiringFor: "5m",
 		Labels:      map[string]string{"severity": severity},
-		Annotations: map[string]string{"summary": summary, "description": description, "runbook_url": runbooks + finding.AlertPrefix + name + ".md"},
+		Annotations: map[string]string{"summary": summary, "description": description, "runbook_url": runbookURL(name)},
 	}
 }
 
+func runbookURL(name string) string { return alerts.RunbookBase + finding.AlertPrefix + name + ".md" }
+
 func ruleGroups() []ruleGroup {
-	findings := ruleGroup{Name: "blindspot.findings"}
+	// This one shares a group with the alert that it inhibits, so that both are evaluated at once.
+	findings := ruleGroup{Name: "blindspot.findings", Rules: []rule{blockedFromPodsRule()}}
 	for _, entry := range finding.Catalogue() {
 		if !entry.InfoOnly {
-			findings.Rules = append(findings.Rules, findingRule(entry))
+			findings.Rules = append(findings.Rules, findingRules(entry)...)
 		}
 	}
 	return []ruleGroup{findings, {Name: "blindspot.comparisons", Rules: comparisonRules()}, {Name: "blindspot.health", Rules: healthRules()}}
@@ -51,14 +54,25 @@ func ruleGroups() []ruleGroup {
 // replicaLabels tell one replica of the exporter from another.
 const replicaLabels = "instance, pod, container, endpoint, service, job, prometheus_replica"
 
-// findingRule drops cause, so that a change of cause does not restart `for`, and
-// the replica's labels, so that two give one alert. Cluster and copied labels stay.
-func findingRule(entry finding.Entry) rule {
-	expr := fmt.Sprintf("max without (cause, "+replicaLabels+") (\n  blindspot_finding{reason=%q, severity!=\"info\"}\n)", entry.Reason)
+// findingRules drop cause, so that a change of cause does not restart `for`, and the replica's labels,
+// so that two give one alert. Cluster and copied labels stay. A warning that turns critical goes on
+// until the critical alert has had its own wait, so getting worse never delays the first notification.
+func findingRules(entry finding.Entry) []rule {
+	const once = "max without (cause, severity, " + replicaLabels + ") (\n  %s\n)"
+	series := func(severity string) string {
+		return fmt.Sprintf("blindspot_finding{reason=%q, severity%s}", entry.Reason, severity)
+	}
+	overlap := model.Duration(3 * finding.CriticalFor)
+	critical := fmt.Sprintf(once, series(`="critical"`))
+	warning := fmt.Sprintf(once+" and "+once, fmt.Sprintf("last_over_time(%s[%s])", series(`="warning"`), overlap), series(`!="info"`))
+	return []rule{findingRule(entry, finding.Critical, finding.CriticalFor, critical), findingRule(entry, finding.Warning, entry.For, warning)}
+}
+
+func findingRule(entry finding.Entry, severity finding.Severity, wait time.Duration, expr string) rule {
 	sameFinding := []string{"cluster", "node", "reason", "kind", "namespace", "exported_namespace", "name", "item"}
-	description := `{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}` +
-		`{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: ` + entry.Summary +
-		`{{ with ` + lookUp("blindspot_finding", sameFinding) + ` }} Cause: {{ . | first | label "cause" }}.{{ end }}`
+	headline := `{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}` +
+		`{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: ` + entry.Summary
+	description := headline + `{{ with ` + lookUp("blindspot_finding", sameFinding) + ` }} Cause: {{ . | first | label "cause" }}.{{ end }}`
 	if entry.Reason == finding.WebhookBlockedFromAPIServer {
 		description += `{{ with ` + lookUp("blindspot_webhook_target_port", []string{"cluster", "kind", "name", "item"}) +
 			` }} Allow pod port {{ . | first | value }} from the control plane.{{ end }}`
@@ -67,9 +81,23 @@ func findingRule(entry finding.Entry) rule {
 		description += " If that is meant, as it is by default on EKS, set metadata.expect=blocked."
 	}
 	description += `{{ range ` + lookUp("blindspot_finding_affects", sameFinding, "affected_kind", "affected_namespace", "affected_name") +
-		` }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }}` +
-		" The exporter's status page has the evidence and the fix."
-	return newRule(string(entry.Reason), "{{ $labels.severity }}", model.Duration(entry.For).String(), expr, entry.Summary, description)
+		` }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }}`
+	r := newRule(string(entry.Reason), string(severity), model.Duration(wait).String(), expr, entry.Summary, description)
+	return r.quoting(lookUp("blindspot_finding_info", sameFinding), headline)
+}
+
+// quoting adds the annotations that a query of the info series gives. Where that
+// is switched off, or the ruler has no queries, they lead to the runbook.
+func (r rule) quoting(query, plainEvidence string) rule {
+	runbook := r.Annotations["runbook_url"]
+	for name, fallback := range map[string]string{
+		"evidence": plainEvidence,
+		"fix":      "Follow the runbook. The exporter's status page has the evidence and the exact fix.",
+		"link":     runbook,
+	} {
+		r.Annotations[name] = fmt.Sprintf(`{{ with %s }}{{ . | first | label %q }}{{ else }}%s{{ end }}`, query, name, fallback)
+	}
+	return r
 }
 
 // lookUp returns a template pipeline that queries the series sharing some labels with the alert.

@@ -7,7 +7,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// findingRuleTests returns promtool tests that put every finding's alert through the same story.
+// findingRuleTests returns promtool tests that put every finding's alert through the same stories.
 func findingRuleTests() string {
 	var b strings.Builder
 	b.WriteString("rule_files: [../rules.yml]\ntests:\n")
@@ -15,7 +15,15 @@ func findingRuleTests() string {
 		if entry.InfoOnly {
 			continue
 		}
-		fmt.Fprintf(&b, `  - name: %[1]s
+		for _, story := range []func(finding.Entry) string{restartStory, worseningStory} {
+			b.WriteString(story(entry))
+		}
+	}
+	return b.String()
+}
+
+func restartStory(entry finding.Entry) string {
+	return fmt.Sprintf(`  - name: %[1]s
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
@@ -24,13 +32,25 @@ func findingRuleTests() string {
       - {series: 'blindspot_finding{%[2]s,cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="%[1]s",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{%[3]s}', eval_time: %[4]dm, exp_samples: []}
-      - {expr: 'ALERTS{%[3]s}', eval_time: %[5]dm, exp_samples: &%[1]s [{value: 1, labels: 'ALERTS{%[3]s,%[2]s}'}]}
+      - {expr: 'ALERTS{%[3]s}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{%[3]s}', eval_time: 1m, exp_samples: &%[1]s [{value: 1, labels: 'ALERTS{%[3]s,%[2]s}'}]}
       - {expr: 'ALERTS{%[3]s}', eval_time: 22m, exp_samples: *%[1]s}
       - {expr: 'ALERTS{%[3]s}', eval_time: 24m, exp_samples: *%[1]s}
       - {expr: 'ALERTS{%[3]s}', eval_time: 38m, exp_samples: []}
 `, entry.Reason, fmt.Sprintf(`reason=%q,severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"`, entry.Reason),
-			fmt.Sprintf(`alertname="%s%s",alertstate="firing"`, finding.AlertPrefix, entry.Reason), int(entry.For.Minutes())-1, int(entry.For.Minutes()))
-	}
-	return b.String()
+		fmt.Sprintf(`alertname="%s%s",alertstate="firing"`, finding.AlertPrefix, entry.Reason))
+}
+
+func worseningStory(entry finding.Entry) string {
+	wait := int(entry.For.Minutes())
+	return fmt.Sprintf(`  - name: %[1]s turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="%[1]s",severity="warning",name="a"}', values: 1x%[2]d stale}
+      - {series: 'blindspot_finding{reason="%[1]s",severity="critical",name="a"}', values: _x%[3]d 1x20}
+    promql_expr_test:
+      - {expr: &%[1]sFiring 'count by (severity) (ALERTS{alertstate="firing",reason="%[1]s"})', eval_time: %[2]dm, exp_samples: []}
+      - {expr: *%[1]sFiring, eval_time: %[3]dm, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *%[1]sFiring, eval_time: %[4]dm, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
+`, entry.Reason, wait-1, wait, wait+10)
 }

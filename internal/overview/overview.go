@@ -20,6 +20,8 @@ type Hook struct {
 	APIServer, Direct Probe
 	// Latency is the mean of the recent real calls, or 0 if there were none.
 	Latency, Timeout time.Duration
+	// Calls counts the recent real calls, and Failed those of them that did.
+	Calls, Failed int
 }
 
 // Probe is the view of a hook's endpoints from one place. The zero value is unchecked.

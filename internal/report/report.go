@@ -37,6 +37,13 @@ func Text(w io.Writer, summary finding.Summary, style Style) error {
 	for _, f := range summary.Findings {
 		b.WriteString(Finding(f, style) + "\n")
 	}
+	if len(summary.Silenced) > 0 {
+		b.WriteString(style.paint(bold, "Silenced") + "\n")
+		for _, f := range summary.Silenced {
+			b.WriteString(style.wrap("  ", "    ", fmt.Sprintf("%s %s, until %s: %s", f.Reason, f.Object, text.Time(f.Silence.Until), f.Silence.Reason)) + "\n")
+		}
+		b.WriteString("\n")
+	}
 	gaps := merge(summary.Unchecked)
 	if len(gaps) > 0 {
 		b.WriteString(style.paint(bold, "Could not check") + "\n")
@@ -59,6 +66,11 @@ func Finding(f finding.Finding, style Style) string {
 	fmt.Fprintf(&b, "%s  %s  %s\n", style.paint(colours[f.Severity], strings.ToUpper(string(f.Severity))), style.paint(bold, string(f.Reason)), f.Object)
 	style.field(&b, "Cause", finding.Say("%s", string(f.Cause)))
 	style.field(&b, "Evidence", finding.Say("%s", f.Evidence))
+	var leads finding.Fix
+	for _, change := range f.Changes {
+		leads = leads.Say("%s.", change)
+	}
+	style.field(&b, "Lately", leads)
 	style.field(&b, "Fix", f.Steps)
 	return b.String()
 }
@@ -80,6 +92,9 @@ func totals(summary finding.Summary, gaps int) string {
 	line := "No findings"
 	if len(summary.Findings) > 0 {
 		line = fmt.Sprintf("%d critical, %d warning, %d info", summary.Count(finding.Critical), summary.Count(finding.Warning), summary.Count(finding.Info))
+	}
+	if len(summary.Silenced) > 0 {
+		line += fmt.Sprintf("; %d silenced", len(summary.Silenced))
 	}
 	if gaps > 0 {
 		line += "; " + text.Count(gaps, "source") + " not checked"

@@ -69,14 +69,14 @@ func (c *ConfigMap) read(ctx context.Context) (shards []shard, setAside, err err
 	for i := range MaxShards {
 		object, err := c.API.Get(ctx, c.shardName(i))
 		if finding.IsGap(err, finding.NotFound) {
-			shards = append(shards, shard{object: c.newObject(c.shardName(i))})
+			shards = append(shards, shard{object: newConfigMap(c.shardName(i))})
 			continue
 		} else if err != nil {
 			return nil, nil, err
 		}
 		records, problem := inflate(object.BinaryData[dataKey])
 		if problem != nil {
-			aside := c.newObject(fmt.Sprintf("%s-set-aside-%.4x", object.Name, sha256.Sum256(object.BinaryData[dataKey])))
+			aside := newConfigMap(fmt.Sprintf("%s-set-aside-%.4x", object.Name, sha256.Sum256(object.BinaryData[dataKey])))
 			aside.BinaryData = object.BinaryData
 			if err := c.API.Put(ctx, aside); err != nil && !finding.IsGap(err, finding.Conflict) {
 				return nil, nil, err
@@ -88,7 +88,7 @@ func (c *ConfigMap) read(ctx context.Context) (shards []shard, setAside, err err
 	return shards, setAside, nil
 }
 
-func (c *ConfigMap) newObject(name string) *corev1.ConfigMap {
+func newConfigMap(name string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "blindspot-exporter"}}}
 }
 
@@ -174,24 +174,33 @@ func merge(own Baselines, shards []shard) Baselines {
 }
 
 func deflate(baselines Baselines) []byte {
-	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
-	_ = encode(writer, baselines) // to memory
-	_ = writer.Close()
-	return compressed.Bytes()
+	return gzipped(func(w io.Writer) { _ = encode(w, baselines) })
 }
 
 func inflate(compressed []byte) (Baselines, error) {
 	if len(compressed) == 0 {
 		return Baselines{}, nil
 	}
-	var data []byte
-	reader, err := gzip.NewReader(bytes.NewReader(compressed))
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(reader, maxInflated))
-	}
+	data, err := gunzip(compressed)
 	if err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
 	return decode(data)
+}
+
+// gzipped writes to memory, which cannot fail.
+func gzipped(write func(io.Writer)) []byte {
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	write(writer)
+	_ = writer.Close()
+	return compressed.Bytes()
+}
+
+func gunzip(compressed []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(reader, maxInflated))
 }

@@ -1,4 +1,4 @@
-// Package state keeps certificate baselines across restarts.
+// Package state keeps certificate baselines, and the history of findings, across restarts.
 package state
 
 import (

@@ -1,7 +1,7 @@
 package web
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"html/template"
 	"math"
@@ -14,27 +14,46 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
-//go:embed page.html
-var pageHTML string
+//go:embed templates
+var templateFiles embed.FS
 
 // Rows shown, so that the page stays small on any cluster. The API and the metrics have the rest.
-const mostFindings, mostHooks, mostDenials = 200, 250, 20
+const mostFindings, mostRows, mostHooks, mostDenials = 200, 50, 250, 20
+
+// frame is what every page shows.
+type frame struct{ Cluster, Root, MetricsPath, Nonce string }
 
 // page is what the status page shows.
 type page struct {
+	frame
 	Critical, Warning, Info, MoreFindings int
-	Findings                              []finding.Finding
+	Choices                               []choice
+	Filtered                              bool
+	Findings, Silenced, Ended             []finding.Finding
+	AllSilenced                           int
 	Unchecked                             []finding.Unchecked
+	Instances                             *finding.Instances
+	Unanswered                            []finding.Unanswered
 	Collectors                            []collectors.Status
 	Hooks                                 []hookRow
 	Timeline                              []span
 	Certificates                          []certificateRow
 	Denials                               []denialRow
 	Ready                                 bool
-	MetricsPath, Nonce                    string
 }
 
-type hookRow struct{ Name, APIServer, Direct, Latency string }
+// findingPage has no Finding if its ID is not known.
+type findingPage struct {
+	frame
+	Finding   *finding.Finding
+	Runbook   template.HTML
+	Instances *finding.Instances
+}
+
+type hookRow struct {
+	Name, APIServer, Direct, Latency string
+	Calls, Failed                    int
+}
 
 type span struct {
 	Label        string
@@ -45,19 +64,33 @@ type certificateRow struct{ Name, Ends, Left string }
 
 type denialRow struct{ Subject, Request, Rate string }
 
-func newPageTemplate() *template.Template {
-	return template.Must(template.New("page").Funcs(template.FuncMap{"time": text.Time}).Parse(pageHTML))
+func newTemplates() *template.Template {
+	functions := template.FuncMap{
+		"time": text.Time, "list": text.List, "count": text.Count,
+		"age":    func(t time.Time) string { return text.Duration(max(time.Since(t), time.Second)) },
+		"lasted": func(f finding.Finding) string { return text.Duration(max(f.Ended.Sub(f.Since), time.Second)) },
+	}
+	return template.Must(template.New("").Funcs(functions).ParseFS(templateFiles, "templates/*.html"))
 }
 
-func newPage(s *collectors.Snapshot, now time.Time) page {
+func newPage(snapshot *collectors.Snapshot, all finding.Summary, f filter, now time.Time) page {
+	s := f.apply(all)
 	p := page{
-		Critical: s.Count(finding.Critical), Warning: s.Count(finding.Warning), Info: s.Count(finding.Info), Ready: s.Ready(),
-		Findings: first(s.Findings, mostFindings), MoreFindings: max(0, len(s.Findings)-mostFindings), Unchecked: s.Unchecked, Collectors: s.Collectors,
+		Critical: s.Count(finding.Critical), Warning: s.Count(finding.Warning), Info: s.Count(finding.Info), Ready: snapshot.Ready(),
+		Choices: f.choices(all), Filtered: f != filter{},
+		Findings: first(s.Findings, mostFindings), MoreFindings: max(0, len(s.Findings)-mostFindings),
+		Silenced: first(s.Silenced, mostRows), AllSilenced: len(s.Silenced), Ended: first(s.Ended, mostRows),
+		Unchecked: s.Unchecked, Instances: s.Instances, Collectors: snapshot.Collectors,
 	}
-	for _, c := range s.Collectors {
-		p.addHooks(c.Tables.Hooks)
-		p.addExpiries(c.Tables.Expiries, now)
-		p.addDenials(c.Tables.Denials)
+	if s.Instances != nil {
+		p.Unanswered = first(s.Instances.Unanswered, mostRows)
+	}
+	for _, c := range snapshot.Collectors {
+		if f.Namespace == "" && !f.hidesCollector(c.Name) { // the tables are of the whole cluster
+			p.addHooks(c.Tables.Hooks)
+			p.addExpiries(c.Tables.Expiries, now)
+			p.addDenials(c.Tables.Denials)
+		}
 	}
 	return p
 }
@@ -70,7 +103,7 @@ func milliseconds(d time.Duration) string {
 
 func (p *page) addHooks(hooks []overview.Hook) {
 	for _, hook := range first(hooks, mostHooks) {
-		row := hookRow{hook.Name, describeProbe(hook.APIServer), describeProbe(hook.Direct), "none lately"}
+		row := hookRow{hook.Name, describeProbe(hook.APIServer), describeProbe(hook.Direct), "none lately", hook.Calls, hook.Failed}
 		if hook.Latency > 0 {
 			row.Latency = fmt.Sprintf("%s of %.0f s", milliseconds(hook.Latency), hook.Timeout.Seconds())
 		}

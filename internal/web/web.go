@@ -1,63 +1,103 @@
-// Package web serves the latest snapshot: as metrics, as JSON and as a page.
+// Package web serves the latest snapshot: as metrics, as JSON and as pages.
 package web
 
 import (
 	"crypto/rand"
 	"fmt"
+	"html/template"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/report"
 )
 
 // Options configure the routes.
 type Options struct {
 	MetricsPath string
-	// LocalFindings keeps the page and the JSON from a host's network, where no NetworkPolicy guards them.
+	// LocalFindings keeps the pages and the JSON from a host's network, where no NetworkPolicy guards them.
 	LocalFindings bool
-	Logger        *slog.Logger
+	// AddOthers, if set, adds the findings of other instances to the pages and the JSON.
+	AddOthers func(finding.Summary) finding.Summary
+	Logger    *slog.Logger
+}
+
+// site serves the routes that show findings.
+type site struct {
+	Options
+	runner    *collectors.Runner
+	templates *template.Template
 }
 
 // NewHandler returns the exporter's routes.
 func NewHandler(runner *collectors.Runner, options Options) (*http.ServeMux, error) {
-	metricsPath, logger := options.MetricsPath, options.Logger
-	status, health := newPageTemplate(), NewHealthHandler(runner)
-	routes := map[string]http.HandlerFunc{
-		"/-/healthy": health.ServeHTTP,
-		"/-/ready":   health.ServeHTTP,
-		"/api/v1/findings": func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "application/json")
-			_ = report.JSON(w, runner.Snapshot().Summary) // the client has gone
-		},
-		"/{$}": func(w http.ResponseWriter, _ *http.Request) {
-			p := newPage(runner.Snapshot(), time.Now())
-			p.MetricsPath, p.Nonce = metricsPath, rand.Text()
-			w.Header().Set("Content-Type", "text/html; charset=utf-8")
-			w.Header().Set("Content-Security-Policy", fmt.Sprintf("default-src 'none'; style-src 'nonce-%s'; script-src 'nonce-%[1]s'", p.Nonce))
-			if err := status.Execute(w, p); err != nil {
-				logger.Debug("Could not send the status page", "err", err)
-			}
-		},
-	}
+	s, health := site{options, runner, newTemplates()}, NewHealthHandler(runner)
+	routes := map[string]http.HandlerFunc{"/{$}": s.statusPage, "/findings/{id}": s.findingPage, "/api/v1/findings": s.findings}
 	if options.LocalFindings {
-		for _, path := range []string{"/{$}", "/api/v1/findings"} {
-			routes[path] = onlyLoopback(routes[path])
+		for path, handler := range routes {
+			routes[path] = onlyLoopback(handler)
 		}
 	}
-	if routes[metricsPath] != nil || !regexp.MustCompile(`^(/[\w-][\w.-]*)+$`).MatchString(metricsPath) {
-		return nil, fmt.Errorf("--web.telemetry-path=%q is not a free path such as /metrics", metricsPath)
+	routes["/-/healthy"], routes["/-/ready"] = health.ServeHTTP, health.ServeHTTP
+	if path := options.MetricsPath; routes[path] != nil || !regexp.MustCompile(`^(/[\w-][\w.-]*)+$`).MatchString(path) {
+		return nil, fmt.Errorf("--web.telemetry-path=%q is not a free path such as /metrics", path)
 	}
-	routes[metricsPath] = metricsHandler(runner, logger)
+	routes[options.MetricsPath] = metricsHandler(runner, options.Logger)
 
 	mux := http.NewServeMux()
 	for path, handler := range routes {
 		mux.Handle("GET "+path, handler)
 	}
 	return mux, nil
+}
+
+func (s site) summary(snapshot *collectors.Snapshot) finding.Summary {
+	if s.AddOthers == nil {
+		return snapshot.Summary
+	}
+	return s.AddOthers(snapshot.Summary)
+}
+
+func (s site) findings(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = report.JSON(w, filterOf(r.URL.Query()).apply(s.summary(s.runner.Snapshot()))) // the client has gone
+}
+
+func (s site) statusPage(w http.ResponseWriter, r *http.Request) {
+	snapshot := s.runner.Snapshot()
+	p := newPage(snapshot, s.summary(snapshot), filterOf(r.URL.Query()), time.Now())
+	p.frame = s.newFrame(w, snapshot.Cluster, "./")
+	s.logUnsent(s.templates.ExecuteTemplate(w, "status.html", p))
+}
+
+func (s site) findingPage(w http.ResponseWriter, r *http.Request) {
+	summary := s.summary(s.runner.Snapshot())
+	p := findingPage{frame: s.newFrame(w, summary.Cluster, "../"), Instances: summary.Instances}
+	if f, known := summary.ByID(strings.ToLower(r.PathValue("id"))); known {
+		p.Finding, p.Runbook = &f, runbookOf(f.Reason)
+	} else {
+		w.WriteHeader(http.StatusNotFound)
+	}
+	s.logUnsent(s.templates.ExecuteTemplate(w, "finding.html", p))
+}
+
+// newFrame also sets the headers. Links are relative, so that the pages work behind a proxy's prefix.
+func (s site) newFrame(w http.ResponseWriter, cluster, root string) frame {
+	f := frame{Cluster: cluster, Root: root, MetricsPath: strings.TrimPrefix(s.MetricsPath, "/"), Nonce: rand.Text()}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", fmt.Sprintf("default-src 'none'; form-action 'self'; style-src 'nonce-%s'; script-src 'nonce-%[1]s'", f.Nonce))
+	return f
+}
+
+func (s site) logUnsent(err error) {
+	if err != nil {
+		s.Logger.Debug("Could not send a page", "err", err)
+	}
 }
 
 func onlyLoopback(next http.HandlerFunc) http.HandlerFunc {
@@ -71,7 +111,7 @@ func onlyLoopback(next http.HandlerFunc) http.HandlerFunc {
 }
 
 // NewHealthHandler returns the two routes for probes. Liveness never depends on the cluster.
-func NewHealthHandler(runner *collectors.Runner) http.Handler {
+func NewHealthHandler(runner *collectors.Runner) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy") })
 	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) {

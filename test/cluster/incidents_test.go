@@ -36,9 +36,9 @@ func TestFiveIncidents(t *testing.T) {
 	exporter.Await("critical WebhookBlockedFromAPIServer/timeout", "cert-manager.example.com", "pod port 6443", "will fail", "Allow TCP port 6443")
 	exporter.Await("warning CertificateIssuerChanged/ca_key_changed", "Secret kube-apiserver-operator/loadbalancer-serving-signer", c.Signer.Subject.CommonName, incident.NewSigner)
 	onNode.Await("critical CertificateUntrusted", "File "+lab.KubeletConf, `issued by "`+incident.NewSigner)
-	loop := auditor.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope", "pod injector-",
+	auditor.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope", "pod injector-",
 		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], resourceNames: ["node-1"], verbs: ["get"]}`+"\n---")
-	crash := exporter.Await("critical PodSecurityCrashLoop/needs_root", "StatefulSet juju/controller", "/root/mongo.sh", "warn/audit mode", "non-root image")
+	exporter.Await("critical PodSecurityCrashLoop/needs_root", "StatefulSet juju/controller", "/root/mongo.sh", "warn/audit mode", "non-root image")
 	alerts := map[string][]string{
 		"BlindspotWebhookBlockedFromAPIServer": {"critical", "cert-manager.example.com", "Cause: timeout", "pod port 6443"},
 		"BlindspotCertificateIssuerChanged":    {"warning", "kube-apiserver-operator/loadbalancer-serving-signer"},
@@ -74,14 +74,37 @@ func TestFiveIncidents(t *testing.T) {
 	t.Run("every dashboard query answers", func(t *testing.T) { queryDashboards(c.With(t), monitoring) })
 	t.Run("every right is used", func(t *testing.T) { checkRights(c.With(t)) })
 	t.Run("the page is not on the node's address", func(t *testing.T) {
-		for _, path := range []string{"/", "/api/v1/findings"} {
+		for _, path := range []string{"/", "/api/v1/findings", "/findings/0"} {
 			status, body := c.Laptop.Get("http://" + c.Nodes[0].IP + ":10075" + path)
 			lab.Check(t, lab.Expect(status == http.StatusForbidden, "%d %s", status, body))
 		}
+		status, body := c.Laptop.Get("http://" + c.Nodes[0].IP + ":10175/api/v1/instance")
+		lab.Check(t, lab.Expect(status == http.StatusUnauthorized, "%d %s", status, body))
 	})
 
-	confined.Fix(crash.Steps)
-	denial.Fix(loop.Steps)
+	t.Run("the Deployment's page has the findings of every instance", func(t *testing.T) {
+		exporter := exporter.With(c.Lab.With(t))
+		onNodes := exporter.Await("CertificateUntrusted", lab.KubeletConf)
+		exporter.Await("RBACDenialLoop", "vault/agent-injector")
+		exporter.Await("MetadataUnreachable", metadata.Node.Name)
+		summary := exporter.Summary()
+		status, _ := exporter.Get("/findings/" + onNodes.ID)
+		lab.Check(t, cmp.Or(lab.Expect(status == http.StatusOK && summary.Skipped("audit/") != nil, "status %d:%s", status, summary),
+			lab.Expect(summary.Instances.Asked == incident.ChartPods && len(summary.Instances.Unanswered) == 0, "%+v", summary.Instances)))
+	})
+
+	// Each is mended as its Slack message says.
+	slack := func(alert string, parts ...string) string {
+		message := monitoring.AwaitSent(lab.Slack, append(parts, "] Blindspot"+alert, "```", "<http://localhost:10073/findings/")...)
+		t.Log(message)
+		return message
+	}
+	_, asRoot, _ := strings.Cut(slack("PodSecurityCrashLoop", "/root/mongo.sh", "If it must run as root"), "If it must run as root")
+	confined.Fix(lab.CommandsInSlack(asRoot))
+	denial.Fix(lab.CommandsInSlack(slack("RBACDenialLoop", "get nodes")))
+	slack("MetadataBlockedFromPods", metadata.Node.Name, "allow the address in the CNI or NetworkPolicy")
+	slack("WebhookBlockedFromAPIServer", "Allow TCP port 6443 from the control plane")
+	slack("CertificateIssuerChanged", "loadbalancer-serving-signer", "restore the old certificate and key from a backup")
 	metadata.Fix()
 	firewall.Fix()
 	for name := range alerts {

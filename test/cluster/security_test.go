@@ -73,6 +73,9 @@ func TestWhatDaemonSetsGetOfTheHost(t *testing.T) {
 			t.Errorf("%s: %v", o.Name, container.Args)
 		}
 		for i, volume := range pod.Volumes {
+			if volume.HostPath == nil {
+				continue
+			}
 			writes := !container.VolumeMounts[i].ReadOnly || *volume.HostPath.Type == corev1.HostPathDirectoryOrCreate
 			if writes && volume.HostPath.Path != "/var/lib/blindspot-exporter" {
 				t.Errorf("%s makes or writes %s", o.Name, volume.HostPath.Path)

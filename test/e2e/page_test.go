@@ -17,7 +17,7 @@ import (
 
 // frame shows the status page at a width and in a colour scheme, and writes down what the browser made of it.
 const frame = `<!doctype html><body style="margin:0"><iframe src="/" style="border:0;width:%spx;height:3000px;color-scheme:%s" onload="
-const page = this.contentDocument, root = page.documentElement, button = page.querySelector('button');
+const page = this.contentDocument, root = page.documentElement, button = page.querySelector('.code button');
 button.click();
 document.title = ['overflow=' + (root.scrollWidth > root.clientWidth), 'background=' + getComputedStyle(page.body).backgroundColor,
   'injected=' + page.querySelectorAll('img, marquee').length, 'literal=' + page.body.textContent.includes('<marquee>'),

@@ -61,6 +61,12 @@ func (r *Runner) Round() Result {
 			r.t.Errorf("evidence must stand alone: %s", report.Finding(f, report.Style{}))
 		}
 	}
+	for _, gap := range snapshot.Unchecked {
+		var ignores finding.Ignores
+		if err := ignores.Set(gap.Source + "/" + string(gap.Cause)); err != nil || len(ignores.Unknown()) > 0 {
+			r.t.Errorf("--ignore does not know the gap %s/%s", gap.Source, gap.Cause)
+		}
+	}
 	if slices.ContainsFunc(snapshot.Unchecked, func(u finding.Unchecked) bool { return strings.Contains(u.Fix, "panicked") }) {
 		r.t.Fatal("the collector panicked")
 	}

@@ -87,3 +87,11 @@ metadata:
 {{- end }}
 {{- toYaml $labels }}
 {{- end }}
+
+{{/* The Secret with the token by which the Deployment asks the DaemonSets for their findings, or empty if it does not. */}}
+{{- define "blindspot.tokenSecret" -}}
+{{- $d := .Values.daemonSets }}
+{{- if and (include "blindspot.daemonSets" . | fromJsonArray) (ne (toString $d.onOnePage) "false") -}}
+{{ $d.tokenSecret | default (print (include "blindspot.fullname" .) "-instances") }}
+{{- end }}
+{{- end }}

@@ -6,6 +6,7 @@ optionally account, token, hostNetwork, asRoot, hostPaths, stateFolder, secrets,
 {{- $v := .root.Values }}
 {{- $secrets := merge (dict) (.secrets | default dict) }}
 {{- if $v.webConfigSecret }}{{ $_ := set $secrets "web" $v.webConfigSecret }}{{ end }}
+{{- with include "blindspot.tokenSecret" .root }}{{ $_ := set $secrets "instances" . }}{{ end }}
 {{- $selector := merge (include "blindspot.selector" .root | fromYaml) (dict "app.kubernetes.io/component" .component) -}}
 selector:
   matchLabels: {{- toYaml $selector | nindent 4 }}
@@ -44,7 +45,12 @@ template:
           {{- if $v.webConfigSecret }}
           - --web.config.file=/etc/blindspot/web/web.yml
           {{- end }}
-          {{- toYaml .args | nindent 10 }}
+          {{- $shared := list "--silences.file=/etc/blindspot/silences/silences.yaml" }}
+          {{- with $v.externalURL }}{{ $shared = append $shared (print "--web.external-url=" .) }}{{ end }}
+          {{- with $v.clusterName }}{{ $shared = append $shared (print "--cluster.name=" .) }}{{ end }}
+          {{- if eq (toString ($v.findingInfo).enabled) "false" }}{{ $shared = append $shared "--no-metrics.finding-info" }}{{ end }}
+          {{- if $secrets.instances }}{{ $shared = append $shared "--instances.token-file=/etc/blindspot/instances/token" }}{{ end }}
+          {{- concat $shared .args | toYaml | nindent 10 }}
         env:
           - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
           {{- with .env }}{{ toYaml . | nindent 10 }}{{ end }}
@@ -58,8 +64,8 @@ template:
         readinessProbe: {httpGet: {path: /-/ready, port: health}, timeoutSeconds: 5}
         securityContext: {{- toYaml $v.securityContext | nindent 10 }}
         resources: {{- .main | default false | ternary $v.resources $v.daemonSets.resources | toYaml | nindent 10 }}
-        {{- if or $secrets .hostPaths .stateFolder }}
         volumeMounts:
+          - {name: silences, mountPath: /etc/blindspot/silences, readOnly: true}
           {{- range $name, $_ := $secrets }}
           - {name: {{ $name }}, mountPath: /etc/blindspot/{{ $name }}, readOnly: true}
           {{- end }}
@@ -71,6 +77,7 @@ template:
           - {name: state, mountPath: {{ . }}}
           {{- end }}
     volumes:
+      - {name: silences, configMap: {name: {{ include "blindspot.fullname" .root }}-silences}}
       {{- range $name, $secret := $secrets }}
       - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}}}
       {{- end }}
@@ -80,7 +87,6 @@ template:
       {{- with .stateFolder }}
       - {name: state, hostPath: {path: {{ . }}, type: DirectoryOrCreate}}
       {{- end }}
-        {{- end }}
 {{- end }}
 
 {{/*

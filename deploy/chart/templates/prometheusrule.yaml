@@ -1,6 +1,8 @@
 {{- $v := .Values.prometheusRule }}
 {{- if and $v.enabled (include "blindspot.hasKind" (dict "root" . "kind" "PrometheusRule")) }}
-{{- $groups := (.Files.Get "files/rules.yml" | fromYaml).groups }}
+{{- $file := .Files.Get "files/rules.yml" }}
+{{- with $v.runbookURL }}{{ $file = regexReplaceAllLiteral "https://[^ ]+/alerts/runbooks/" $file (print (trimSuffix "/" .) "/") }}{{ end }}
+{{- $groups := (fromYaml $file).groups }}
 {{- $unknown := deepCopy $v.overrides }}
 {{- range $group := $groups }}
 {{- $rules := list }}
@@ -10,6 +12,7 @@
 {{- $rule := . }}
 {{- range include "blindspot.daemonSets" $ | fromJsonArray }}{{ $_ := set $rule "expr" (printf "%s or absent(up{job=\"blindspot-exporter-%s\"})" $rule.expr .) }}{{ end }}
 {{- end }}
+{{- if eq (toString $v.keepFiringFor) "false" }}{{ $_ := unset . "keep_firing_for" }}{{ end }}
 {{- $override := get $v.overrides .alert | default dict }}
 {{- $_ := unset $unknown .alert }}
 {{- if not $override.disabled }}{{ $rules = append $rules (mergeOverwrite . (omit $override "disabled")) }}{{ end }}

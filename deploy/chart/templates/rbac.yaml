@@ -84,7 +84,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 {{- define "blindspot.stateRules" }}
 {{- $name := printf "%s-state" (include "blindspot.fullname" .) }}
 - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-- {apiGroups: [""], resources: [configmaps], verbs: [get, update], resourceNames: [{{ $name }}{{ range untilStep 1 16 1 }}, {{ $name }}-{{ . }}{{ end }}]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, update], resourceNames: [{{ $name }}, {{ $name }}-history{{ range untilStep 1 16 1 }}, {{ $name }}-{{ . }}{{ end }}]}
 {{- end }}
 
 {{- if $v.rbac.create }}
@@ -96,9 +96,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default (include "blindspo
 {{- if and ($v.dryRun).enabled ($v.dryRun).rules }}
 {{- include "blindspot.grant" (dict "root" . "suffix" "dry-run" "namespace" false "rules" (toYaml $v.dryRun.rules)) }}
 {{- end }}
-{{- if $v.collectors.certificate }}
 {{- include "blindspot.grant" (dict "root" . "suffix" "state" "rules" (include "blindspot.stateRules" .)) }}
-{{- end }}
 {{- if include "blindspot.readsSecrets" . }}
 {{- range $v.secrets.namespaces | default (list false) }}
 {{- include "blindspot.grant" (dict "root" $ "suffix" "secrets" "namespace" . "rules" (include "blindspot.secretRules" $)) }}

@@ -32,6 +32,6 @@ spec:
   ingress:
     - ports: [{port: metrics}]
       from: {{- toYaml .Values.networkPolicy.from | nindent 8 }}
-    # The kubelet and the API server are not pods. The receiver does its own authentication.
+    # The kubelet and the API server are not pods. The receiver, and the route for other instances, do their own authentication.
     - ports: [{port: health}, {port: audit}]
 {{- end }}

@@ -13,9 +13,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -28,11 +30,12 @@ const (
 )
 
 type health struct {
-	mu    sync.Mutex
-	at    time.Time
-	err   error
-	sawIt bool
-	minor int
+	mu      sync.Mutex
+	at      time.Time
+	err     error
+	sawIt   bool
+	minor   int
+	version atomic.Pointer[string]
 }
 
 // Ping returns a gap if the API server does not answer, or has lost etcd. Watches cannot
@@ -76,8 +79,9 @@ func (h *health) readVersion(ctx context.Context, conn *connection) *finding.Gap
 	if err != nil && !apierrors.IsForbidden(err) {
 		return conn.explain(err, finding.APIServer, "get /version")
 	}
-	var version struct{ Minor, EmulationMinor string }
+	var version struct{ GitVersion, Minor, EmulationMinor string }
 	if err == nil && json.Unmarshal(body, &version) == nil {
+		h.version.Store(new(text.Line(text.Shorten(version.GitVersion, 60))))
 		h.minor, _ = strconv.Atoi(strings.TrimSuffix(cmp.Or(version.EmulationMinor, version.Minor), "+"))
 	}
 	return nil
@@ -102,6 +106,9 @@ func (c *Client) checkStorage(ctx context.Context, conn *connection) *finding.Ga
 	return &finding.Gap{Cause: finding.Unreachable, Fix: fmt.Sprintf(
 		"The API server at %s answers, but its etcd does not. Check etcd's members, disks and quorum.", conn.config.Host)}
 }
+
+// Version is the API server's as the last Ping saw it, or "". It never waits for a Ping.
+func (c *Client) Version() string { return ptr.Deref(c.health.version.Load(), "") }
 
 // MinorVersion is the N of Kubernetes 1.N as the last Ping saw it, or 0.
 func (c *Client) MinorVersion() int {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 // Options configure a Cache.
@@ -33,6 +34,7 @@ type Cache struct {
 	lifetime context.Context
 	store    Store
 	options  Options
+	changes  changeLog
 
 	events         *Watch[facts.Event]
 	eventPhrases   []string
@@ -53,6 +55,7 @@ func NewCache(ctx context.Context, store Store, options Options) *Cache {
 	definitions.Page = 20 // a schema can be a megabyte
 
 	c := &Cache{lifetime: ctx, store: store, options: options}
+	c.changes.byKind = map[string]map[finding.Object][]finding.Change{}
 	c.Namespaces = NewWatch(c, facts.Core("namespaces"), facts.ProjectNamespace)
 	c.Pods = NewWatch(c, where("pods", "status.phase!=Succeeded,status.phase!=Failed"), facts.ProjectPod)
 	c.FailedJobPods = NewWatch(c, where("pods", "status.phase=Failed"), facts.ProjectFailedPod)

@@ -20,6 +20,7 @@ type Watch[T any] struct {
 	cache    *Cache
 	resource facts.Resource
 	project  func(runtime.Object) (T, bool)
+	followed followed
 
 	// start returns when a reader stops waiting for the first list.
 	start   func() time.Time
@@ -35,7 +36,7 @@ type Watch[T any] struct {
 
 // NewWatch returns a watch that keeps what project makes of each object, if it returns true.
 func NewWatch[O runtime.Object, T any](c *Cache, resource facts.Resource, project func(O) (T, bool)) *Watch[T] {
-	w := &Watch[T]{cache: c, resource: resource, settled: make(chan struct{})}
+	w := &Watch[T]{cache: c, resource: resource, followed: follow(resource.Resource), settled: make(chan struct{})}
 	w.settle = sync.OnceFunc(func() { close(w.settled) })
 	w.start = sync.OnceValue(func() time.Time {
 		c.store.Mirror(c.lifetime, resource, sink[T]{w})
@@ -117,6 +118,7 @@ func (s sink[T]) Replace(list func(add func(runtime.Object)) error) error {
 	err := list(func(object runtime.Object) {
 		if item, keep := s.project(object); keep {
 			items[keyOf(object)] = item
+			s.noteChange(object, true, item)
 		}
 	})
 	if err == nil {
@@ -144,19 +146,29 @@ func (s sink[T]) SetGap(gap *finding.Gap) {
 	s.settle()
 }
 
+// noteChange takes the facts of the object from before and after.
+func (s sink[T]) noteChange(object runtime.Object, exists bool, items ...T) {
+	if o, ok := object.(metav1.Object); ok && s.followed.kind != "" {
+		s.cache.changes.note(s.followed, o, exists, concernsOf(items...))
+	}
+}
+
 func (s sink[T]) Update(object runtime.Object, exists bool) {
 	var item T
+	keep := false
 	if exists {
-		item, exists = s.project(object)
+		item, keep = s.project(object)
 	}
 	key := keyOf(object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, known := s.items[key]; !known && !exists {
+	old, known := s.items[key]
+	if !known && !keep {
 		return
 	}
+	s.noteChange(object, exists, old, item)
 	s.sorted = nil
-	if exists {
+	if keep {
 		s.items[key] = item
 	} else {
 		delete(s.items, key)

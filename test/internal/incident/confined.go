@@ -2,10 +2,7 @@ package incident
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -31,9 +28,8 @@ func (i *Confined) Break() {
 	})
 }
 
-// Fix pastes the part of a finding's fix that is for a workload that must be root.
-func (i *Confined) Fix(fix finding.Fix) {
-	asRoot := slices.IndexFunc(fix, func(step finding.Step) bool { return strings.HasPrefix(step.Text, "If it must run as root") })
-	i.cluster.Paste(lab.Commands(fix[asRoot:])...)
+// Fix pastes the commands for a workload that must be root.
+func (i *Confined) Fix(commands []string) {
+	i.cluster.Paste(commands...)
 	i.cluster.AwaitPods("juju", "app=controller", 1)
 }

@@ -3,7 +3,6 @@ package incident
 import (
 	"strings"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
@@ -25,9 +24,9 @@ func (i *Denial) Break() {
 	i.await("403 Forbidden")
 }
 
-// Fix pastes a finding's fix.
-func (i *Denial) Fix(fix finding.Fix) {
-	i.cluster.Paste(lab.Commands(fix)...)
+// Fix pastes the commands of a fix.
+func (i *Denial) Fix(commands []string) {
+	i.cluster.Paste(commands...)
 	i.await("200 OK")
 }
 

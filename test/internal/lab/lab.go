@@ -58,6 +58,8 @@ type Options struct {
 	APIServer func(*Lab) []string
 	// NoControllers leaves out kube-controller-manager.
 	NoControllers bool
+	// RealTimings leaves the waits of the rules and the route as they are shipped.
+	RealTimings bool
 }
 
 // New starts a lab that lasts as long as the test.

@@ -20,15 +20,17 @@ const (
 	PrometheusAddress   = "127.0.0.1:9090"
 	alertmanagerAddress = "127.0.0.1:9093"
 	receiverAddress     = "127.0.0.1:9099"
+	mailAddress         = "127.0.0.1:9025"
 )
 
 // Monitoring is Prometheus and Alertmanager with the shipped rules and routing,
-// their timings shortened, and a webhook receiver.
+// their timings shortened, and receivers on loopback.
 type Monitoring struct {
 	lab *Lab
 
 	mu            sync.Mutex
 	notifications [][]Alert
+	sent          map[string][]string
 }
 
 // Alert is one alert of a notification.
@@ -65,19 +67,24 @@ func (c *Cluster) MonitorBySample(pods int) *Monitoring {
 // monitor starts Alertmanager and a Prometheus, and waits until that many targets are up.
 func (l *Lab) monitor(prometheus string, targets int, configuration []byte) *Monitoring {
 	l.T.Helper()
-	m := &Monitoring{lab: l}
-	l.Node.Serve(receiverAddress, nil, http.HandlerFunc(m.receive))
+	m := &Monitoring{lab: l, sent: map[string][]string{}}
+	receiver := m.startReceivers()
+	// The ratio of the waits is kept: a cause must fire before the symptoms that it inhibits.
+	routeEdits := []string{`(group_wait|group_interval): \w+`, "$1: 1s"}
+	ruleEdits := []string{`keep_firing_for: \w+`, "keep_firing_for: 4s", ` for: (\d+)m`, " for: ${1}s", `\[3m\]`, "[3s]"}
+	interval := "1s"
+	if l.options.RealTimings {
+		routeEdits, ruleEdits, interval = nil, nil, "30s"
+	}
 
-	l.Write("alertmanager.yml", l.shipped("alerts/alertmanager.yml",
-		`(group_wait|group_interval): \w+`, "$1: 1s",
-		`(?m)^  - name: blindspot$`, "$0\n    webhook_configs: [{url: 'http://"+receiverAddress+"'}]"))
+	l.Write("blindspot.tmpl", l.shipped("alerts/blindspot.tmpl"))
+	l.Write("alertmanager.yml", l.shipped("alerts/alertmanager.yml", append(routeEdits, `(?m)^  - name: blindspot$`, "$0\n"+receiver)...))
 	l.Start(l.Node, "alertmanager", "--config.file=alertmanager.yml", "--storage.path=alertmanager", "--web.listen-address="+alertmanagerAddress, "--cluster.listen-address=")
 
-	// The ratio of the waits is kept: a cause must fire before the symptoms that it inhibits.
-	l.Write("rules.yml", l.shipped("alerts/rules.yml", `keep_firing_for: \w+`, "keep_firing_for: 4s", ` for: (\d+)m`, " for: ${1}s"))
-	l.Write("prometheus.yml", fmt.Appendf(configuration, `global: {scrape_interval: 1s, evaluation_interval: 1s}
+	l.Write("rules.yml", l.shipped("alerts/rules.yml", ruleEdits...))
+	l.Write("prometheus.yml", fmt.Appendf(configuration, `global: {scrape_interval: %s, evaluation_interval: %[1]s}
 alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
-`, alertmanagerAddress))
+`, interval, alertmanagerAddress))
 	l.Start(l.Node, prometheus, "--config.file=prometheus.yml", "--storage.tsdb.path=prometheus", "--web.listen-address="+PrometheusAddress, "--rules.alert.resend-delay=1s")
 	l.Eventually("Prometheus to scrape every exporter", func() error {
 		series, err := m.Query("up == 1")

@@ -1,0 +1,204 @@
+// Package history follows findings over time: when each began and ended, and what changed shortly before.
+package history
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// What is kept, and for how long.
+const (
+	mostEnded, endedFor = 200, 7 * 24 * time.Hour
+	mostPhases          = 20
+	mostChanges         = 5
+	// shortlyBefore is how old a change may be, and still be a lead.
+	shortlyBefore = time.Hour
+	// resumesWithin is how long a finding keeps its story if it was not seen to be cured.
+	resumesWithin = time.Hour
+	// mostLogged is how many beginnings and ends one update logs.
+	mostLogged = 100
+)
+
+// Options configure a History. The zero value gives no links, notices or changes.
+type Options struct {
+	// ExternalURL is the base of links, without a final slash.
+	ExternalURL string
+	// Notices is how many findings get one.
+	Notices int
+	// Changes returns the writes since a time to objects, or to bindings that name them.
+	Changes func(objects []finding.Object, since time.Time) []finding.Change
+	// Version returns the cluster's, or "".
+	Version func() string
+	Logger  *slog.Logger
+}
+
+// History is safe for concurrent use.
+type History struct {
+	options Options
+
+	mu sync.Mutex
+	// open points into the latest snapshot.
+	open  map[string]*finding.Finding
+	ended []finding.Finding
+	// restored were open before a restart, and have not been seen since. paused have gone without being seen to be cured.
+	restored map[string]*finding.Finding
+	paused   map[string]finding.Story
+	upgrades upgrades
+	// memories are what collectors want back after a restart. recalled are those that they have yet to get.
+	memories, recalled map[string]json.RawMessage
+	// dirty says that there is something new to store.
+	dirty  bool
+	logged int
+}
+
+// New returns a history that has seen nothing.
+func New(options Options) *History {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	return &History{options: options, paused: map[string]finding.Story{}, memories: map[string]json.RawMessage{}}
+}
+
+// Update fills in the story of each finding in a summary, and the list of those that have ended lately.
+// Settled reports whether a collector has had a round in which it could see everything.
+func (h *History) Update(s *finding.Summary, settled func(collector string) bool, now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now, h.logged = now.UTC().Truncate(time.Second), 0
+	if h.options.Version != nil {
+		h.dirty = h.upgrades.see(h.options.Version(), now) || h.dirty
+	}
+	before := h.open
+	h.open = make(map[string]*finding.Finding, len(s.Findings)+len(s.Silenced))
+	for _, list := range [][]finding.Finding{s.Findings, s.Silenced} {
+		for i := range list {
+			h.follow(&list[i], before[list[i].ID], now)
+		}
+	}
+	for i := range s.Findings {
+		if f := &s.Findings[i]; i < h.options.Notices && f.Severity != finding.Info {
+			f.Notice = notice(f, now)
+		} else {
+			f.Notice = nil
+		}
+	}
+	h.endAbsent(before, s.Findings, settled, now)
+	s.Ended = h.ended
+	if h.logged > mostLogged {
+		h.options.Logger.Info("More findings began or ended", "count", h.logged-mostLogged)
+	}
+}
+
+func (h *History) follow(f, before *finding.Finding, now time.Time) {
+	h.open[f.ID] = f
+	story, paused := h.paused[f.ID]
+	switch restored := h.restored[f.ID]; {
+	case restored != nil:
+		f.Story = restored.Story
+		delete(h.restored, f.ID)
+	case before != nil:
+		f.Story = before.Story
+	case paused:
+		f.Story, h.dirty = story, true
+		f.Ended, f.Into = time.Time{}, ""
+		delete(h.paused, f.ID)
+		h.log("Finding is back", f)
+	default:
+		f.Story, h.dirty = finding.Story{Since: now, Changes: h.changesBefore(f, now)}, true
+		h.log("Finding began", f, "evidence", f.Evidence)
+	}
+	if f.Link == "" && h.options.ExternalURL != "" {
+		f.Link = h.options.ExternalURL + "/findings/" + f.ID
+	}
+	if last := len(f.Phases) - 1; last < 0 || f.Phases[last].Severity != f.Severity || f.Phases[last].Cause != f.Cause {
+		kept := f.Phases[max(0, len(f.Phases)+1-mostPhases):]
+		f.Phases, h.dirty = append(slices.Clip(kept), finding.Phase{At: now, Severity: f.Severity, Cause: f.Cause}), true
+	}
+}
+
+func (h *History) changesBefore(f *finding.Finding, now time.Time) (changes []finding.Change) {
+	if h.options.Changes != nil {
+		own := f.Object
+		own.Item = ""
+		changes = h.options.Changes(append([]finding.Object{own}, f.Related...), now.Add(-shortlyBefore))
+	}
+	changes = append(changes[:min(len(changes), mostChanges)], h.upgrades.since(now.Add(-shortlyBefore))...)
+	return changes
+}
+
+// endAbsent ends the findings that were open, and are not now.
+func (h *History) endAbsent(before map[string]*finding.Finding, current []finding.Finding, settled func(string) bool, now time.Time) {
+	var ended []finding.Finding
+	end := func(f finding.Finding, mayResume bool) {
+		f.Ended, f.Stale, f.Silence, f.Notice, h.dirty = now, false, nil, nil, true
+		if ended = append(ended, f); mayResume {
+			h.paused[f.ID] = f.Story
+		}
+		h.log("Finding ended", &f, "lasted", now.Sub(f.Since), "into", f.Into)
+	}
+	causes := sync.OnceValue(func() map[finding.Object]string { return causesOf(current) })
+	for id, f := range before {
+		if h.open[id] == nil {
+			gone := *f
+			gone.Into = causes()[f.Object]
+			end(gone, gone.Into != "")
+		}
+	}
+	for id, f := range h.restored {
+		if settled(f.Collector) { // some take several rounds to be seen again
+			end(*f, true)
+			delete(h.restored, id)
+		}
+	}
+	maps.DeleteFunc(h.paused, func(_ string, story finding.Story) bool { return now.Sub(story.Ended) > resumesWithin })
+
+	finding.Sort(ended)
+	// Snapshots share the old list, so this makes a new one.
+	ended = slices.DeleteFunc(append(ended[:min(len(ended), mostEnded)], h.ended...), func(f finding.Finding) bool {
+		return h.open[f.ID] != nil || now.Sub(f.Ended) > endedFor
+	})
+	h.ended = slices.Clone(ended[:min(len(ended), mostEnded)])
+}
+
+// causesOf returns the ID of the finding that lists each affected object.
+func causesOf(findings []finding.Finding) map[finding.Object]string {
+	causes := map[finding.Object]string{}
+	for i := range findings {
+		for _, object := range findings[i].Affects {
+			causes[object] = findings[i].ID
+		}
+	}
+	return causes
+}
+
+func (h *History) log(message string, f *finding.Finding, more ...any) {
+	if h.logged++; h.logged <= mostLogged {
+		h.options.Logger.Log(context.Background(), slog.LevelInfo, message, append([]any{
+			"id", f.ID, "severity", f.Severity, "reason", f.Reason, "cause", f.Cause, "object", f.String(),
+		}, more...)...)
+	}
+}
+
+// Remember keeps what a collector will need after a restart.
+func (h *History) Remember(collector string, memory json.RawMessage) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !slices.Equal(h.memories[collector], memory) {
+		h.memories[collector], h.dirty = memory, true
+	}
+}
+
+// Recall returns, once, what a collector remembered before the restart.
+func (h *History) Recall(collector string) json.RawMessage {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	memory := h.recalled[collector]
+	delete(h.recalled, collector)
+	return memory
+}
