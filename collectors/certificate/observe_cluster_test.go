@@ -41,6 +41,13 @@ func TestSecretPagesOnlyIfItIsUsed(t *testing.T) {
 	})
 }
 
+func TestAShortLivedCertificateIsAnnouncedInTime(t *testing.T) {
+	for left, want := range map[time.Duration]string{7 * time.Minute: "", 290 * time.Second: "critical CertificateExpiring/certificate"} {
+		hourly := pkitest.NewCA("ca").Issue("web", pkitest.Valid(left-time.Hour, left))
+		newWorld(t, nil, secret("web", chain(hourly)), podUsingWeb).Round().Expect(want)
+	}
+}
+
 func TestPodsAreWatchedOnlyOnceASecretWouldPage(t *testing.T) {
 	ca := pkitest.NewCA("ca")
 	revision := withMetadata(secret("serving-3", chain(expiredLeaf(ca, "a"))), "ownerReferences: [{name: revision-status-3}]")

@@ -216,9 +216,9 @@ func TestTheSearchKeepsToItsBudget(t *testing.T) {
 	run(t, "without the counter, logs are still searched", inCheck(), func(f *fixture) {
 		loop(f)
 		f.cluster.OnMetrics = func() (facts.Sample, error) {
-			return facts.Sample{}, &finding.Gap{Source: "metrics", Cause: finding.Forbidden}
+			return facts.Sample{}, &finding.Gap{Source: "apiserver-metrics", Cause: finding.Forbidden}
 		}
-		f.Round().Expect(looping).ExpectGaps("audit/not_configured; metrics/forbidden")
+		f.Round().Expect(looping).ExpectGaps("apiserver-metrics/forbidden; audit/not_configured")
 	})
 }
 

@@ -224,9 +224,9 @@ func TestMeasurements(t *testing.T) {
 			f.Errorf("got %+v", series)
 		}
 		f.cluster.OnMetrics = func() (facts.Sample, error) {
-			return facts.Sample{}, &finding.Gap{Source: "metrics", Cause: finding.Forbidden, Fix: "Grant it."}
+			return facts.Sample{}, &finding.Gap{Source: "apiserver-metrics", Cause: finding.Forbidden, Fix: "Grant it."}
 		}
-		f.expectNoMention(f.Round().ExpectGaps("metrics/forbidden"), apiServerMetric+" 3")
+		f.expectNoMention(f.Round().ExpectGaps("apiserver-metrics/forbidden"), apiServerMetric+" 3")
 	})
 	run(t, "a whole log reports what it skipped", Config{WholeLog: true, MaxRequests: 2}, func(f *fixture) {
 		f.audit.Counts.Bad = 1

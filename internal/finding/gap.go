@@ -59,7 +59,7 @@ func sourceNames() []string {
 	return strings.Fields(`apiserver apiserver-metrics collector discovery kubeconfig state silences ignore instances
 		direct dry-run service-routing policy-parameters pods/proxy services/proxy pods/log
 		audit audit-peers audit-position subjectaccessreviews selfsubjectaccessreviews metadata pod-security-standards
-		files keys keystores endpoint endpoints servers webhooks
+		files keys keystores servers
 		namespaces nodes pods events services endpointslices secrets configmaps
 		deployments replicasets statefulsets daemonsets jobs cronjobs roles rolebindings clusterroles clusterrolebindings
 		validatingwebhookconfigurations mutatingwebhookconfigurations customresourcedefinitions apiservices

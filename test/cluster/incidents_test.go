@@ -34,7 +34,7 @@ func TestFiveIncidents(t *testing.T) {
 	confined.Break()
 
 	exporter.Await("critical WebhookBlockedFromAPIServer/timeout", "cert-manager.example.com", "pod port 6443", "will fail", "Allow TCP port 6443")
-	exporter.Await("warning CertificateIssuerChanged/ca_key_changed", "Secret kube-apiserver-operator/loadbalancer-serving-signer", c.Signer.Subject.CommonName, incident.NewSigner)
+	drift := exporter.Await("warning CertificateIssuerChanged/ca_key_changed", "Secret kube-apiserver-operator/loadbalancer-serving-signer", c.Signer.Subject.CommonName, incident.NewSigner)
 	onNode.Await("critical CertificateUntrusted", "File "+lab.KubeletConf, `issued by "`+incident.NewSigner)
 	auditor.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope", "pod injector-",
 		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], resourceNames: ["node-1"], verbs: ["get"]}`+"\n---")
@@ -116,8 +116,20 @@ func TestFiveIncidents(t *testing.T) {
 	// A new pod knows of the replaced signer only from the state.
 	c.Helm("upgrade --reuse-values", "replicas=1", "podAnnotations.restarted=now")
 	c.Kubectl("rollout", "status", "-n", lab.ChartNamespace, "deployment/"+lab.Release)
-	lab.Check(t, c.Exporters("cluster", 1)[0].Summary().Has("CertificateIssuerChanged"))
+	exporter = c.Exporters("cluster", 1)[0]
+	recalled, err := exporter.Summary().Find("CertificateIssuerChanged", "loadbalancer-serving-signer")
+	lab.Check(t, cmp.Or(err, lab.Expect(recalled.Since.Sub(drift.Since).Abs() < 15*time.Second, "since %s became %s", drift.Since, recalled.Since)))
+
+	// A planned change is acknowledged from Git, on every instance and with no restart.
+	c.Helm("upgrade --reuse-values", "silences[0].match=Certificate*", "silences[0].reason=planned", "silences[0].until=2100-01-01")
+	c.Kubectl("annotate", "pods", "--all", "-n", lab.ChartNamespace, "sync=now") // or kubelets take a minute to notice
+	onNode.AwaitMetric(1, "blindspot_finding_silenced", "CertificateUntrusted", lab.KubeletConf)
+	exporter.AwaitMetric(1, "blindspot_finding_silenced", "CertificateIssuerChanged", "loadbalancer-serving-signer")
 	signer.Fix()
+	c.Eventually("the silenced findings to end too", func() error {
+		silenced := exporter.Summary().Silenced
+		return lab.Expect(len(silenced) == 0, "%v", silenced)
+	})
 	c.Eventually("every alert to end", func() error {
 		firing, err := monitoring.Query(`ALERTS{alertstate="firing"}`)
 		return cmp.Or(err, lab.Expect(len(firing) == 0, "%v", firing))

@@ -15,8 +15,8 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
-// frame shows the status page at a width and in a colour scheme, and writes down what the browser made of it.
-const frame = `<!doctype html><body style="margin:0"><iframe src="/" style="border:0;width:%spx;height:3000px;color-scheme:%s" onload="
+// frame shows a page at a width and in a colour scheme, and writes down what the browser made of it.
+const frame = `<!doctype html><body style="margin:0"><iframe src="/%s" style="border:0;width:%spx;height:3000px;color-scheme:%s" onload="
 const page = this.contentDocument, root = page.documentElement, button = page.querySelector('.code button');
 button.click();
 document.title = ['overflow=' + (root.scrollWidth > root.clientWidth), 'background=' + getComputedStyle(page.body).backgroundColor,
@@ -31,17 +31,25 @@ func TestStatusPageInChromium(t *testing.T) {
 	hook := l.Deploy(&lab.Webhook{Name: "cert-manager", Port: 6443})
 	l.Deploy(&lab.Webhook{Name: "policy"})
 	exporter := l.Serve(l.Pods, "--state.file=state.json", "--audit.file="+l.AuditLog, "--rbac.loop-duration=2s",
-		"--certificate.path=certificates/*", "--interval=2s", "--ignore=files")
+		"--certificate.path=certificates/*", "--interval=2s", "--ignore=files", "--cluster.name=eu-west-1",
+		"--silences.file="+l.Write("silences.yaml", []byte("- {match: 'CertificateExpired:*/old/*', reason: Retired next month, until: 2100-01-31}")))
+	l.Namespace("old")
+	l.Apply(lab.Secret("old", "tls", tlsType, lab.TLSData(l.CA.Issue("old", pkitest.Valid(-year, -day)))))
+	passing := l.Deploy(&lab.Webhook{Name: "mesh", Replicas: -1})
+	exporter.Await("WebhookNoEndpoints")
+	passing.AddPod()
 	dropFromAPIServer(l, hook, "")
+	awaitFailure(l, hook.Call, "failed calling webhook")
 	loopOn403(l)
-	exporter.Await("RBACDenialLoop")
+	loop := exporter.Await("RBACDenialLoop")
 	exporter.Await("WebhookBlockedFromAPIServer")
+	exporter.AwaitQuiet("WebhookNoEndpoints")
 
 	mux, proxy := http.NewServeMux(), httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: exporter.Address})
 	proxy.Transport = l.Node.Client().Transport
 	mux.Handle("/", proxy)
-	mux.HandleFunc("/frame/{width}/{scheme}", func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, frame, r.PathValue("width"), r.PathValue("scheme"))
+	mux.HandleFunc("/frame/{width}/{scheme}/{page...}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, frame, r.PathValue("page"), r.PathValue("width"), r.PathValue("scheme"))
 	})
 	l.Node.Serve("127.0.0.1:8000", nil, mux)
 	chromium := func(path string, flags ...string) string {
@@ -55,7 +63,9 @@ func TestStatusPageInChromium(t *testing.T) {
 			chromium(path, "--window-size="+size, "--screenshot="+filepath.Join(folder, name+".png"))
 		}
 	}
-	screenshot("status-page", "/", "1020,1400")
+	screenshot("status-page", "/", "1020,1700")
+	screenshot("finding", "/findings/"+loop.ID, "1020,1700")
+	screenshot("phone", "/frame/360/dark/", "500,3000")
 
 	const markup = `<marquee><img src=x onerror="document.body.remove()">`
 	l.Write("certificates/"+markup+".crt", pkitest.PEM(l.CA.Issue(markup, pkitest.Names(), pkitest.Valid(-year, 20*day))))
@@ -71,11 +81,14 @@ func TestStatusPageInChromium(t *testing.T) {
 		_, series := exporter.Metric(notAfter)
 		return lab.Expect(series > 10_000, "%d", series)
 	})
-	for view, background := range map[string]string{"1020/light": "rgb(246, 247, 249)", "360/dark": "rgb(15, 19, 24)"} {
-		want := "overflow=false background=" + background + " injected=0 literal=true outside=0 small=true first=critical selected=true"
+	const light, dark = "overflow=false background=rgb(246, 247, 249) injected=0 ", "overflow=false background=rgb(15, 19, 24) injected=0 "
+	const status = "literal=true outside=0 small=true first=critical selected=true"
+	for view, want := range map[string]string{
+		"1020/light/": light + status, "360/dark/": dark + status,
+		"360/light/findings/" + loop.ID: light + "literal=false outside=0 small=true first=warning selected=true",
+	} {
 		if dom := chromium("/frame/"+view, "--dump-dom"); !strings.Contains(dom, "<title>"+want+"</title>") {
 			t.Errorf("%s: want %s in:\n%s", view, want, dom)
 		}
 	}
-	screenshot("phone", "/frame/360/dark", "500,3000")
 }

@@ -28,12 +28,17 @@ type rendered struct {
 	Subjects []rbacv1.Subject
 }
 
-func render(t *testing.T, flags ...string) (objects []rendered) {
+func helmTemplate(t *testing.T, flags ...string) string {
 	t.Helper()
 	words := []string{"template", lab.Release, filepath.Join(lab.Root(), "deploy/chart"), "--set=image.repository=" + lab.ExporterImage}
 	manifests, err := exec.Command("helm", append(words, flags...)...).CombinedOutput()
 	lab.Check(t, lab.Expect(err == nil, "%s", manifests))
-	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(string(manifests))); ; {
+	return string(manifests)
+}
+
+func render(t *testing.T, flags ...string) (objects []rendered) {
+	t.Helper()
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(helmTemplate(t, flags...))); ; {
 		var object rendered
 		if err := decoder.Decode(&object); errors.Is(err, io.EOF) {
 			return objects
@@ -106,6 +111,18 @@ func TestAccountsOfDaemonSets(t *testing.T) {
 			t.Errorf("%s%s has %v", lab.Release, account, roles)
 		}
 	}
+}
+
+func TestRulesFollowTheValues(t *testing.T) {
+	const base = "https://wiki.example.com/k8s"
+	plain := helmTemplate(t, "--api-versions=monitoring.coreos.com/v1")
+	changed := helmTemplate(t, "--api-versions=monitoring.coreos.com/v1", "--set=prometheusRule.keepFiringFor=false,prometheusRule.runbookURL="+base)
+	for _, part := range []string{"keep_firing_for", "/alerts/runbooks/"} {
+		if !strings.Contains(plain, part) || strings.Contains(changed, part) {
+			t.Errorf("%s does not follow its value", part)
+		}
+	}
+	lab.Check(t, lab.Expect(strings.Contains(changed, "runbook_url: "+base+"/BlindspotWebhookSlow.md"), "%s", changed))
 }
 
 func TestRightsFollowTheValues(t *testing.T) {

@@ -1,0 +1,53 @@
+package history
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+func TestANoticeChangesOnlyWithItsMeaning(t *testing.T) {
+	h := New(Options{Notices: 1})
+	text := func(minute int, evidence, fix string) string {
+		f := found("a", finding.Warning)
+		f.Evidence, f.Fix = evidence, fix
+		notice := update(h, minute, f).Findings[0].Notice
+		return notice.Evidence + notice.Fix
+	}
+	first := text(0, "Refused 1 time, every 59 seconds, last 00:00 UTC.", "Allow port 1.")
+	if later := text(1, "Refused 9 times, every 2 minutes, last 00:01 UTC.", "Allow port 1."); later != first {
+		t.Errorf("%q became %q", first, later)
+	}
+	for _, next := range []struct {
+		minute        int
+		evidence, fix string
+	}{
+		{2, "Refused 9 times, and so is another.", "Allow port 1."},
+		{3, "Refused 9 times, and so is another.", "Allow port 2."},
+		{7 * 60, "Refused 99 times, and so is another.", "Allow port 2."},
+	} {
+		if got := text(next.minute, next.evidence, next.fix); !strings.Contains(got, next.evidence) || !strings.Contains(got, next.fix) {
+			t.Errorf("%+v: got %q", next, got)
+		}
+	}
+	if long := text(500, strings.Repeat("ü", 2000), ""); len(long) > longestLabel || !strings.Contains(long, "First seen at 2030-01-01 00:00 UTC") {
+		t.Errorf("%d bytes: %s", len(long), long)
+	}
+}
+
+func TestAFixIsNeverCutInsideACommand(t *testing.T) {
+	const link = "\nThe whole fix is at https://a.example/findings/a"
+	short, long := finding.Kubectl("get").Arg("a"), finding.Kubectl("get").Arg(strings.Repeat("a", longestLabel))
+	for want, fix := range map[string]finding.Fix{
+		"Do:\n  kubectl get a":        finding.Say("Do:").Run(short),
+		"Do:\n  kubectl get a" + link: finding.Say("Do:").Run(short).Otherwise("Or:").Run(short).Run(long),
+		"Do all:" + link:              finding.Say("Do all:").Run(short).Run(long),
+		"Ask:" + link:                 finding.Say("Ask:").Run(finding.Kubectl("get").Arg("https://b.example")),
+	} {
+		f := finding.Finding{Steps: fix, Fix: fix.String()}
+		if f.Link = "https://a.example/findings/a"; fixOf(&f) != want {
+			t.Errorf("got %q, want %q", fixOf(&f), want)
+		}
+	}
+}
