@@ -38,7 +38,7 @@ func TestFiveIncidents(t *testing.T) {
 	onNode.Await("critical CertificateUntrusted", "File "+lab.KubeletConf, `issued by "`+incident.NewSigner)
 	loop := auditor.Await("warning RBACDenialLoop/rule_missing", "ServiceAccount vault/agent-injector", "get nodes at the cluster scope", "pod injector-",
 		"rules:\n"+`- {apiGroups: [""], resources: ["nodes"], resourceNames: ["node-1"], verbs: ["get"]}`+"\n---")
-	crash := exporter.Await("critical PodSecurityCrashLoop/needs_root", "StatefulSet juju/controller", "/root/mongo.sh", "warn/audit mode", "non-root image")
+	crash := exporter.Await("critical PodSecurityCrashLoop/needs_root", "StatefulSet juju/controller", "/root/mongo.sh", "warn/audit mode", "non-root build")
 	alerts := map[string][]string{
 		"BlindspotWebhookBlockedFromAPIServer": {"critical", "cert-manager.example.com", "Cause: timeout", "pod port 6443"},
 		"BlindspotCertificateIssuerChanged":    {"warning", "kube-apiserver-operator/loadbalancer-serving-signer"},
