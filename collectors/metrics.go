@@ -34,7 +34,7 @@ func Metrics(copyLabels []string) []metric.Family {
 		{Name: affectsMetric, Help: "1 for each of the first ten other objects that a finding's cause also breaks.",
 			Labels: []string{"reason", "kind", "namespace", "name", "item", "affected_kind", "affected_namespace", "affected_name"}},
 		{Name: infoMetric, Help: "1 for each of the worst findings above info, with the text that alerts quote. That does not change from round to round.",
-			Labels: []string{"reason", "kind", "namespace", "name", "item", "id", "evidence", "fix", "link"}},
+			Labels: []string{"reason", "kind", "namespace", "name", "item", "id", "evidence", "fix", "fix_continued", "link"}},
 		{Name: silencedMetric, Help: "1 for each finding that a silence hides.",
 			Labels: []string{"collector", "reason", "cause", "severity", "kind", "namespace", "name", "item"}},
 		{Name: findingsMetric, Help: "Number of current findings. Never capped.", Labels: []string{"collector", "reason"}},
@@ -71,7 +71,7 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 	for _, f := range s.Findings {
 		if f.Notice != nil && !noticed[f.ID] && len(noticed) < options.SeriesLimit {
 			noticed[f.ID] = true
-			samples.Add(infoMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, f.ID, f.Notice.Evidence, f.Notice.Fix, f.Link)
+			samples.Add(infoMetric, 1, string(f.Reason), f.Kind, f.Namespace, f.Name, f.Item, f.ID, f.Notice.Evidence, f.Notice.Fix, f.Notice.FixContinued, f.Link)
 		}
 	}
 	for _, u := range s.Unchecked {

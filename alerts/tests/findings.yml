@@ -38,15 +38,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookNoEndpoints}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookNoEndpoints}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNoEndpoints",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookNoEndpoints turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookNoEndpoints",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="WebhookNoEndpoints",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &WebhookNoEndpointsFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookNoEndpoints"})', eval_time: 4m, exp_samples: []}
-      - {expr: *WebhookNoEndpointsFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookNoEndpointsFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookUnreachable
     interval: 1m
     input_series:
@@ -61,15 +52,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUnreachable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookUnreachable turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookUnreachable",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="WebhookUnreachable",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &WebhookUnreachableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookUnreachable"})', eval_time: 4m, exp_samples: []}
-      - {expr: *WebhookUnreachableFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookUnreachableFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookBlockedFromAPIServer
     interval: 1m
     input_series:
@@ -84,15 +66,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookBlockedFromAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookBlockedFromAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBlockedFromAPIServer",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookBlockedFromAPIServer turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &WebhookBlockedFromAPIServerFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookBlockedFromAPIServer"})', eval_time: 4m, exp_samples: []}
-      - {expr: *WebhookBlockedFromAPIServerFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookBlockedFromAPIServerFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookUntrusted
     interval: 1m
     input_series:
@@ -107,15 +80,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotWebhookUntrusted",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookUntrusted turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookUntrusted",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="WebhookUntrusted",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &WebhookUntrustedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookUntrusted"})', eval_time: 4m, exp_samples: []}
-      - {expr: *WebhookUntrustedFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookUntrustedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookNameMismatch
     interval: 1m
     input_series:
@@ -130,15 +94,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotWebhookNameMismatch",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookNameMismatch turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookNameMismatch",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="WebhookNameMismatch",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &WebhookNameMismatchFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookNameMismatch"})', eval_time: 4m, exp_samples: []}
-      - {expr: *WebhookNameMismatchFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookNameMismatchFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookBadResponse
     interval: 1m
     input_series:
@@ -153,15 +108,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotWebhookBadResponse",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookBadResponse turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookBadResponse",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="WebhookBadResponse",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &WebhookBadResponseFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookBadResponse"})', eval_time: 4m, exp_samples: []}
-      - {expr: *WebhookBadResponseFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookBadResponseFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookSlow
     interval: 1m
     input_series:
@@ -199,15 +145,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookCallsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookCallsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookCallsFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookCallsFailing turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookCallsFailing",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="WebhookCallsFailing",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &WebhookCallsFailingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookCallsFailing"})', eval_time: 9m, exp_samples: []}
-      - {expr: *WebhookCallsFailingFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookCallsFailingFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookDeadlockRisk
     interval: 1m
     input_series:
@@ -245,15 +182,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookConditionsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookConditionsFailing}
       - {expr: 'ALERTS{alertname="BlindspotWebhookConditionsFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookConditionsFailing turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="WebhookConditionsFailing",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &WebhookConditionsFailingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookConditionsFailing"})', eval_time: 9m, exp_samples: []}
-      - {expr: *WebhookConditionsFailingFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookConditionsFailingFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookMissedPods
     interval: 1m
     input_series:
@@ -268,15 +196,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookMissedPods}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookMissedPods}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookMissedPods turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &WebhookMissedPodsFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookMissedPods"})', eval_time: 14m, exp_samples: []}
-      - {expr: *WebhookMissedPodsFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookMissedPodsFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: AdmissionBlocked
     interval: 1m
     input_series:
@@ -291,15 +210,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 22m, exp_samples: *AdmissionBlocked}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 24m, exp_samples: *AdmissionBlocked}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionBlocked",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: AdmissionBlocked turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="AdmissionBlocked",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &AdmissionBlockedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="AdmissionBlocked"})', eval_time: 9m, exp_samples: []}
-      - {expr: *AdmissionBlockedFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *AdmissionBlockedFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: AdmissionPolicyBroken
     interval: 1m
     input_series:
@@ -314,15 +224,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *AdmissionPolicyBroken}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *AdmissionPolicyBroken}
       - {expr: 'ALERTS{alertname="BlindspotAdmissionPolicyBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: AdmissionPolicyBroken turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="AdmissionPolicyBroken",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &AdmissionPolicyBrokenFiring 'count by (severity) (ALERTS{alertstate="firing",reason="AdmissionPolicyBroken"})', eval_time: 4m, exp_samples: []}
-      - {expr: *AdmissionPolicyBrokenFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *AdmissionPolicyBrokenFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: APIServiceUnavailable
     interval: 1m
     input_series:
@@ -337,15 +238,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 22m, exp_samples: *APIServiceUnavailable}
       - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 24m, exp_samples: *APIServiceUnavailable}
       - {expr: 'ALERTS{alertname="BlindspotAPIServiceUnavailable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: APIServiceUnavailable turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="APIServiceUnavailable",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="APIServiceUnavailable",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &APIServiceUnavailableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="APIServiceUnavailable"})', eval_time: 4m, exp_samples: []}
-      - {expr: *APIServiceUnavailableFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *APIServiceUnavailableFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: NamespaceStuckTerminating
     interval: 1m
     input_series:
@@ -360,15 +252,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 22m, exp_samples: *NamespaceStuckTerminating}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 24m, exp_samples: *NamespaceStuckTerminating}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: NamespaceStuckTerminating turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &NamespaceStuckTerminatingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="NamespaceStuckTerminating"})', eval_time: 14m, exp_samples: []}
-      - {expr: *NamespaceStuckTerminatingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *NamespaceStuckTerminatingFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateExpired
     interval: 1m
     input_series:
@@ -383,15 +266,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateExpired}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateExpired}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpired",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateExpired turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateExpired",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="CertificateExpired",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &CertificateExpiredFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateExpired"})', eval_time: 4m, exp_samples: []}
-      - {expr: *CertificateExpiredFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateExpiredFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateExpiring
     interval: 1m
     input_series:
@@ -406,15 +280,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateExpiring}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateExpiring}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateExpiring turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateExpiring",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateExpiring",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateExpiringFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateExpiring"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateExpiringFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateExpiringFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateNotYetValid
     interval: 1m
     input_series:
@@ -429,15 +294,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNotYetValid}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNotYetValid}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotYetValid",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateNotYetValid turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateNotYetValid",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="CertificateNotYetValid",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &CertificateNotYetValidFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateNotYetValid"})', eval_time: 4m, exp_samples: []}
-      - {expr: *CertificateNotYetValidFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateNotYetValidFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateRenewalOverdue
     interval: 1m
     input_series:
@@ -452,15 +308,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateRenewalOverdue}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateRenewalOverdue}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateRenewalOverdue turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateRenewalOverdueFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateRenewalOverdue"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateRenewalOverdueFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateRenewalOverdueFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateExpiryDrift
     interval: 1m
     input_series:
@@ -498,15 +345,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNameMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNameMismatch",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateNameMismatch turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateNameMismatch",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateNameMismatch",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateNameMismatchFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateNameMismatch"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateNameMismatchFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateNameMismatchFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateStale
     interval: 1m
     input_series:
@@ -521,15 +359,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateStale}
       - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateStale}
       - {expr: 'ALERTS{alertname="BlindspotCertificateStale",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateStale turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateStale",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateStale",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateStaleFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateStale"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateStaleFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateStaleFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateChainBroken
     interval: 1m
     input_series:
@@ -544,15 +373,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateChainBroken}
       - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateChainBroken}
       - {expr: 'ALERTS{alertname="BlindspotCertificateChainBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateChainBroken turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateChainBroken",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateChainBroken",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateChainBrokenFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateChainBroken"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateChainBrokenFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateChainBrokenFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateKeyMismatch
     interval: 1m
     input_series:
@@ -567,15 +387,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateKeyMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateKeyMismatch}
       - {expr: 'ALERTS{alertname="BlindspotCertificateKeyMismatch",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateKeyMismatch turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateKeyMismatch",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="CertificateKeyMismatch",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &CertificateKeyMismatchFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateKeyMismatch"})', eval_time: 4m, exp_samples: []}
-      - {expr: *CertificateKeyMismatchFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateKeyMismatchFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateIssuerChanged
     interval: 1m
     input_series:
@@ -590,15 +401,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerChanged",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateIssuerChanged}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerChanged",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateIssuerChanged}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerChanged",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateIssuerChanged turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateIssuerChanged",severity="warning",name="a"}', values: 1x0 stale}
-      - {series: 'blindspot_finding{reason="CertificateIssuerChanged",severity="critical",name="a"}', values: _x1 1x20}
-    promql_expr_test:
-      - {expr: &CertificateIssuerChangedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateIssuerChanged"})', eval_time: 0m, exp_samples: []}
-      - {expr: *CertificateIssuerChangedFiring, eval_time: 1m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateIssuerChangedFiring, eval_time: 11m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateUntrusted
     interval: 1m
     input_series:
@@ -613,15 +415,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateUntrusted}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUntrusted",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateUntrusted turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateUntrusted",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="CertificateUntrusted",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &CertificateUntrustedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateUntrusted"})', eval_time: 4m, exp_samples: []}
-      - {expr: *CertificateUntrustedFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateUntrustedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateUnreadable
     interval: 1m
     input_series:
@@ -636,15 +429,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateUnreadable}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateUnreadable}
       - {expr: 'ALERTS{alertname="BlindspotCertificateUnreadable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateUnreadable turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateUnreadable",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateUnreadable",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateUnreadableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateUnreadable"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateUnreadableFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateUnreadableFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateSigningStuck
     interval: 1m
     input_series:
@@ -659,15 +443,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateSigningStuck}
       - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateSigningStuck}
       - {expr: 'ALERTS{alertname="BlindspotCertificateSigningStuck",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateSigningStuck turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateSigningStuck",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateSigningStuckFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateSigningStuck"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateSigningStuckFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateSigningStuckFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateNotIssued
     interval: 1m
     input_series:
@@ -682,15 +457,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateNotIssued}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateNotIssued}
       - {expr: 'ALERTS{alertname="BlindspotCertificateNotIssued",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateNotIssued turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateNotIssued",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateNotIssuedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateNotIssued"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateNotIssuedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateNotIssuedFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateIssuerNotReady
     interval: 1m
     input_series:
@@ -705,15 +471,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateIssuerNotReady}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateIssuerNotReady}
       - {expr: 'ALERTS{alertname="BlindspotCertificateIssuerNotReady",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateIssuerNotReady turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateIssuerNotReady",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateIssuerNotReadyFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateIssuerNotReady"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateIssuerNotReadyFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateIssuerNotReadyFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateControllerDown
     interval: 1m
     input_series:
@@ -728,15 +485,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateControllerDown}
       - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateControllerDown}
       - {expr: 'ALERTS{alertname="BlindspotCertificateControllerDown",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateControllerDown turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateControllerDown",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateControllerDownFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateControllerDown"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateControllerDownFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateControllerDownFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateMissing
     interval: 1m
     input_series:
@@ -751,15 +499,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateMissing}
       - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateMissing}
       - {expr: 'ALERTS{alertname="BlindspotCertificateMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: CertificateMissing turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="CertificateMissing",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="CertificateMissing",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &CertificateMissingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateMissing"})', eval_time: 14m, exp_samples: []}
-      - {expr: *CertificateMissingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *CertificateMissingFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACDenialLoop
     interval: 1m
     input_series:
@@ -774,15 +513,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACDenialLoop}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACDenialLoop}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: RBACDenialLoop turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="warning",name="a"}', values: 1x0 stale}
-      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="critical",name="a"}', values: _x1 1x20}
-    promql_expr_test:
-      - {expr: &RBACDenialLoopFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACDenialLoop"})', eval_time: 0m, exp_samples: []}
-      - {expr: *RBACDenialLoopFiring, eval_time: 1m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *RBACDenialLoopFiring, eval_time: 11m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACBindingBroken
     interval: 1m
     input_series:
@@ -797,15 +527,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACBindingBroken}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACBindingBroken}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: RBACBindingBroken turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &RBACBindingBrokenFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACBindingBroken"})', eval_time: 14m, exp_samples: []}
-      - {expr: *RBACBindingBrokenFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *RBACBindingBrokenFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACAccessMissing
     interval: 1m
     input_series:
@@ -820,15 +541,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAccessMissing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAccessMissing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: RBACAccessMissing turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &RBACAccessMissingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACAccessMissing"})', eval_time: 4m, exp_samples: []}
-      - {expr: *RBACAccessMissingFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *RBACAccessMissingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACAuthenticationFailing
     interval: 1m
     input_series:
@@ -843,15 +555,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: RBACAuthenticationFailing turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &RBACAuthenticationFailingFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACAuthenticationFailing"})', eval_time: 14m, exp_samples: []}
-      - {expr: *RBACAuthenticationFailingFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *RBACAuthenticationFailingFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACKubeletRefusesAPIServer
     interval: 1m
     input_series:
@@ -866,15 +569,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACKubeletRefusesAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACKubeletRefusesAPIServer}
       - {expr: 'ALERTS{alertname="BlindspotRBACKubeletRefusesAPIServer",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: RBACKubeletRefusesAPIServer turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="RBACKubeletRefusesAPIServer",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &RBACKubeletRefusesAPIServerFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACKubeletRefusesAPIServer"})', eval_time: 4m, exp_samples: []}
-      - {expr: *RBACKubeletRefusesAPIServerFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *RBACKubeletRefusesAPIServerFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: RBACRefusalsUnattributed
     interval: 1m
     input_series:
@@ -889,15 +583,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACRefusalsUnattributed}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACRefusalsUnattributed}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: RBACRefusalsUnattributed turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &RBACRefusalsUnattributedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="RBACRefusalsUnattributed"})', eval_time: 14m, exp_samples: []}
-      - {expr: *RBACRefusalsUnattributedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *RBACRefusalsUnattributedFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataUnreachable
     interval: 1m
     input_series:
@@ -912,15 +597,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataUnreachable}
       - {expr: 'ALERTS{alertname="BlindspotMetadataUnreachable",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: MetadataUnreachable turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="MetadataUnreachable",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="MetadataUnreachable",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &MetadataUnreachableFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataUnreachable"})', eval_time: 9m, exp_samples: []}
-      - {expr: *MetadataUnreachableFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *MetadataUnreachableFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataHopLimit
     interval: 1m
     input_series:
@@ -935,15 +611,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataHopLimit}
       - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataHopLimit}
       - {expr: 'ALERTS{alertname="BlindspotMetadataHopLimit",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: MetadataHopLimit turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="MetadataHopLimit",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="MetadataHopLimit",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &MetadataHopLimitFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataHopLimit"})', eval_time: 9m, exp_samples: []}
-      - {expr: *MetadataHopLimitFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *MetadataHopLimitFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataWrongProvider
     interval: 1m
     input_series:
@@ -958,15 +625,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataWrongProvider}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataWrongProvider}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: MetadataWrongProvider turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &MetadataWrongProviderFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataWrongProvider"})', eval_time: 14m, exp_samples: []}
-      - {expr: *MetadataWrongProviderFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *MetadataWrongProviderFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataExposed
     interval: 1m
     input_series:
@@ -981,15 +639,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataExposed}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataExposed}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: MetadataExposed turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="MetadataExposed",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="MetadataExposed",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &MetadataExposedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataExposed"})', eval_time: 9m, exp_samples: []}
-      - {expr: *MetadataExposedFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *MetadataExposedFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: MetadataBadResponse
     interval: 1m
     input_series:
@@ -1004,15 +653,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataBadResponse}
       - {expr: 'ALERTS{alertname="BlindspotMetadataBadResponse",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: MetadataBadResponse turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="MetadataBadResponse",severity="warning",name="a"}', values: 1x9 stale}
-      - {series: 'blindspot_finding{reason="MetadataBadResponse",severity="critical",name="a"}', values: _x10 1x20}
-    promql_expr_test:
-      - {expr: &MetadataBadResponseFiring 'count by (severity) (ALERTS{alertstate="firing",reason="MetadataBadResponse"})', eval_time: 9m, exp_samples: []}
-      - {expr: *MetadataBadResponseFiring, eval_time: 10m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *MetadataBadResponseFiring, eval_time: 20m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityRejected
     interval: 1m
     input_series:
@@ -1027,15 +667,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityRejected}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityRejected}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRejected",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: PodSecurityRejected turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="PodSecurityRejected",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="PodSecurityRejected",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &PodSecurityRejectedFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityRejected"})', eval_time: 4m, exp_samples: []}
-      - {expr: *PodSecurityRejectedFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *PodSecurityRejectedFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityWillReject
     interval: 1m
     input_series:
@@ -1050,15 +681,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityWillReject}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityWillReject}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: PodSecurityWillReject turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &PodSecurityWillRejectFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityWillReject"})', eval_time: 14m, exp_samples: []}
-      - {expr: *PodSecurityWillRejectFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *PodSecurityWillRejectFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityRootImage
     interval: 1m
     input_series:
@@ -1073,15 +695,6 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityRootImage}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityRootImage}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: PodSecurityRootImage turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="PodSecurityRootImage",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="PodSecurityRootImage",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &PodSecurityRootImageFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityRootImage"})', eval_time: 4m, exp_samples: []}
-      - {expr: *PodSecurityRootImageFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *PodSecurityRootImageFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: PodSecurityCrashLoop
     interval: 1m
     input_series:
@@ -1096,12 +709,3 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityCrashLoop}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityCrashLoop}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityCrashLoop",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: PodSecurityCrashLoop turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="PodSecurityCrashLoop",severity="warning",name="a"}', values: 1x4 stale}
-      - {series: 'blindspot_finding{reason="PodSecurityCrashLoop",severity="critical",name="a"}', values: _x5 1x20}
-    promql_expr_test:
-      - {expr: &PodSecurityCrashLoopFiring 'count by (severity) (ALERTS{alertstate="firing",reason="PodSecurityCrashLoop"})', eval_time: 4m, exp_samples: []}
-      - {expr: *PodSecurityCrashLoopFiring, eval_time: 5m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *PodSecurityCrashLoopFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}

@@ -5,7 +5,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'blindspot_finding{reason="WebhookBlockedFromAPIServer",cause="timeout",severity="critical",cluster="eu",kind="Hook",name="a",item="b"}', values: 1x10}
-      - {series: 'blindspot_finding_info{reason="WebhookBlockedFromAPIServer",cluster="eu",kind="Hook",name="a",item="b",evidence="It cannot reach port 6443.",fix="Open it:\n  gcloud",link="https://eu.example.com/findings/1"}', values: 1x10}
+      - {series: 'blindspot_finding_info{reason="WebhookBlockedFromAPIServer",cluster="eu",kind="Hook",name="a",item="b",evidence="It cannot reach port 6443.",fix="Open it:\n  gcloud",fix_continued="Then wait.",link="https://eu.example.com/findings/1"}', values: 1x10}
       - {series: 'blindspot_webhook_target_port{cluster="eu",kind="Hook",name="a",item="b"}', values: 6443x10}
       - {series: 'blindspot_webhook_target_port{cluster="us",kind="Hook",name="a",item="b"}', values: 1x10}
       - {series: 'blindspot_finding_affects{reason="WebhookBlockedFromAPIServer",cluster="eu",kind="Hook",name="a",item="b",affected_kind="Namespace",affected_name="shop"}', values: 1x10}
@@ -19,7 +19,7 @@ tests:
               summary: The API server cannot reach a webhook that pods can reach.
               description: "Hook a (b): The API server cannot reach a webhook that pods can reach. Cause: timeout. Allow pod port 6443 from the control plane. Also affected: Namespace shop."
               evidence: It cannot reach port 6443.
-              fix: "Open it:\n  gcloud"
+              fix: "Open it:\n  gcloud\nThen wait."
               link: https://eu.example.com/findings/1
               runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotWebhookBlockedFromAPIServer.md
       - alertname: BlindspotRBACDenialLoop

@@ -86,3 +86,6 @@ func (o observation) auditLosses() (losses facts.Readings) {
 }
 
 func reviewSource() finding.Source { return finding.InCluster("subjectaccessreviews", "") }
+
+// lacksAudit reports whether Events and logs must stand in for the audit log.
+func (o observation) lacksAudit() bool { return !o.auditConfigured && !o.config.AuditElsewhere }

@@ -57,7 +57,7 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	o.apiServer = ob.cluster.Reach(ctx)
 	// Watches keep what they last saw through an outage, but a request needs an answer now.
 	canWatch, canAsk := o.apiServer.Known(), o.apiServer.Fresh()
-	usesEvents := canAsk && !o.auditConfigured
+	usesEvents := canAsk && o.lacksAudit()
 	if canWatch {
 		ob.cluster.Bindings.Start()
 		ob.cluster.Roles.Start()
@@ -91,6 +91,9 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 }
 
 func (ob *observer) readAudit(ctx context.Context, o *observation) {
+	if ob.config.AuditElsewhere && !o.auditConfigured {
+		return
+	}
 	o.audit = ob.audit.Observe(ctx)
 	switch {
 	case o.audit.Fresh():
@@ -164,7 +167,7 @@ func (ob *observer) readCounterAndLogs(ctx context.Context, o *observation) {
 		ob.counter.sample(ctx, o.now.Add(-ob.config.Interval))
 		o.apiServerRefusals = ob.counter.fact(o.now)
 	}
-	if !o.auditConfigured {
+	if o.lacksAudit() {
 		ob.attribute(ctx, o)
 	}
 	if ob.config.ReadLogs {

@@ -26,6 +26,8 @@ type Config struct {
 	// AuditOnly leaves broken bindings and the API server's counters to another
 	// instance, and needs no right to pods or metrics.
 	AuditOnly bool
+	// AuditElsewhere says that another instance reads the audit log, so this one does not miss it.
+	AuditElsewhere bool
 }
 
 // New returns the rbac collector, or says what is wrong with the configuration.

@@ -18,7 +18,7 @@ type Story struct {
 	// Phases has an entry for its start, and for each change of its severity or cause.
 	Phases []Phase   `json:"history,omitempty"`
 	Ended  time.Time `json:"ended,omitzero"`
-	// Into is the ID of the finding that explains it now, if that is why it ended.
+	// Into is the ID of the finding that took its place, if one did.
 	Into string `json:"into,omitempty"`
 	// Notice is set for the findings that alerts can quote.
 	Notice *Notice `json:"-"`
@@ -51,7 +51,7 @@ func (c Change) String() string {
 
 // Notice is a finding's text for alerts. It does not change from round to round.
 type Notice struct {
-	Evidence, Fix string
+	Evidence, Fix, FixContinued string
 	// Basis digests what it was made from, and Made is when.
 	Basis uint64
 	Made  time.Time

@@ -89,14 +89,13 @@ func findingRule(entry finding.Entry, severity finding.Severity, wait time.Durat
 // quoting adds the annotations that a query of the info series gives. Where that
 // is switched off, or the ruler has no queries, they lead to the runbook.
 func (r rule) quoting(query, plainEvidence string) rule {
-	runbook := r.Annotations["runbook_url"]
-	for name, fallback := range map[string]string{
-		"evidence": plainEvidence,
-		"fix":      "Follow the runbook. The exporter's status page has the evidence and the exact fix.",
-		"link":     runbook,
-	} {
-		r.Annotations[name] = fmt.Sprintf(`{{ with %s }}{{ . | first | label %q }}{{ else }}%s{{ end }}`, query, name, fallback)
+	quote := func(value, fallback string) string {
+		return fmt.Sprintf(`{{ with %s }}{{ with first . }}%s{{ end }}{{ else }}%s{{ end }}`, query, value, fallback)
 	}
+	r.Annotations["evidence"] = quote(`{{ .Labels.evidence }}`, plainEvidence)
+	r.Annotations["fix"] = quote(`{{ .Labels.fix }}{{ with .Labels.fix_continued }}{{ printf "\n%s" . }}{{ end }}`,
+		"Follow the runbook. The exporter's status page has the evidence and the exact fix.")
+	r.Annotations["link"] = quote(`{{ .Labels.link }}`, r.Annotations["runbook_url"])
 	return r
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
@@ -10,14 +11,17 @@ import (
 // findingRuleTests returns promtool tests that put every finding's alert through the same stories.
 func findingRuleTests() string {
 	var b strings.Builder
+	waits := map[time.Duration]bool{}
 	b.WriteString("rule_files: [../rules.yml]\ntests:\n")
 	for _, entry := range finding.Catalogue() {
 		if entry.InfoOnly {
 			continue
 		}
-		for _, story := range []func(finding.Entry) string{restartStory, worseningStory} {
-			b.WriteString(story(entry))
+		b.WriteString(restartStory(entry))
+		if !waits[entry.For] { // nothing else differs
+			b.WriteString(worseningStory(entry))
 		}
+		waits[entry.For] = true
 	}
 	return b.String()
 }

@@ -17,8 +17,10 @@ import (
 // What is kept, and for how long.
 const (
 	mostEnded, endedFor = 200, 7 * 24 * time.Hour
-	mostPhases          = 20
-	mostChanges         = 5
+	// mostEndedInfo keeps one-off refusals from pushing out what alerted.
+	mostEndedInfo = 20
+	mostPhases    = 20
+	mostChanges   = 5
 	// shortlyBefore is how old a change may be, and still be a lead.
 	shortlyBefore = time.Hour
 	// resumesWithin is how long a finding keeps its story if it was not seen to be cured.
@@ -142,7 +144,7 @@ func (h *History) endAbsent(before map[string]*finding.Finding, current []findin
 		}
 		h.log("Finding ended", &f, "lasted", now.Sub(f.Since), "into", f.Into)
 	}
-	causes := sync.OnceValue(func() map[finding.Object]string { return causesOf(current) })
+	causes := sync.OnceValue(func() map[finding.Object]string { return successors(current, now) })
 	for id, f := range before {
 		if h.open[id] == nil {
 			gone := *f
@@ -160,21 +162,32 @@ func (h *History) endAbsent(before map[string]*finding.Finding, current []findin
 
 	finding.Sort(ended)
 	// Snapshots share the old list, so this makes a new one.
-	ended = slices.DeleteFunc(append(ended[:min(len(ended), mostEnded)], h.ended...), func(f finding.Finding) bool {
-		return h.open[f.ID] != nil || now.Sub(f.Ended) > endedFor
-	})
-	h.ended = slices.Clone(ended[:min(len(ended), mostEnded)])
-}
-
-// causesOf returns the ID of the finding that lists each affected object.
-func causesOf(findings []finding.Finding) map[finding.Object]string {
-	causes := map[finding.Object]string{}
-	for i := range findings {
-		for _, object := range findings[i].Affects {
-			causes[object] = findings[i].ID
+	ended, h.ended = append(ended, h.ended...), nil
+	info := 0
+	for _, f := range ended {
+		if f.Severity == finding.Info {
+			info++
+		}
+		crowds := f.Severity == finding.Info && info > mostEndedInfo
+		if !crowds && len(h.ended) < mostEnded && h.open[f.ID] == nil && now.Sub(f.Ended) <= endedFor {
+			h.ended = append(h.ended, f)
 		}
 	}
-	return causes
+}
+
+// successors returns, for each object, the ID of a finding that lists it as affected, or that has just begun on it.
+func successors(findings []finding.Finding, now time.Time) map[finding.Object]string {
+	ids := map[finding.Object]string{}
+	for i := range findings {
+		f := &findings[i]
+		for _, object := range f.Affects {
+			ids[object] = f.ID
+		}
+		if f.Since.Equal(now) {
+			ids[f.Object] = f.ID
+		}
+	}
+	return ids
 }
 
 func (h *History) log(message string, f *finding.Finding, more ...any) {

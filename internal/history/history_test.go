@@ -74,6 +74,13 @@ func TestEverythingIsBounded(t *testing.T) {
 	if lines := strings.Count(log.String(), "\n"); len(s.Ended) != mostEnded || len(s.Findings[0].Phases) != mostPhases || lines > 3*mostLogged {
 		t.Errorf("%d ended, %d phases, %d lines", len(s.Ended), len(s.Findings[0].Phases), lines)
 	}
+	for i := range mostEnded {
+		s = update(h, 100, found("flaps", finding.Warning), found(fmt.Sprint("one-off-", i), finding.Info))
+	}
+	if oldest := s.Ended[mostEndedInfo]; oldest.Severity != finding.Warning {
+		t.Errorf("info pushes out the rest: %+v", oldest)
+	}
+	update(h, 101, found("flaps", finding.Warning))
 	if s = update(h, 8*24*60, found("flaps", finding.Warning)); len(s.Ended) > 0 {
 		t.Errorf("%d are kept for over a week", len(s.Ended))
 	}

@@ -26,7 +26,8 @@ func notice(f *finding.Finding, now time.Time) *finding.Notice {
 	if old := f.Notice; old != nil && old.Basis == hash.Sum64() && now.Sub(old.Made) < refreshAfter {
 		return old
 	}
-	return &finding.Notice{Evidence: evidenceOf(f), Fix: fixOf(f), Basis: hash.Sum64(), Made: now}
+	fix := fixOf(f)
+	return &finding.Notice{Evidence: evidenceOf(f), Fix: fix[0], FixContinued: fix[1], Basis: hash.Sum64(), Made: now}
 }
 
 // withoutNumbers leaves out each word with a digit, and the word after it, which is its unit.
@@ -52,21 +53,33 @@ func evidenceOf(f *finding.Finding) string {
 }
 
 // fixOf gives as many of the fix's alternatives as fit, each whole. If not even the first does, it gives its first line.
-func fixOf(f *finding.Finding) string {
-	if len(f.Fix) <= longestLabel && !slices.ContainsFunc(f.Steps, spoiltByChat) {
-		return f.Fix
+func fixOf(f *finding.Finding) labels {
+	if fitted, ok := fit(f.Steps); ok {
+		return fitted
 	}
-	rest := "\nThe whole fix is at " + f.Link
+	rest := finding.Say("The whole fix is at %s", f.Link)
 	for end, step := range slices.Backward(f.Steps) {
-		if kept := f.Steps[:end]; step.Alternative && end > 0 && len(kept.String()+rest) <= longestLabel && !slices.ContainsFunc(kept, spoiltByChat) {
-			return kept.String() + rest
+		if fitted, ok := fit(f.Steps[:end].Then(rest)); ok && step.Alternative && end > 0 {
+			return fitted
 		}
 	}
-	var summary string
-	if len(f.Steps) > 0 && f.Steps[0].Kind == finding.Prose {
-		summary = text.Shorten(f.Steps[0].Text, longestLabel/2)
+	if first := f.Steps[0]; first.Kind == finding.Prose {
+		rest = finding.Say("%s", text.Shorten(first.Text, longestLabel/2)).Then(rest)
 	}
-	return strings.TrimSpace(summary + rest)
+	return labels{rest.String()}
+}
+
+// labels are the two that hold a fix.
+type labels [2]string
+
+// fit parts a fix between two of its steps.
+func fit(steps finding.Fix) (labels, bool) {
+	end := 0
+	for end < len(steps) && len(steps[:end+1].String()) <= longestLabel {
+		end++
+	}
+	parts := labels{steps[:end].String(), steps[end:].String()}
+	return parts, len(parts[1]) <= longestLabel && !slices.ContainsFunc(steps, spoiltByChat)
 }
 
 // spoiltByChat reports whether a step holds what the Slack template must break up, so that it could not be pasted.

@@ -11,7 +11,7 @@ func TestANoticeChangesOnlyWithItsMeaning(t *testing.T) {
 	h := New(Options{Notices: 1})
 	text := func(minute int, evidence, fix string) string {
 		f := found("a", finding.Warning)
-		f.Evidence, f.Fix = evidence, fix
+		f.Evidence, f.Fix, f.Steps = evidence, fix, finding.Say("%s", fix)
 		notice := update(h, minute, f).Findings[0].Notice
 		return notice.Evidence + notice.Fix
 	}
@@ -39,13 +39,15 @@ func TestANoticeChangesOnlyWithItsMeaning(t *testing.T) {
 func TestAFixIsNeverCutInsideACommand(t *testing.T) {
 	const link = "\nThe whole fix is at https://a.example/findings/a"
 	short, long := finding.Kubectl("get").Arg("a"), finding.Kubectl("get").Arg(strings.Repeat("a", longestLabel))
-	for want, fix := range map[string]finding.Fix{
-		"Do:\n  kubectl get a":        finding.Say("Do:").Run(short),
-		"Do:\n  kubectl get a" + link: finding.Say("Do:").Run(short).Otherwise("Or:").Run(short).Run(long),
-		"Do all:" + link:              finding.Say("Do all:").Run(short).Run(long),
-		"Ask:" + link:                 finding.Say("Ask:").Run(finding.Kubectl("get").Arg("https://b.example")),
+	half := finding.Kubectl("get").Arg(strings.Repeat("a", longestLabel/2))
+	for want, fix := range map[labels]finding.Fix{
+		{"Do:\n  kubectl get a"}:                          finding.Say("Do:").Run(short),
+		{"Do:\n  " + half.String(), "  " + half.String()}: finding.Say("Do:").Run(half).Run(half),
+		{"Do:\n  kubectl get a" + link}:                   finding.Say("Do:").Run(short).Otherwise("Or:").Run(short).Run(long),
+		{"Do all:" + link}:                                finding.Say("Do all:").Run(short).Run(long),
+		{"Ask:" + link}:                                   finding.Say("Ask:").Run(finding.Kubectl("get").Arg("https://b.example")),
 	} {
-		f := finding.Finding{Steps: fix, Fix: fix.String()}
+		f := finding.Finding{Steps: fix}
 		if f.Link = "https://a.example/findings/a"; fixOf(&f) != want {
 			t.Errorf("got %q, want %q", fixOf(&f), want)
 		}

@@ -19,7 +19,7 @@ func TestFiveIncidents(t *testing.T) {
 	c.Apply(lab.IssuanceCRDs())
 	firewall, signer, denial := incident.NewFirewall(c), incident.NewSignerIncident(c), incident.NewDenial(c)
 	metadata, confined := incident.NewMetadata(c), incident.NewConfined(c)
-	notes := incident.Install(c, "replicas=2", "extraArgs[3]=--rbac.need=system:kube-scheduler=list:pods")
+	notes := incident.Install(c, "replicas=2", "extraArgs[3]=--rbac.need=system:kube-scheduler=list:pods", "extraArgs[4]=--ignore=Misspelt")
 	lab.Check(t, lab.Expect(strings.Contains(notes, "need a privileged namespace") && strings.Contains(notes, "deploy/prometheus.yml"), "%s", notes))
 	exporter, auditor, onNode := c.Exporters("cluster", 2)[0], c.Exporters("audit-files", 1)[0], c.Exporters("node-files", 2)[0]
 	monitoring := c.MonitorBySample(2 + incident.ChartPods)
@@ -89,7 +89,7 @@ func TestFiveIncidents(t *testing.T) {
 		exporter.Await("MetadataUnreachable", metadata.Node.Name)
 		summary := exporter.Summary()
 		status, _ := exporter.Get("/findings/" + onNodes.ID)
-		lab.Check(t, cmp.Or(lab.Expect(status == http.StatusOK && summary.Skipped("audit/") != nil, "status %d:%s", status, summary),
+		lab.Check(t, cmp.Or(lab.Expect(status == http.StatusOK && summary.Skipped("audit/") != nil && summary.Has("Unattributed") != nil, "status %d:%s", status, summary),
 			lab.Expect(summary.Instances.Asked == incident.ChartPods && len(summary.Instances.Unanswered) == 0, "%+v", summary.Instances)))
 	})
 

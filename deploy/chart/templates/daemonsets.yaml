@@ -6,7 +6,7 @@
 {{- with $v.nodeFiles }}{{ if .enabled }}
 {{- $preset := get ($.Files.Get "presets.yaml" | fromYaml) .preset }}
 {{- /* Workers lack the control plane's folders. */}}
-{{- $args := list "--collector.disable-defaults" "--collector.certificate" "--no-cluster" "--ignore=files/not_found" (printf "--state.file=%s/state.json" $state) }}
+{{- $args := list "--collector.disable-defaults" "--collector.certificate" "--no-cluster" "--ignore=apiserver/disabled" "--ignore=files/not_found" (printf "--state.file=%s/state.json" $state) }}
 {{- range concat $preset.paths .folders }}{{ $args = append $args (print "--certificate.path=" .) }}{{ end }}
 {{- $sets = append $sets (dict "component" "node-files" "port" 10075 "args" (concat $args .extraArgs) "hostNetwork" true "asRoot" true "hostPaths" (concat $preset.mounts .folders | uniq) "stateFolder" $state "nodeSelector" .nodeSelector) }}
 {{- end }}{{ end }}

@@ -11,7 +11,7 @@
 {{- if $v.logs.enabled }}{{ $args = append $args "--podsecurity.logs" }}{{ end }}
 {{- /* The DaemonSet that reads the audit log names every loop already. */}}
 {{- if and $v.logs.enabled (not $v.auditFiles.enabled) }}{{ $args = append $args "--rbac.logs" }}{{ end }}
-{{- if $v.auditFiles.enabled }}{{ $args = append $args "--ignore=audit/not_configured" }}{{ end }}
+{{- if $v.auditFiles.enabled }}{{ $args = append $args "--rbac.audit-elsewhere" }}{{ end }}
 {{- if include "blindspot.tokenSecret" . }}
 {{- $selector := printf "app.kubernetes.io/name=%s,app.kubernetes.io/instance=%s,app.kubernetes.io/component!=cluster" (include "blindspot.name" .) .Release.Name }}
 {{- $args = concat $args (list (print "--instances.namespace=" (include "blindspot.namespace" .)) (print "--instances.selector=" $selector)) }}
