@@ -14,6 +14,8 @@ groups:
           )
           unless on (cluster, name)
             blindspot_finding{collector="metadata", item="pod", reason!="MetadataUnreachable"}
+          unless on (cluster, name)
+            blindspot_finding_silenced{collector="metadata", item="pod"}
         for: 1m
         keep_firing_for: 5m
         labels:

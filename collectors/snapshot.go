@@ -50,7 +50,7 @@ func newSnapshot(outcomes []outcome, ownGaps []finding.Gap, silences silence.Lis
 	s := &Snapshot{Summary: finding.Summary{Cluster: options.Cluster, Unchecked: []finding.Unchecked{}}}
 	addGaps := func(collector string, gaps []finding.Gap) {
 		for _, gap := range gaps {
-			if !ignores.Gap(gap) && !silences.Hides(gap, now) {
+			if !ignores.Gap(gap) {
 				s.Unchecked = append(s.Unchecked, finding.Unchecked{Collector: collector, Gap: gap})
 			}
 		}

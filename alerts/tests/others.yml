@@ -52,6 +52,11 @@ tests:
       - {series: 'blindspot_metadata_reachable{cluster="good",node="a",vantage="host"}', values: 1x150}
       - {series: 'blindspot_metadata_expected_reachable{cluster="good",node="a",vantage="pod"}', values: 0x150}
 
+      - {series: 'blindspot_metadata_reachable{cluster="good",node="silenced",vantage="pod"}', values: 0x150}
+      - {series: 'blindspot_metadata_reachable{cluster="good",node="silenced",vantage="host"}', values: 1x150}
+      - {series: 'blindspot_metadata_expected_reachable{cluster="good",node="silenced",vantage="pod"}', values: 1x150}
+      - {series: 'blindspot_finding_silenced{cluster="good",collector="metadata",name="silenced",item="pod"}', values: 1x150}
+
       - {series: 'up{cluster="bad",job="blindspot-exporter",pod="a"}', values: 0x150}
       - {series: 'up{cluster="good",job="blindspot-exporter",pod="a"}', values: 0x150}
       - {series: 'up{cluster="good",job="blindspot-exporter",pod="b"}', values: 1x150}

@@ -43,13 +43,13 @@ func (r *fileReader) read(patterns []string) *scan {
 	parsed := map[string]parsedFile{}
 	var foreignKeys []string
 	for _, f := range files {
-		data, err := readFile(f.path)
-		if errors.Is(err, fs.ErrPermission) && !f.expected && filepath.Ext(f.path) == ".key" {
+		switch data, err := readFile(f.path); {
+		case errors.Is(err, fs.ErrPermission) && !f.expected && filepath.Ext(f.path) == ".key":
 			// Hardened nodes give some keys to other users. Their certificates are still judged.
 			foreignKeys = append(foreignKeys, f.path)
-		} else if err != nil {
+		case err != nil:
 			s.readings = append(s.readings, unreadFile(f.path, f.path, err))
-		} else if !s.addKubeconfig(f, data) {
+		case !s.addKubeconfig(f, data):
 			parsed[f.path] = r.parse(f, data)
 		}
 	}

@@ -14,9 +14,9 @@ import (
 
 // callErrors is what the audit log and objects' conditions say of a hook's failed calls. Metrics lack the error's text.
 type callErrors struct {
-	message string
-	last    time.Time
-	count   int
+	message     string
+	first, last time.Time
+	count       int
 	// audited is true if the audit log says so, and not only conditions.
 	audited bool
 	// heard is the latest Event that nothing bears out. It decides nothing.
@@ -28,9 +28,17 @@ func (c callErrors) merge(other callErrors) callErrors {
 		c, other = other, c
 	}
 	return callErrors{
-		message: cmp.Or(other.message, c.message), last: other.last,
+		message: cmp.Or(other.message, c.message), first: earliest(c.first, other.first), last: other.last,
 		count: c.count + other.count, audited: c.audited || other.audited, heard: cmp.Or(other.heard, c.heard),
 	}
+}
+
+// earliest passes over a time that is not known.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 var (
@@ -84,7 +92,7 @@ func reportedErrors(o observation, all map[string]callErrors) {
 			continue
 		}
 		if blamed, _ := blamedIn(failures[event.About]); blamed == mentions[0] {
-			add(blamed, callErrors{message: failures[event.About], last: event.Last, count: event.Count})
+			add(blamed, callErrors{message: failures[event.About], first: event.First, last: event.Last, count: event.Count})
 		} else if event.Last.After(all[mentions[0]].heard.Last) {
 			known := all[mentions[0]]
 			known.heard = event

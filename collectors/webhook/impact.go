@@ -60,11 +60,11 @@ func (h *hookState) latentImpact(v finding.Verdict) (finding.Severity, string) {
 		" This probe has never worked since the exporter started, so the calls may simply take another route."
 }
 
-// isBurst reports whether something was seen only once or twice, and not in this round.
+// isBurst reports whether something was seen in only one or two rounds, and not in this round.
 // It stays on record for the whole traffic window, and must not page for that long.
-func isBurst(times int, last, now time.Time) bool {
+func isBurst(rounds int, last, now time.Time) bool {
 	const lasting, justNow = 3, 25 * time.Second
-	return times < lasting && now.Sub(last) > justNow
+	return rounds < lasting && now.Sub(last) > justNow
 }
 
 func (h *hookState) onlyABurst() bool {
@@ -74,7 +74,8 @@ func (h *hookState) onlyABurst() bool {
 	if periods := h.history.failingPeriods(); periods > 0 {
 		return isBurst(periods, h.history.failedBy, h.cluster.now)
 	}
-	return isBurst(h.errors.count, h.errors.last.Add(time.Minute), h.cluster.now) // records arrive late
+	const round = 30 * time.Second
+	return isBurst(1+int(h.errors.last.Sub(h.errors.first)/round), h.errors.last, h.cluster.now)
 }
 
 func (h *hookState) failureSeen() bool {

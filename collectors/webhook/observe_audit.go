@@ -42,7 +42,7 @@ func (a *auditedErrors) count(mention, message string, at time.Time) {
 		earlier = callErrors{}
 	}
 	if known || len(a.byMention) < mostHooks {
-		a.byMention[mention] = earlier.merge(callErrors{message: message, last: at, count: 1, audited: true})
+		a.byMention[mention] = earlier.merge(callErrors{message: message, first: at, last: at, count: 1, audited: true})
 	}
 }
 

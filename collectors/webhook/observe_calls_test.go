@@ -87,6 +87,12 @@ func TestFailingCalls(t *testing.T) {
 			w.calls(9, 0)
 			w.expect("")
 		},
+		"a burst in the audit log": func(w *world) {
+			w.round()
+			failed := facts.AuditEvent{Time: time.Now(), Code: http.StatusInternalServerError, Message: callError("EOF")}
+			w.audit.Send(failed, failed, failed, failed)
+			w.expect("warning WebhookCallsFailing/call_failed", "a short burst")
+		},
 		"outside the window": func(w *world) {
 			w.calls(0, 100)
 			w.expect(routing)

@@ -221,8 +221,10 @@ func (w *world) auditTwice(e facts.AuditEvent) {
 	if w.runner == nil {
 		w.round()
 	}
-	e.Time = time.Now()
-	w.audit.Send(e, e)
+	for _, ago := range []time.Duration{time.Minute, 0} {
+		e.Time = time.Now().Add(-ago)
+		w.audit.Send(e)
+	}
 }
 
 func namespace(name string) string {

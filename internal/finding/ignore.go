@@ -66,13 +66,21 @@ func (l *Ignores) match(reason string, o Object) bool {
 }
 
 // Unknown returns the patterns that can match nothing, since they name no reason or source.
-func (l *Ignores) Unknown() (patterns []string) {
+func (l *Ignores) Unknown() []string {
 	names := sourceNames()
 	for _, source := range sourceNames() {
 		for _, cause := range gapCauses() {
 			names = append(names, source+"/"+string(cause))
 		}
 	}
+	return l.namingNone(names)
+}
+
+// WithoutReason returns the patterns that can match no finding.
+func (l *Ignores) WithoutReason() []string { return l.namingNone(nil) }
+
+// namingNone returns the patterns that match no reason, and none of the other names.
+func (l *Ignores) namingNone(names []string) (patterns []string) {
 	for _, entry := range Catalogue() {
 		names = append(names, string(entry.Reason))
 	}

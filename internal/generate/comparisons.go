@@ -33,7 +33,9 @@ func blockedFromPodsRule() rule {
   "name", "$1", "node", "(.*)"
 )
 unless on (cluster, name)
-  blindspot_finding{collector="metadata", item="pod", reason!="MetadataUnreachable"}`,
+  blindspot_finding{collector="metadata", item="pod", reason!="MetadataUnreachable"}
+unless on (cluster, name)
+  blindspot_finding_silenced{collector="metadata", item="pod"}`,
 		"The metadata service answers a node, but not its pods.",
 		`On node {{ $labels.node }} the {{ $labels.provider }} metadata service answers the host network and not the pod network.`+
 			`{{ with printf "blindspot_finding{collector='metadata',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query }} Cause: {{ . | first | label "cause" }}.{{ end }}`)

@@ -25,6 +25,8 @@ const (
 	shortlyBefore = time.Hour
 	// resumesWithin is how long a finding keeps its story if it was not seen to be cured.
 	resumesWithin = time.Hour
+	// unconfirmedFor is how long a finding from before a restart waits for its collector to see everything.
+	unconfirmedFor = 24 * time.Hour
 	// mostLogged is how many beginnings and ends one update logs.
 	mostLogged = 100
 )
@@ -53,6 +55,7 @@ type History struct {
 	// restored were open before a restart, and have not been seen since. paused have gone without being seen to be cured.
 	restored map[string]*finding.Finding
 	paused   map[string]finding.Story
+	started  time.Time
 	upgrades upgrades
 	// memories are what collectors want back after a restart. recalled are those that they have yet to get.
 	memories, recalled map[string]json.RawMessage
@@ -73,6 +76,7 @@ func (h *History) Update(s *finding.Summary, settled func(collector string) bool
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now, h.logged = now.UTC().Truncate(time.Second), 0
+	h.started = cmp.Or(h.started, now)
 	if h.options.Version != nil {
 		h.dirty = h.upgrades.see(h.options.Version(), now) || h.dirty
 	}
@@ -153,7 +157,7 @@ func (h *History) endAbsent(before map[string]*finding.Finding, current []findin
 		}
 	}
 	for id, f := range h.restored {
-		if settled(f.Collector) { // some take several rounds to be seen again
+		if settled(f.Collector) || now.Sub(h.started) > unconfirmedFor { // some take several rounds to be seen again
 			end(*f, true)
 			delete(h.restored, id)
 		}
@@ -196,6 +200,17 @@ func (h *History) log(message string, f *finding.Finding, more ...any) {
 			"id", f.ID, "severity", f.Severity, "reason", f.Reason, "cause", f.Cause, "object", f.String(),
 		}, more...)...)
 	}
+}
+
+// Unconfirmed returns, marked stale, a finding from before the restart that has been seen neither to last nor to end.
+func (h *History) Unconfirmed(id string) (f finding.Finding, ok bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if restored := h.restored[id]; restored != nil {
+		f, ok = *restored, true
+		f.Stale = true
+	}
+	return f, ok
 }
 
 // Remember keeps what a collector will need after a restart.

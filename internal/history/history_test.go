@@ -136,6 +136,9 @@ func TestARestart(t *testing.T) {
 	if unsettled.Findings[0].Since != at(0) || len(unsettled.Ended) != 1 || string(keeper.History.Recall("rbac")) != "[1]" {
 		t.Errorf("got %+v", unsettled)
 	}
+	if waiting, _ := keeper.History.Unconfirmed("b"); !waiting.Stale {
+		t.Errorf("its page would not answer: %+v", waiting)
+	}
 	if s := update(keeper.History, 11, found("a", finding.Warning)); len(s.Ended) != 2 || s.Ended[0].ID != "b" {
 		t.Errorf("what was cured meanwhile has not ended: %+v", s.Ended)
 	}

@@ -25,11 +25,19 @@ func TestANoticeChangesOnlyWithItsMeaning(t *testing.T) {
 	}{
 		{2, "Refused 9 times, and so is another.", "Allow port 1."},
 		{3, "Refused 9 times, and so is another.", "Allow port 2."},
+		{4, "Its key 0123456789abcdef) ends.", "Allow port 2."},
+		{5, "Its key 1123456789abcdef) ends.", "Allow port 2."},
+		{6, "Refused 9 times, and so is another.", "Allow port 2."},
 		{7 * 60, "Refused 99 times, and so is another.", "Allow port 2."},
 	} {
 		if got := text(next.minute, next.evidence, next.fix); !strings.Contains(got, next.evidence) || !strings.Contains(got, next.fix) {
 			t.Errorf("%+v: got %q", next, got)
 		}
+	}
+	worse := found("a", finding.Critical)
+	worse.Evidence, worse.Fix, worse.Steps = "Refused 100 times, and so is another.", "Allow port 2.", finding.Say("Allow port 2.")
+	if got := update(h, 7*60+1, worse).Findings[0].Notice.Evidence; !strings.Contains(got, "100 times") {
+		t.Errorf("a critical alert would quote the warning: %q", got)
 	}
 	if long := text(500, strings.Repeat("ü", 2000), ""); len(long) > longestLabel || !strings.Contains(long, "First seen at 2030-01-01 00:00 UTC") {
 		t.Errorf("%d bytes: %s", len(long), long)

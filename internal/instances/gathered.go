@@ -62,8 +62,7 @@ func (m byID) add(node string, findings []finding.Finding) {
 		case !ok:
 			f.Nodes = []string{node}
 		case cmp.Or(f.Severity.Compare(known.Severity), cmp.Compare(node, known.Nodes[0])) < 0:
-			f.Nodes = append(known.Nodes, known.Nodes[0])
-			f.Nodes[0] = node
+			f.Nodes = slices.Insert(known.Nodes, 0, node)
 		default:
 			known, f = f, known
 			f.Nodes = append(f.Nodes, node)

@@ -78,7 +78,7 @@ func parseEntry(node *yaml.Node) (Entry, error) {
 			return e, fmt.Errorf("line %d: the silence has no %s", node.Line, key)
 		}
 	}
-	e.unknown = len(e.match.Unknown()) > 0
+	e.unknown = len(e.match.WithoutReason()) > 0
 	return e, nil
 }
 
@@ -108,7 +108,7 @@ func parseEnd(value string) (time.Time, error) {
 		return day.AddDate(0, 0, 1), nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if at, err := time.Parse(layout, strings.Replace(strings.ToUpper(value), " ", "T", 1)); err == nil {
+		if at, err := time.Parse(layout, strings.NewReplacer(" UTC", "", " ", "T").Replace(strings.ToUpper(value))); err == nil {
 			return at.UTC(), nil
 		}
 	}

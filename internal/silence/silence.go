@@ -34,16 +34,6 @@ func (l List) Of(f finding.Finding, now time.Time) *finding.Silence {
 	return nil
 }
 
-// Hides reports whether an unchecked source is silenced.
-func (l List) Hides(gap finding.Gap, now time.Time) bool {
-	for i := range l {
-		if now.Before(l[i].Until) && l[i].match.Gap(gap) {
-			return true
-		}
-	}
-	return false
-}
-
 // File follows a file of silences. It is safe for concurrent use.
 type File struct {
 	path string
@@ -76,7 +66,7 @@ func (f *File) Current() (List, []finding.Gap) {
 	for _, e := range f.list {
 		if e.unknown {
 			gaps = append(gaps, finding.Gap{Source: source, Cause: finding.NotConfigured,
-				Fix: fmt.Sprintf("%s, line %d: %s names no known reason or source, so it hides nothing.", f.path, e.line, e.match.String())})
+				Fix: fmt.Sprintf("%s, line %d: %s names no known reason, so it hides nothing.", f.path, e.line, e.match.String())})
 		}
 	}
 	return f.list, gaps

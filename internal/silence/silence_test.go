@@ -30,7 +30,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 		"capitals":           strings.NewReplacer("match", "Match", "until", "UNTIL").Replace(planned),
 		"the chart's values": "replicas: 2\nsilences:\n" + planned,
 		"a time":             strings.Replace(planned, "2030-01-31", `"2030-02-01T01:00:00+01:00"`, 1),
-		"a plain time":       strings.Replace(planned, "2030-01-31", "2030-02-01 00:00", 1),
+		"a plain time":       strings.Replace(planned, "2030-01-31", "2030-02-01 00:00 UTC", 1),
 	} {
 		list, err := Parse([]byte(content))
 		if got := list.Of(drift("pki"), lastMinute); err != nil || got == nil || got.Reason != "The planned rotation" {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/history"
 	"github.com/blindspotexporter/blindspot-exporter/internal/report"
 )
 
@@ -24,7 +25,9 @@ type Options struct {
 	LocalFindings bool
 	// AddOthers, if set, adds the findings of other instances to the pages and the JSON.
 	AddOthers func(finding.Summary) finding.Summary
-	Logger    *slog.Logger
+	// History, if set, answers for the findings from before a restart that cannot be confirmed yet.
+	History *history.History
+	Logger  *slog.Logger
 }
 
 // site serves the routes that show findings.
@@ -78,7 +81,12 @@ func (s site) statusPage(w http.ResponseWriter, r *http.Request) {
 func (s site) findingPage(w http.ResponseWriter, r *http.Request) {
 	summary := s.summary(s.runner.Snapshot())
 	p := findingPage{frame: s.newFrame(w, summary.Cluster, "../"), Instances: summary.Instances}
-	if f, known := summary.ByID(strings.ToLower(r.PathValue("id"))); known {
+	id := strings.ToLower(r.PathValue("id"))
+	f, known := summary.ByID(id)
+	if !known && s.History != nil {
+		f, known = s.History.Unconfirmed(id)
+	}
+	if known {
 		p.Finding, p.Runbook = &f, runbookOf(f.Reason)
 	} else {
 		w.WriteHeader(http.StatusNotFound)

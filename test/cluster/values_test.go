@@ -125,6 +125,34 @@ func TestRulesFollowTheValues(t *testing.T) {
 	lab.Check(t, lab.Expect(strings.Contains(changed, "runbook_url: "+base+"/BlindspotWebhookSlow.md"), "%s", changed))
 }
 
+func TestOverridesOfAReasonsTwoRules(t *testing.T) {
+	const override = "--set=prometheusRule.overrides.BlindspotWebhookSlow."
+	for value, want := range map[string]struct {
+		rules int
+		part  string
+	}{
+		"for=77m":              {2, "[77m]"},
+		"labels.severity=page": {1, "severity: page"},
+		"disabled=true":        {0, ""},
+	} {
+		manifests := helmTemplate(t, "--api-versions=monitoring.coreos.com/v1", override+value)
+		if rules := strings.Count(manifests, "alert: BlindspotWebhookSlow\n"); rules != want.rules || !strings.Contains(manifests, want.part) {
+			t.Errorf("%s: %d rules, or no %q", value, rules, want.part)
+		}
+	}
+}
+
+func TestExtraArgsTakeThePlaceOfSharedFlags(t *testing.T) {
+	for _, o := range render(t, allDaemonSets, "--set=externalURL=null,extraArgs={--web.external-url=https://a.example},auditFiles.extraArgs={--state.file=/a}") {
+		for _, container := range o.Spec.Template.Spec.Containers {
+			args := strings.Join(container.Args, " ")
+			if strings.Count(args, "--web.external-url=") != 1 || strings.Count(args, "--silences.file=") != 1 || strings.Count(args, "--state.file=") > 1 {
+				t.Errorf("%s has %s", o.Name, args)
+			}
+		}
+	}
+}
+
 func TestRightsFollowTheValues(t *testing.T) {
 	const dryRuns = "--set=dryRun.enabled=true,dryRun.rules[0].apiGroups={a},dryRun.rules[0].resources={widgets},dryRun.rules[0].verbs={patch}"
 	for _, test := range []struct{ values, resource, want string }{

@@ -1,6 +1,6 @@
 {{/*
 The selector and template of every workload. Takes root, component, args and port, and
-optionally account, token, hostNetwork, asRoot, hostPaths, stateFolder, secrets, env, nodeSelector and main.
+optionally account, token, hostNetwork, asRoot, hostPaths, stateFolder, stateFile, secrets, env, nodeSelector and main.
 */}}
 {{- define "blindspot.pod" -}}
 {{- $v := .root.Values }}
@@ -45,11 +45,13 @@ template:
           {{- if $v.webConfigSecret }}
           - --web.config.file=/etc/blindspot/web/web.yml
           {{- end }}
-          {{- $shared := list "--silences.file=/etc/blindspot/silences/silences.yaml" }}
-          {{- with $v.externalURL }}{{ $shared = append $shared (print "--web.external-url=" .) }}{{ end }}
+          {{- $shared := list "--silences.file=/etc/blindspot/silences/silences.yaml" (print "--web.external-url=" ($v.externalURL | default "http://localhost:10073")) }}
+          {{- with .stateFile }}{{ $shared = append $shared (print "--state.file=" .) }}{{ end }}
           {{- with $v.clusterName }}{{ $shared = append $shared (print "--cluster.name=" .) }}{{ end }}
           {{- if eq (toString ($v.findingInfo).enabled) "false" }}{{ $shared = append $shared "--no-metrics.finding-info" }}{{ end }}
           {{- if $secrets.instances }}{{ $shared = append $shared "--instances.token-file=/etc/blindspot/instances/token" }}{{ end }}
+          {{- /* A flag cannot be repeated, so one in extraArgs takes the place of the chart's. */}}
+          {{- range $shared }}{{ if contains (splitList "=" . | first | trimPrefix "--no-" | trimPrefix "--" | printf "%s=") (join "= " $.args | printf "%s=") }}{{ $shared = without $shared . }}{{ end }}{{ end }}
           {{- concat $shared .args | toYaml | nindent 10 }}
         env:
           - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}

@@ -12,8 +12,8 @@
 {{- end }}{{ end }}
 
 {{- with $v.auditFiles }}{{ if .enabled }}
-{{- $args := list "--collector.disable-defaults" "--collector.rbac" "--rbac.audit-only" (print "--audit.file=" .path) (printf "--audit.position-file=%s/audit-position.json" $state) (printf "--state.file=%s/audit-state.json" $state) }}
-{{- $sets = append $sets (dict "component" "audit-files" "port" 10073 "args" (concat $args .extraArgs) "token" true "asRoot" true "hostPaths" (list (dir .path)) "stateFolder" $state "nodeSelector" .nodeSelector) }}
+{{- $args := list "--collector.disable-defaults" "--collector.rbac" "--rbac.audit-only" (print "--audit.file=" .path) (printf "--audit.position-file=%s/audit-position.json" $state) }}
+{{- $sets = append $sets (dict "component" "audit-files" "port" 10073 "args" (concat $args .extraArgs) "token" true "asRoot" true "hostPaths" (list (dir .path)) "stateFolder" $state "stateFile" (print $state "/audit-state.json") "nodeSelector" .nodeSelector) }}
 {{- end }}{{ end }}
 
 {{- with $v.metadata }}{{ if .enabled }}

@@ -15,7 +15,17 @@
 {{- if eq (toString $v.keepFiringFor) "false" }}{{ $_ := unset . "keep_firing_for" }}{{ end }}
 {{- $override := get $v.overrides .alert | default dict }}
 {{- $_ := unset $unknown .alert }}
-{{- if not $override.disabled }}{{ $rules = append $rules (mergeOverwrite . (omit $override "disabled")) }}{{ end }}
+{{- $twin := contains "blindspot_finding{reason=" .expr }}
+{{- $skip := $override.disabled }}
+{{- /* A warning that turns critical goes on for as long as the critical rule waits. */}}
+{{- $longWait := regexMatch "^([3-9]|[1-9][0-9]+)m($|[0-9])|[hd]" ($override.for | default "") }}
+{{- if and $twin $longWait }}{{ $_ := set . "expr" (replace "[3m]" (printf "[%s]" $override.for) .expr) }}{{ end }}
+{{- /* With one severity, a reason's two rules would be the same alert. */}}
+{{- if and $twin ($override.labels).severity }}
+{{- $skip = or $skip (eq .labels.severity "critical") }}
+{{- $_ := set . "expr" (replace "severity=\"warning\"" "severity!=\"info\"" .expr) }}
+{{- end }}
+{{- if not $skip }}{{ $rules = append $rules (mergeOverwrite . (omit $override "disabled")) }}{{ end }}
 {{- end }}
 {{- $_ := set $group "rules" $rules }}
 {{- end }}

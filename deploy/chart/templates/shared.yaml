@@ -3,8 +3,9 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "blindspot.metadata" (dict "root" . "suffix" "silences") }}
 data:
-  {{- $silences := .Values.silences | default list }}
-  silences.yaml: {{ kindIs "string" $silences | ternary $silences (toYaml $silences) | quote }}
+  {{- /* No instance would start with a day that does not exist. */}}
+  {{- range .Values.silences }}{{ $_ := mustToDate "2006-01-02" (substr 0 10 .until) }}{{ end }}
+  silences.yaml: {{ .Values.silences | default list | toYaml | quote }}
 {{- with include "blindspot.tokenSecret" . }}{{ if not $.Values.daemonSets.tokenSecret }}
 ---
 apiVersion: v1
