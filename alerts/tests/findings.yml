@@ -149,25 +149,16 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookDeadlockRisk [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing",reason="WebhookDeadlockRisk",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 15m, exp_samples: &WebhookDeadlockRisk [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing",reason="WebhookDeadlockRisk",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookDeadlockRisk}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookDeadlockRisk}
       - {expr: 'ALERTS{alertname="BlindspotWebhookDeadlockRisk",alertstate="firing"}', eval_time: 38m, exp_samples: []}
-  - name: WebhookDeadlockRisk turns critical just as its warning is due
-    interval: 1m
-    input_series:
-      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="warning",name="a"}', values: 1x14 stale}
-      - {series: 'blindspot_finding{reason="WebhookDeadlockRisk",severity="critical",name="a"}', values: _x15 1x20}
-    promql_expr_test:
-      - {expr: &WebhookDeadlockRiskFiring 'count by (severity) (ALERTS{alertstate="firing",reason="WebhookDeadlockRisk"})', eval_time: 14m, exp_samples: []}
-      - {expr: *WebhookDeadlockRiskFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
-      - {expr: *WebhookDeadlockRiskFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: WebhookConditionsFailing
     interval: 1m
     input_series:
@@ -186,13 +177,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="WebhookMissedPods",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 1m, exp_samples: &WebhookMissedPods [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing",reason="WebhookMissedPods",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 15m, exp_samples: &WebhookMissedPods [{value: 1, labels: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing",reason="WebhookMissedPods",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 22m, exp_samples: *WebhookMissedPods}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 24m, exp_samples: *WebhookMissedPods}
       - {expr: 'ALERTS{alertname="BlindspotWebhookMissedPods",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -242,13 +233,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="NamespaceStuckTerminating",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 1m, exp_samples: &NamespaceStuckTerminating [{value: 1, labels: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing",reason="NamespaceStuckTerminating",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 15m, exp_samples: &NamespaceStuckTerminating [{value: 1, labels: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing",reason="NamespaceStuckTerminating",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 22m, exp_samples: *NamespaceStuckTerminating}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 24m, exp_samples: *NamespaceStuckTerminating}
       - {expr: 'ALERTS{alertname="BlindspotNamespaceStuckTerminating",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -280,6 +271,15 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateExpiring}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateExpiring}
       - {expr: 'ALERTS{alertname="BlindspotCertificateExpiring",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: CertificateExpiring turns critical just as its warning is due
+    interval: 1m
+    input_series:
+      - {series: 'blindspot_finding{reason="CertificateExpiring",severity="warning",name="a"}', values: 1x14 stale}
+      - {series: 'blindspot_finding{reason="CertificateExpiring",severity="critical",name="a"}', values: _x15 1x20}
+    promql_expr_test:
+      - {expr: &CertificateExpiringFiring 'count by (severity) (ALERTS{alertstate="firing",reason="CertificateExpiring"})', eval_time: 14m, exp_samples: []}
+      - {expr: *CertificateExpiringFiring, eval_time: 15m, exp_samples: [{value: 1, labels: '{severity="warning"}'}]}
+      - {expr: *CertificateExpiringFiring, eval_time: 25m, exp_samples: [{value: 1, labels: '{severity="critical"}'}]}
   - name: CertificateNotYetValid
     interval: 1m
     input_series:
@@ -298,13 +298,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="CertificateRenewalOverdue",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 1m, exp_samples: &CertificateRenewalOverdue [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing",reason="CertificateRenewalOverdue",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 15m, exp_samples: &CertificateRenewalOverdue [{value: 1, labels: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing",reason="CertificateRenewalOverdue",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 22m, exp_samples: *CertificateRenewalOverdue}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 24m, exp_samples: *CertificateRenewalOverdue}
       - {expr: 'ALERTS{alertname="BlindspotCertificateRenewalOverdue",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -503,13 +503,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACDenialLoop",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACDenialLoop [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing",reason="RBACDenialLoop",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACDenialLoop [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing",reason="RBACDenialLoop",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACDenialLoop}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACDenialLoop}
       - {expr: 'ALERTS{alertname="BlindspotRBACDenialLoop",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -517,13 +517,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACBindingBroken",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACBindingBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing",reason="RBACBindingBroken",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACBindingBroken [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing",reason="RBACBindingBroken",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACBindingBroken}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACBindingBroken}
       - {expr: 'ALERTS{alertname="BlindspotRBACBindingBroken",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -531,13 +531,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACAccessMissing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACAccessMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing",reason="RBACAccessMissing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 5m, exp_samples: &RBACAccessMissing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing",reason="RBACAccessMissing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAccessMissing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAccessMissing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAccessMissing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -545,13 +545,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACAuthenticationFailing",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACAuthenticationFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing",reason="RBACAuthenticationFailing",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACAuthenticationFailing [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing",reason="RBACAuthenticationFailing",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACAuthenticationFailing}
       - {expr: 'ALERTS{alertname="BlindspotRBACAuthenticationFailing",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -573,13 +573,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="RBACRefusalsUnattributed",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 1m, exp_samples: &RBACRefusalsUnattributed [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing",reason="RBACRefusalsUnattributed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 15m, exp_samples: &RBACRefusalsUnattributed [{value: 1, labels: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing",reason="RBACRefusalsUnattributed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 22m, exp_samples: *RBACRefusalsUnattributed}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 24m, exp_samples: *RBACRefusalsUnattributed}
       - {expr: 'ALERTS{alertname="BlindspotRBACRefusalsUnattributed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -615,13 +615,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataWrongProvider",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataWrongProvider [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing",reason="MetadataWrongProvider",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 15m, exp_samples: &MetadataWrongProvider [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing",reason="MetadataWrongProvider",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataWrongProvider}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataWrongProvider}
       - {expr: 'ALERTS{alertname="BlindspotMetadataWrongProvider",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -629,13 +629,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="MetadataExposed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="MetadataExposed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="MetadataExposed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="MetadataExposed",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 1m, exp_samples: &MetadataExposed [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing",reason="MetadataExposed",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 10m, exp_samples: &MetadataExposed [{value: 1, labels: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing",reason="MetadataExposed",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 22m, exp_samples: *MetadataExposed}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 24m, exp_samples: *MetadataExposed}
       - {expr: 'ALERTS{alertname="BlindspotMetadataExposed",alertstate="firing"}', eval_time: 38m, exp_samples: []}
@@ -671,13 +671,13 @@ tests:
     interval: 1m
     input_series:
       # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
-      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
-      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
-      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="PodSecurityWillReject",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 1m, exp_samples: &PodSecurityWillReject [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing",reason="PodSecurityWillReject",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 15m, exp_samples: &PodSecurityWillReject [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing",reason="PodSecurityWillReject",severity="warning",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityWillReject}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityWillReject}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityWillReject",alertstate="firing"}', eval_time: 38m, exp_samples: []}

@@ -29,8 +29,8 @@ tests:
             exp_annotations:
               summary: A subject is refused the same request again and again.
               description: "ServiceAccount shop/a: A subject is refused the same request again and again. Cause: verb_missing."
-              evidence: "ServiceAccount shop/a: A subject is refused the same request again and again."
-              fix: Follow the runbook. The exporter's status page has the evidence and the exact fix.
+              evidence: A subject is refused the same request again and again.
+              fix: See the runbook, and the exporter's status page.
               link: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACDenialLoop.md
               runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotRBACDenialLoop.md
 

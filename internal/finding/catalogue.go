@@ -32,6 +32,8 @@ type Entry struct {
 	Causes    []Cause
 	// For is how long a warning lasts before its alert fires.
 	For time.Duration
+	// Warns marks a reason that is not critical by itself, and so needs no rule for that.
+	Warns bool
 	// InfoOnly reasons have no alert.
 	InfoOnly bool
 }

@@ -73,7 +73,7 @@ func certificateEntries() []Entry {
 			Causes: []Cause{CauseCertificate, CauseIssuer, CauseBundle, CauseCRL}},
 		{Reason: CertificateNotYetValid, For: soon, Summary: "A certificate's validity has not begun.",
 			Causes: []Cause{CauseCertificate, CauseServed}},
-		{Reason: CertificateRenewalOverdue, For: later, Summary: "A certificate should have been renewed by now.",
+		{Reason: CertificateRenewalOverdue, Warns: true, For: later, Summary: "A certificate should have been renewed by now.",
 			Causes: []Cause{CauseCertificate, CauseIssuer, CauseBundle}},
 		{Reason: CertificateExpiryDrift, For: time.Minute, Summary: "A certificate was replaced by one that ends earlier or lives shorter.",
 			Causes: []Cause{CauseEndMovedEarlier, CauseLifetimeShrank}},

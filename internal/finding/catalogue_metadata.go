@@ -29,8 +29,8 @@ func metadataEntries() []Entry {
 		{Reason: MetadataUnreachable, For: 2 * soon, Summary: "The cloud's metadata service does not answer.",
 			Causes: []Cause{CauseDNS, CauseRefused, CauseDropped, CauseNoRoute, CauseNoAnswer, CauseMetadataServerUnhealthy, CauseProxied}},
 		{Reason: MetadataHopLimit, For: 2 * soon, Summary: "The metadata service's token expires on its way to pods.", Causes: []Cause{CauseHopLimit}},
-		{Reason: MetadataWrongProvider, For: later, Summary: "Something other than the expected cloud answers at the metadata address.", Causes: []Cause{CauseWrongProvider}},
-		{Reason: MetadataExposed, For: 2 * soon, Summary: "The metadata service answers where it is meant to be blocked.", Causes: []Cause{CauseAnswers}},
+		{Reason: MetadataWrongProvider, Warns: true, For: later, Summary: "Something other than the expected cloud answers at the metadata address.", Causes: []Cause{CauseWrongProvider}},
+		{Reason: MetadataExposed, Warns: true, For: 2 * soon, Summary: "The metadata service answers where it is meant to be blocked.", Causes: []Cause{CauseAnswers}},
 		{Reason: MetadataBadResponse, For: 2 * soon, Summary: "The metadata service answers, but not usefully.",
 			Causes: []Cause{CauseBadStatus, CauseForbidden, CauseThrottled, CauseSidecar}},
 	}

@@ -36,7 +36,7 @@ func podSecurityEntries() []Entry {
 	return []Entry{
 		{Reason: PodSecurityRejected, For: soon, Summary: "A workload's pods are refused by Pod Security.",
 			Causes: []Cause{CausePSARejected, CausePSARejectedInjected, CauseSCCRejected}},
-		{Reason: PodSecurityWillReject, For: later, Summary: "Pod Security will refuse a workload's next pod.",
+		{Reason: PodSecurityWillReject, Warns: true, For: later, Summary: "Pod Security will refuse a workload's next pod.",
 			Causes: []Cause{CauseWouldBeRejected, CauseWouldBeRejectedInjected}},
 		{Reason: PodSecurityRootImage, For: soon, Summary: "The kubelet will not start a container under runAsNonRoot.",
 			Causes: []Cause{CauseImageRunsAsRoot, CauseNonNumericUser, CauseRunAsUserZero, CauseWindowsAdministrator}},

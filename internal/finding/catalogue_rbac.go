@@ -45,14 +45,14 @@ func rbacEntries() []Entry {
 		{Reason: RBACDenied, InfoOnly: true, Summary: "A subject was refused, and is not looping.",
 			Causes: append(denialCauses(), CauseProbing, CauseAnonymous, CauseWebSocketFallback, CauseNowAllowed)},
 		// A loop has lasted for a minute already when it is found.
-		{Reason: RBACDenialLoop, For: CriticalFor, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
-		{Reason: RBACBindingBroken, For: later, Summary: "A binding refers to a role that does not exist.",
+		{Reason: RBACDenialLoop, Warns: true, For: CriticalFor, Summary: "A subject is refused the same request again and again.", Causes: denialCauses()},
+		{Reason: RBACBindingBroken, Warns: true, For: later, Summary: "A binding refers to a role that does not exist.",
 			Causes: []Cause{CauseRoleMissing}},
-		{Reason: RBACAccessMissing, For: soon, Summary: "A subject lacks a right that it was declared to need.", Causes: nearMisses()},
-		{Reason: RBACAuthenticationFailing, For: later, Summary: "A client keeps presenting a credential that is not accepted.", Causes: []Cause{CauseUnauthorized}},
+		{Reason: RBACAccessMissing, Warns: true, For: soon, Summary: "A subject lacks a right that it was declared to need.", Causes: nearMisses()},
+		{Reason: RBACAuthenticationFailing, Warns: true, For: later, Summary: "A client keeps presenting a credential that is not accepted.", Causes: []Cause{CauseUnauthorized}},
 		{Reason: RBACKubeletRefusesAPIServer, For: soon, Summary: "A kubelet refuses the API server, so logs, exec and port-forward fail.",
 			Causes: []Cause{CauseKubeletRoleMissing, CauseKubeletClientIdentity}},
-		{Reason: RBACRefusalsUnattributed, For: later, Summary: "The API server keeps refusing requests, and nothing shows whose they are.",
+		{Reason: RBACRefusalsUnattributed, Warns: true, For: later, Summary: "The API server keeps refusing requests, and nothing shows whose they are.",
 			Causes: []Cause{CauseUnexplained}},
 	}
 }

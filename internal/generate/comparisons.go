@@ -39,6 +39,6 @@ unless on (cluster, name)
 		"The metadata service answers a node, but not its pods.",
 		`On node {{ $labels.node }} the {{ $labels.provider }} metadata service answers the host network and not the pod network.`+
 			`{{ with printf "blindspot_finding{collector='metadata',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query }} Cause: {{ . | first | label "cause" }}.{{ end }}`)
-	return r.quoting(`printf "blindspot_finding_info{reason='MetadataUnreachable',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node | query`,
+	return r.quoting(`{{$m := printf "{reason='MetadataUnreachable',item='pod',cluster=%q,name=%q}" $labels.cluster $labels.node}}`,
 		"On node {{ $labels.node }} the metadata service answers the host network and not the pod network.")
 }

@@ -27,7 +27,7 @@ unless on (cluster, node, collector) (
 )`,
 			"A collector has had no successful round for a long time.",
 			"The {{ $labels.collector }} collector"+onNode+" has nothing fresh, so its findings are stale."+
-				"{{ range "+lookUp("blindspot_unchecked", []string{"cluster", "node", "collector"}, "source", "cause")+` | sortByLabel "source" }} {{ .Labels.source }}: {{ .Labels.cause }}.{{ end }}`),
+				matching("cluster", "node", "collector")+"{{ range "+lookUp("blindspot_unchecked", "source", "cause")+` | sortByLabel "source" }} {{ .Labels.source }}: {{ .Labels.cause }}.{{ end }}`),
 		newRule("Unchecked", "warning", "30m", `max by (cluster, node, source, cause) (blindspot_unchecked{cause!~"`+chosen+`"})`,
 			"Something that should be checked cannot be.",
 			"{{ $labels.source }}"+onNode+" cannot be checked: {{ $labels.cause }}. The exporter's status page says what closes the gap."),

@@ -62,52 +62,64 @@ func findingRules(entry finding.Entry) []rule {
 	series := func(severity string) string {
 		return fmt.Sprintf("blindspot_finding{reason=%q, severity%s}", entry.Reason, severity)
 	}
+	if entry.Warns {
+		anySeverity := strings.Replace(once, "severity, ", "", 1)
+		return []rule{findingRule(entry, "{{ $labels.severity }}", entry.For, fmt.Sprintf(anySeverity, series(`!="info"`)))}
+	}
 	overlap := model.Duration(3 * finding.CriticalFor)
 	critical := fmt.Sprintf(once, series(`="critical"`))
 	warning := fmt.Sprintf(once+" and "+once, fmt.Sprintf("last_over_time(%s[%s])", series(`="warning"`), overlap), series(`!="info"`))
 	return []rule{findingRule(entry, finding.Critical, finding.CriticalFor, critical), findingRule(entry, finding.Warning, entry.For, warning)}
 }
 
+// findingRule keeps its templates terse: kubectl applies no PrometheusRule of over 256 KiB.
 func findingRule(entry finding.Entry, severity finding.Severity, wait time.Duration, expr string) rule {
-	sameFinding := []string{"cluster", "node", "reason", "kind", "namespace", "exported_namespace", "name", "item"}
-	headline := `{{ $labels.kind }} {{ with or $labels.exported_namespace $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}` +
-		`{{ with $labels.item }} ({{ . }}){{ end }}{{ with $labels.node }} on node {{ . }}{{ end }}: ` + entry.Summary
-	description := headline + `{{ with ` + lookUp("blindspot_finding", sameFinding) + ` }} Cause: {{ . | first | label "cause" }}.{{ end }}`
-	if entry.Reason == finding.WebhookBlockedFromAPIServer {
-		description += `{{ with ` + lookUp("blindspot_webhook_target_port", []string{"cluster", "kind", "name", "item"}) +
-			` }} Allow pod port {{ . | first | value }} from the control plane.{{ end }}`
-	}
-	if entry.Reason == finding.MetadataHopLimit {
-		description += " If that is meant, as it is by default on EKS, set metadata.expect=blocked."
-	}
-	description += `{{ range ` + lookUp("blindspot_finding_affects", sameFinding, "affected_kind", "affected_namespace", "affected_name") +
-		` }} Also affected: {{ .Labels.affected_kind }} {{ with .Labels.affected_namespace }}{{ . }}/{{ end }}{{ .Labels.affected_name }}.{{ end }}`
+	sameFinding := matching("cluster", "node", "reason", "kind", "namespace", "exported_namespace", "name", "item")
+	description := sameFinding + `{{with $labels}}{{.kind}} {{with or .exported_namespace .namespace}}{{.}}/{{end}}{{.name}}` +
+		`{{with .item}} ({{.}}){{end}}{{with .node}} on node {{.}}{{end}}{{end}}: ` + entry.Summary +
+		`{{with ` + lookUp("blindspot_finding") + `}} Cause: {{(first .).Labels.cause}}.{{end}}` +
+		particulars(entry.Reason) +
+		`{{range ` + lookUp("blindspot_finding_affects", "affected_kind", "affected_namespace", "affected_name") + `}}{{with .Labels}}` +
+		` Also affected: {{.affected_kind}} {{with .affected_namespace}}{{.}}/{{end}}{{.affected_name}}.{{end}}{{end}}`
 	r := newRule(string(entry.Reason), string(severity), model.Duration(wait).String(), expr, entry.Summary, description)
-	return r.quoting(lookUp("blindspot_finding_info", sameFinding), headline)
+	return r.quoting(sameFinding, entry.Summary)
+}
+
+// particulars are what a description must say even without the info series.
+func particulars(reason finding.Reason) string {
+	return map[finding.Reason]string{
+		finding.WebhookBlockedFromAPIServer: `{{with printf "blindspot_webhook_target_port{cluster=%q,kind=%q,name=%q,item=%q}" ` +
+			`$labels.cluster $labels.kind $labels.name $labels.item | query}} Allow pod port {{first . | value}} from the control plane.{{end}}`,
+		finding.MetadataHopLimit: " If that is meant, as it is by default on EKS, set metadata.expect=blocked.",
+	}[reason]
 }
 
 // quoting adds the annotations that a query of the info series gives. Where that
 // is switched off, or the ruler has no queries, they lead to the runbook.
-func (r rule) quoting(query, plainEvidence string) rule {
+func (r rule) quoting(matchers, plainEvidence string) rule {
 	quote := func(value, fallback string) string {
-		return fmt.Sprintf(`{{ with %s }}{{ with first . }}%s{{ end }}{{ else }}%s{{ end }}`, query, value, fallback)
+		return fmt.Sprintf(`%s{{with %s}}%s{{else}}%s{{end}}`, matchers, lookUp("blindspot_finding_info"), value, fallback)
 	}
-	r.Annotations["evidence"] = quote(`{{ .Labels.evidence }}`, plainEvidence)
-	r.Annotations["fix"] = quote(`{{ .Labels.fix }}{{ with .Labels.fix_continued }}{{ printf "\n%s" . }}{{ end }}`,
-		"Follow the runbook. The exporter's status page has the evidence and the exact fix.")
-	r.Annotations["link"] = quote(`{{ .Labels.link }}`, r.Annotations["runbook_url"])
+	r.Annotations["evidence"] = quote(`{{(first .).Labels.evidence}}`, plainEvidence)
+	r.Annotations["fix"] = quote(`{{with (first .).Labels}}{{.fix}}{{with .fix_continued}}{{"\n"}}{{.}}{{end}}{{end}}`,
+		"See the runbook, and the exporter's status page.")
+	r.Annotations["link"] = quote(`{{(first .).Labels.link}}`, r.Annotations["runbook_url"])
 	return r
 }
 
-// lookUp returns a template pipeline that queries the series sharing some labels with the alert.
-func lookUp(metric string, shared []string, by ...string) string {
+// matching returns a template action that sets $m to the matchers for series that share some labels with the alert.
+func matching(shared ...string) string {
 	matchers, values := make([]string, len(shared)), make([]string, len(shared))
 	for i, label := range shared {
-		matchers[i], values[i] = label+"=%q", "$labels."+label
+		matchers[i], values[i] = label+"=%q", "$l."+label
 	}
-	query := metric + "{" + strings.Join(matchers, ",") + "}"
+	return fmt.Sprintf(`{{$l := $labels}}{{$m := printf "{%s}" %s}}`, strings.Join(matchers, ","), strings.Join(values, " "))
+}
+
+// lookUp returns a template pipeline that queries a metric by $m.
+func lookUp(metric string, by ...string) string {
 	if len(by) > 0 {
-		query = "max by (" + strings.Join(by, ",") + ") (" + query + ")"
+		return fmt.Sprintf(`print "max by (%s) (%s" $m ")" | query`, strings.Join(by, ","), metric)
 	}
-	return fmt.Sprintf("printf %q %s | query", query, strings.Join(values, " "))
+	return fmt.Sprintf(`print %q $m | query`, metric)
 }

@@ -18,15 +18,19 @@ func findingRuleTests() string {
 			continue
 		}
 		b.WriteString(restartStory(entry))
-		if !waits[entry.For] { // nothing else differs
+		if !entry.Warns && !waits[entry.For] { // nothing else differs
 			b.WriteString(worseningStory(entry))
+			waits[entry.For] = true
 		}
-		waits[entry.For] = true
 	}
 	return b.String()
 }
 
 func restartStory(entry finding.Entry) string {
+	severity, wait := finding.Critical, int(finding.CriticalFor.Minutes())
+	if entry.Warns {
+		severity, wait = finding.Warning, int(entry.For.Minutes())
+	}
 	return fmt.Sprintf(`  - name: %[1]s
     interval: 1m
     input_series:
@@ -36,13 +40,13 @@ func restartStory(entry finding.Entry) string {
       - {series: 'blindspot_finding{%[2]s,cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
       - {series: 'blindspot_finding{reason="%[1]s",severity="info",name="weak"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'ALERTS{%[3]s}', eval_time: 0m, exp_samples: []}
-      - {expr: 'ALERTS{%[3]s}', eval_time: 1m, exp_samples: &%[1]s [{value: 1, labels: 'ALERTS{%[3]s,%[2]s}'}]}
+      - {expr: 'ALERTS{%[3]s}', eval_time: %[4]dm, exp_samples: []}
+      - {expr: 'ALERTS{%[3]s}', eval_time: %[5]dm, exp_samples: &%[1]s [{value: 1, labels: 'ALERTS{%[3]s,%[2]s}'}]}
       - {expr: 'ALERTS{%[3]s}', eval_time: 22m, exp_samples: *%[1]s}
       - {expr: 'ALERTS{%[3]s}', eval_time: 24m, exp_samples: *%[1]s}
       - {expr: 'ALERTS{%[3]s}', eval_time: 38m, exp_samples: []}
-`, entry.Reason, fmt.Sprintf(`reason=%q,severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"`, entry.Reason),
-		fmt.Sprintf(`alertname="%s%s",alertstate="firing"`, finding.AlertPrefix, entry.Reason))
+`, entry.Reason, fmt.Sprintf(`reason=%q,severity=%q,cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"`, entry.Reason, severity),
+		fmt.Sprintf(`alertname="%s%s",alertstate="firing"`, finding.AlertPrefix, entry.Reason), wait-1, wait)
 }
 
 func worseningStory(entry finding.Entry) string {
