@@ -69,7 +69,8 @@ func TestSoak(t *testing.T) {
 	monitoring.Only()
 
 	// The first third is the warm-up. A round that is under way only adds to a sample, while a leak raises the least too.
-	for name, slack := range map[string]float64{"go_memstats_next_gc_bytes": 1 << 20, "go_goroutines": 8, "process_open_fds": 4, "series": 25} {
+	// Scrapes keep one or two compressors of 1.2 MB in a pool, and the heap's goal is twice what is live.
+	for name, slack := range map[string]float64{"go_memstats_next_gc_bytes": 3 << 20, "go_goroutines": 8, "process_open_fds": 4, "series": 25} {
 		middle, last := slices.Min(samples[name][cycles/3:2*cycles/3]), slices.Min(samples[name][2*cycles/3:])
 		t.Logf("%s over %d cycles: %.0f, then %.0f", name, cycles, middle, last)
 		if middle == 0 || last > middle+slack {

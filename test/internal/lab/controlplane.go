@@ -31,7 +31,13 @@ const APIServerURL = "https://" + APIServerIP + ":6443"
 const adminToken = "lab-admin"
 
 // MutatingPolicies returns the flags with which an API server before 1.36 serves MutatingAdmissionPolicies.
-func MutatingPolicies(*Lab) []string {
+// Before 1.34 they have no beta, and the gate alone would keep the server from starting.
+func MutatingPolicies(l *Lab) []string {
+	var minor int
+	Must(fmt.Sscanf(l.Control.Run("", "kube-apiserver", "--version"), "Kubernetes v1.%d", &minor))
+	if minor < 34 {
+		return nil
+	}
 	return []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
 }
 
