@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 
@@ -74,9 +73,7 @@ func (c *Cluster) startControlPlane() {
 	c.apiServerFlags = []string{"--enable-admission-plugins=NodeRestriction", "--tls-sni-cert-key=internal.pem,internal.pem",
 		"--feature-gates=ClusterTrustBundle=true", "--runtime-config=certificates.k8s.io/v1beta1=true",
 		"--kubelet-client-certificate=kubelet-client.pem", "--kubelet-client-key=kubelet-client.pem"}
-	if os.Getenv("KUBERNETES_VERSION") == "" { // the older one has no such API
-		c.apiServerFlags = append(c.apiServerFlags, MutatingPolicies(c.Lab)...)
-	}
+	c.apiServerFlags = append(c.apiServerFlags, MutatingPolicies(c.Lab)...)
 	c.startAPI()
 	c.startControllers("--use-service-account-credentials",
 		"--kubeconfig="+c.Write("controller-manager.conf", c.kubeconfig("system:kube-controller-manager")))
