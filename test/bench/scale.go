@@ -41,7 +41,8 @@ func measureScale(l *lab.Lab, divisor int) {
 	lines.appendTo(auditLog, 1)
 	l.ServeMetadata()
 	metadata := lab.MetadataFlags()
-	exporter := l.Serve(l.Pods, defaults(append(metadata, "--audit.file="+auditLog, "--state.configmap=state", "--web.enable-pprof")...)...)
+	exporter := l.Serve(l.Pods, defaults(append(metadata, "--audit.file="+auditLog, "--state.configmap=state", "--web.enable-pprof",
+		"--ignore=service-routing/not_probeable")...)...)
 	cpuBefore, logBefore, started := exporter.CPU(), lab.Must(os.Stat(l.AuditLog)).Size(), time.Now()
 	var text string
 	for second := range steady {
