@@ -13,6 +13,8 @@ require (
 	github.com/go-kit/log v0.2.1
 	github.com/google/cel-go v0.29.2
 	github.com/grafana/grafana-foundation-sdk/go v0.0.22
+	github.com/klauspost/compress v1.20.5
+	github.com/mikelolasagasti/xz v1.0.1
 	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.0
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/client_model v0.6.3

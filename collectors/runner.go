@@ -29,6 +29,12 @@ type Options struct {
 	// CopyLabels are the keys of finding.Finding.Labels.
 	CopyLabels []string
 	Ignores    finding.Ignores
+	// Keep, if set, decides which findings count at all. Like Ignores, it applies before folding.
+	Keep func(finding.Finding) bool
+	// Now, if set, replaces the clock that is judged by.
+	Now func() time.Time
+	// Gaps are those of sources that belong to no collector.
+	Gaps []finding.Gap
 	// Silences, if set, is read again after every round.
 	Silences *silence.File
 	// History follows the findings. The default is one that gives no links or notices.
@@ -39,6 +45,13 @@ type Options struct {
 }
 
 func (o Options) staleFor() time.Duration { return cmp.Or(o.StaleFor, 24*time.Hour) }
+
+func (o Options) now() time.Time {
+	if o.Now == nil {
+		return time.Now()
+	}
+	return o.Now()
+}
 
 // Runner schedules and times collectors, contains their failures, and publishes snapshots.
 type Runner struct {
@@ -58,7 +71,7 @@ func NewRunner(options Options, collectors ...Collector) *Runner {
 	if options.History == nil {
 		options.History = history.New(history.Options{Logger: options.Logger})
 	}
-	r := &Runner{options: options, collectors: collectors}
+	r := &Runner{options: options, collectors: collectors, ownGaps: slices.Clone(options.Gaps)}
 	for _, pattern := range options.Ignores.Unknown() {
 		r.ownGaps = append(r.ownGaps, finding.Gap{
 			Source: "ignore", Cause: finding.NotConfigured, Fix: fmt.Sprintf("--ignore=%s names no known reason or source, so it hides nothing.", pattern),
@@ -86,7 +99,7 @@ func (r *Runner) refresh() {
 	}
 	for _, gap := range own.gaps {
 		if !slices.Contains(r.loggedGaps, gap) {
-			r.options.Logger.Warn("A silence or --ignore does not work", "fix", gap.Fix)
+			r.options.Logger.Warn("A file or flag does not work", "source", gap.Source, "fix", gap.Fix)
 		}
 	}
 	r.loggedGaps = own.gaps
@@ -161,7 +174,7 @@ func (r *Runner) round(ctx context.Context, i int) <-chan struct{} {
 	result := make(chan *Round, 1)
 	go func() {
 		defer close(returned)
-		result <- r.collect(limited, r.collectors[i], started)
+		result <- r.collect(limited, r.collectors[i], r.options.now())
 	}()
 
 	var round *Round

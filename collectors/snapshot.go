@@ -60,7 +60,7 @@ func newSnapshot(outcomes []outcome, ownGaps []finding.Gap, silences silence.Lis
 		for _, h := range o.findings {
 			f := h.Finding
 			switch f.Collector, f.Silence = o.Name, silences.Of(f, now); {
-			case ignores.Finding(f):
+			case ignores.Finding(f), options.Keep != nil && !options.Keep(f):
 			case f.Silence != nil:
 				s.Silenced = append(s.Silenced, f)
 			default:
@@ -73,7 +73,7 @@ func newSnapshot(outcomes []outcome, ownGaps []finding.Gap, silences silence.Lis
 	s.Findings, s.Silenced = finding.Fold(s.Findings), finding.Fold(s.Silenced)
 	finding.Complete(s.Findings)
 	finding.Complete(s.Silenced)
-	options.History.Update(&s.Summary, func(collector string) bool { return settled(outcomes, collector) }, now)
+	options.History.Update(&s.Summary, func(collector string) bool { return settled(outcomes, collector) }, options.now())
 	s.own = sync.OnceValue(func() metric.Samples { return s.samples(options) })
 	return s
 }

@@ -78,7 +78,7 @@ func missingSecretFix(l listener, ref facts.Ref, s supply) finding.Fix {
 	if c := s.owners[ref]; c != nil {
 		return finding.Say("cert-manager should write it. See why it has not:").Run(describeManaged(c.Ref))
 	}
-	if l.asksCertManager && s.current(certificateKind, ref.Namespace) {
+	if l.asksCertManager && s.current(certificateKind, ref.Namespace) && !s.certificates.Omits("certificates", ref.Namespace) {
 		return finding.Say("An annotation asks cert-manager for it, and no Certificate was made. " +
 			"Check that cert-manager runs and watches this kind, and see what it objects to:").Run(describeListener(l))
 	}

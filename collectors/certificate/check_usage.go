@@ -51,7 +51,8 @@ func usedSecrets(o observation) map[facts.Ref]bool {
 		}
 	}
 	for _, it := range o.items {
-		if it.Kind == secretKind && it.isSigner() && len(it.main().Names) == 0 {
+		mayBeUsed := o.pods.Omits("pods", it.Namespace) || o.ingresses.Omits("ingresses", it.Namespace)
+		if it.Kind == secretKind && (mayBeUsed || it.isSigner() && len(it.main().Names) == 0) {
 			use(it.Namespace, it.Name)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
@@ -46,6 +47,8 @@ func (r objectReader) secret(secret *corev1.Secret) (*storedSecret, bool) {
 	if matchesAny(r.config.ExcludeNamespaces, secret.Namespace) {
 		return nil, false
 	}
+	hasPair := len(secret.Data[corev1.TLSCertKey]) > 0 && len(secret.Data[corev1.TLSPrivateKeyKey]) > 0
+	maps.DeleteFunc(secret.Data, func(_ string, value []byte) bool { return facts.IsWithheld(value) })
 	patterns, isTLS := r.config.SecretKeys, isTLSSecret(secret)
 	if isTLS {
 		patterns = append([]string{corev1.TLSCertKey, caKey}, patterns...)
@@ -55,9 +58,8 @@ func (r objectReader) secret(secret *corev1.Secret) (*storedSecret, bool) {
 		items = r.recognise(secret, patterns, items)
 	}
 	items, _ = r.stamp(secret, items)
-	hasPair := len(secret.Data[corev1.TLSCertKey]) > 0 && len(secret.Data[corev1.TLSPrivateKeyKey]) > 0
 	stored := &storedSecret{namespace: secret.Namespace, name: secret.Name, items: items, hasPair: hasPair}
-	if hasPair && !isTLS {
+	if len(secret.Data[corev1.TLSCertKey]) > 0 && hasPair && !isTLS {
 		if fault := r.pair(secret.Data).PairFault; fault != nil && fault.Cause == pki.NotLoadable {
 			stored.unloadable = fault.Detail
 		}

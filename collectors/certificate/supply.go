@@ -56,7 +56,7 @@ func (s supply) secret(ref facts.Ref) *storedSecret {
 
 // lacksSecret reports whether a Secret is known not to exist. Without a namespace, it must exist in none.
 func (s supply) lacksSecret(ref facts.Ref) bool {
-	if ref.Name == "" || !s.config.seesEverySecret() || !s.current(secretKind, ref.Namespace) {
+	if ref.Name == "" || !s.config.seesEverySecret() || !s.current(secretKind, ref.Namespace) || s.secrets.Omits("secrets", ref.Namespace) {
 		return false
 	}
 	if ref.Namespace == "" {
@@ -95,7 +95,8 @@ func (s supply) issuer(ref facts.Ref) *issuer {
 }
 
 func (s supply) lacksIssuer(ref facts.Ref) bool {
-	return ref.Name != "" && s.issuer(ref) == nil && s.current(ref.Kind, ref.Namespace)
+	return ref.Name != "" && s.issuer(ref) == nil && s.current(ref.Kind, ref.Namespace) &&
+		!s.issuers.Omits(facts.ResourceOf(ref.Kind), ref.Namespace)
 }
 
 // attempt returns a Certificate's present request, followed by its Order and a Challenge, as far as they exist.

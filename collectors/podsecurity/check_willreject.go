@@ -47,7 +47,7 @@ func podViolates(u *unit, n namespace, refused violation) finding.Verdict {
 	switch {
 	case len(names) > 0:
 		return blameInjector(v, finding.CauseWouldBeRejectedInjected, names)
-	case u.Kind == "Pod":
+	case u.Kind == "Pod" && !u.pods[0].Planned:
 		v.Severity = finding.Info
 		v.Evidence += " Nothing recreates a bare pod."
 	}

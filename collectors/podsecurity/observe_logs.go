@@ -20,8 +20,10 @@ const (
 // logReader finds out what crashed containers logged, reading each run's log once.
 type logReader struct {
 	enabled bool
-	readLog func(context.Context, *facts.Pod, facts.Trouble) (string, error)
-	known   map[crashKey]logRead
+	// unlimited is for logs that are at hand.
+	unlimited bool
+	readLog   func(context.Context, *facts.Pod, facts.Trouble) (string, error)
+	known     map[crashKey]logRead
 }
 
 // run is one start of a container.
@@ -76,7 +78,9 @@ func (l *logReader) refresh(ctx context.Context, crashes []*crash) {
 		}
 	}
 	unread = append(unread, failed...) // last, so that one dead kubelet cannot use up every round
-	unread = unread[:min(len(unread), logsPerRound)]
+	if !l.unlimited {
+		unread = unread[:min(len(unread), logsPerRound)]
+	}
 	for i, read := range parallel.Map(logsAtOnce, unread, func(c *crash) logRead {
 		tail, err := l.readLog(ctx, c.pod, c.trouble)
 		return logRead{containerLog{strings.TrimSpace(tail) == "", readClues(tail), readFinalError(tail)}, c.run(), time.Now(), err}

@@ -33,7 +33,7 @@ func New(config Config, cluster *source.Cluster, audit source.Audit) (collectors
 	o := &observer{
 		config: config, defaults: api.LevelVersion{Level: parsedLevel, Version: parsedVersion}, cluster: cluster, audit: audit,
 		events: cluster.WatchEvents(podSecurityPhrase, sccPhrase),
-		logs:   logReader{enabled: config.ReadLogs, readLog: cluster.CrashLog},
+		logs:   logReader{enabled: config.ReadLogs, unlimited: cluster.IsDump(), readLog: cluster.CrashLog},
 	}
 	audit.Subscribe(o.rejections.audit)
 	return collectors.New(collectors.Definition[observation]{

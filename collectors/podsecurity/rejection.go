@@ -111,10 +111,10 @@ func (r rejection) stillHolds(o observation, ref facts.Ref) bool {
 		lacksPods := slices.ContainsFunc(u.makers, func(w *facts.Workload) bool { return !w.Idle && w.Existing < w.Wanted })
 		return lacksPods && !slices.ContainsFunc(u.pods, func(pod *facts.Pod) bool { return pod.Created.After(r.last) })
 	}
-	if isWorkloadKind(ref.Kind) { // it was deleted, or has finished
+	if isWorkloadKind(ref.Kind) && !o.workloads.Omits(facts.ResourceOf(ref.Kind), ref.Namespace) { // it was deleted, or has finished
 		return false
 	}
-	if o.namespaces.Known() && !exists || relabelled {
+	if deleted := o.namespaces.Known() && !exists && !o.namespaces.Omits("namespaces", r.namespace); deleted || relabelled {
 		return false
 	}
 	admitted := slices.ContainsFunc(o.byNamespace[r.namespace], func(u *unit) bool { return slices.ContainsFunc(u.pods, r.disprovedBy) })

@@ -67,7 +67,7 @@ func accountNotNamed(p *policy, user string, a facts.Access) (explanation, bool)
 		x.account, x.detail = "ACCOUNT", "These accounts beside it have this right: "+text.List(names)+"."
 	}
 	x.detail = "The pod names no service account of its own. " + x.detail
-	if p.running != nil {
+	if p.allPodsKnown {
 		x.detail += " No pod uses that, so it was probably meant for this one."
 	}
 	return x, true

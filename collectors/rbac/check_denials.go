@@ -38,6 +38,9 @@ func checkDenials(g *refusalGroup, names UserNames) finding.Verdict {
 // compareRights is the fix where hearsay is not enough for a grant.
 func compareRights(r *refusal) finding.Fix {
 	why := "Given the right to create subjectaccessreviews, the exporter does so, and offers a grant."
+	if r.byRoles {
+		why = "Given its roles and bindings, the exporter does so, and offers a grant."
+	}
 	if r.confirmed {
 		why = "An Event leads to no grant outside its namespace. The pod's own log, or the audit log, does."
 	}
@@ -75,6 +78,12 @@ func describeLog(r *refusal) string {
 
 func describeReview(r *refusal) string {
 	switch {
+	case r.byRoles && r.confirmed:
+		return "and the roles in the dump agree"
+	case r.byRoles && r.nowAllowed:
+		return "though the roles in the dump allow it"
+	case r.byRoles:
+		return "and the dump lacks the roles that would confirm it"
 	case r.confirmed:
 		return "and an access review agrees"
 	case r.nowAllowed:

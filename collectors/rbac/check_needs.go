@@ -15,8 +15,11 @@ func checkNeed(n reviewedNeed, p *policy, names UserNames) finding.Verdict {
 		return finding.Verdict{}
 	}
 	x := nearMiss(p, n.user, nil, n.access)
-	refused := fmt.Sprintf("%s is declared to need the right to %s, and an access review refuses it.",
-		subjectObject(names.show(n.user)), describe(n.access))
+	verdict := "an access review refuses it"
+	if n.byRoles {
+		verdict = "its roles do not allow it"
+	}
+	refused := fmt.Sprintf("%s is declared to need the right to %s, and %s.", subjectObject(names.show(n.user)), describe(n.access), verdict)
 	return finding.Verdict{
 		Reason: finding.RBACAccessMissing, Cause: x.cause, Severity: finding.Warning,
 		Evidence: sentences(refused, x.detail),
@@ -33,6 +36,8 @@ type need struct {
 type reviewedNeed struct {
 	need
 	allowed bool
+	// byRoles says that the roles have answered, and no API server.
+	byRoles bool
 }
 
 func (n need) object(names UserNames) finding.Object {

@@ -39,7 +39,7 @@ func judge(o observation) (findings []finding.Finding) {
 		apiServer := finding.Object{Kind: "APIServer", Name: "kube-apiserver"}
 		findings = append(findings, checkUnattributed(o.unattributed, o.search).On(apiServer, counterSource()))
 	}
-	findings = append(findings, judgeNeeds(o)...)
+	findings = slices.Concat(findings, judgeNeeds(o), judgeLosses(o))
 	if o.judgesBindings() {
 		findings = append(findings, judgeBindings(o, looping)...)
 	}
@@ -98,7 +98,7 @@ func judgeNeeds(o observation) (findings []finding.Finding) {
 	for _, n := range o.needs.Value {
 		if verdict := checkNeed(n, o.policy, names); verdict.Found() {
 			f := verdict.On(n.object(names), reviewSource())
-			f.Related = o.policy.rolesOf(n.user, nil)
+			f.Related = slices.Concat(o.change.granting(n.user, nil, n.access), o.policy.rolesOf(n.user, nil))
 			findings = append(findings, f)
 		}
 	}
@@ -108,6 +108,9 @@ func judgeNeeds(o observation) (findings []finding.Finding) {
 // judgeBindings leaves the warning about an account that loops to the loop's own finding.
 func judgeBindings(o observation, looping map[finding.Object]bool) (findings []finding.Finding) {
 	runs := func(account finding.Object) bool { return o.accountsWithPods.Value[account] }
+	mayRun := func(account finding.Object) bool {
+		return runs(account) || o.accountsWithPods.Omits("pods", account.Namespace)
+	}
 	warns := func(account finding.Object) bool { return runs(account) && !looping[account] }
 	namespacesWithRole := map[string][]string{}
 	for ref := range o.policy.roles {
@@ -122,7 +125,7 @@ func judgeBindings(o observation, looping map[finding.Object]bool) (findings []f
 		accounts := accountsOf(binding)
 		use := bindingUse{
 			warns:  slices.ContainsFunc(accounts, warns),
-			unused: len(accounts) == 0 || o.accountsWithPods.Known() && !slices.ContainsFunc(accounts, runs),
+			unused: len(accounts) == 0 || o.accountsWithPods.Known() && !slices.ContainsFunc(accounts, mayRun),
 		}
 		if binding.Role.Kind == "Role" {
 			use.roleElsewhere = namespacesWithRole[binding.Role.Name]

@@ -70,6 +70,8 @@ type containerLog struct {
 	container
 	logNotes
 	at time.Time
+	// slack is how much earlier it may have been read, by a tool that collects for many minutes.
+	slack time.Duration
 	// cut is true if a limit was reached, so that the log does not cover all the time that was asked for.
 	cut bool
 	err error
@@ -97,7 +99,7 @@ func (l containerLog) pace(times []time.Time, loopDuration time.Duration) time.D
 	last := times[len(times)-1]
 	length := last.Sub(times[0])
 	lasts := moments >= leastMoments && length >= loopDuration || l.cut && len(times) >= flood
-	if !lasts || l.at.Sub(last) > max(2*loopDuration, lastGap*5/2) {
+	if !lasts || l.at.Sub(last)-l.slack > max(2*loopDuration, lastGap*5/2) {
 		return 0
 	}
 	return length / time.Duration(len(times)-1)

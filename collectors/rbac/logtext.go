@@ -56,8 +56,9 @@ var (
 
 // readLog takes notes of a log whose lines start with the kubelet's time. A line without one was written at now.
 func readLog(log, account string, now time.Time) (notes logNotes) {
+	phrases := facts.RefusalPhrases()
 	for line := range strings.Lines(log) {
-		if !strings.Contains(line, "orbidden") && !strings.Contains(line, " cannot ") && !strings.Contains(line, "unknown (get ") {
+		if !slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(line, phrase) }) {
 			continue
 		}
 		stamp, _, _ := strings.Cut(line, " ")

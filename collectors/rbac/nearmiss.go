@@ -14,7 +14,7 @@ import (
 
 // nearMiss names the one thing that keeps an existing role or binding from allowing the request.
 func nearMiss(p *policy, user string, groups []string, a facts.Access) explanation {
-	if p == nil {
+	if p == nil || !p.isWhole(a.Namespace) && len(p.boundTo(user, groups)) == 0 {
 		return explanation{cause: finding.CauseRuleMissing}
 	}
 	bound := p.boundTo(user, groups)
@@ -51,6 +51,9 @@ func nearMiss(p *policy, user string, groups []string, a facts.Access) explanati
 	}
 	bound = slices.DeleteFunc(bound, p.broken)
 	detail := "Its roles: " + cmp.Or(roleNames(bound), "none") + "."
+	if !p.isWhole(a.Namespace) {
+		detail = "Its roles, of those that were read: " + cmp.Or(roleNames(bound), "none") + "."
+	}
 	if i := slices.IndexFunc(bound, func(b facts.Binding) bool { return p.roles[b.Role].Aggregated }); i >= 0 {
 		detail += fmt.Sprintf(" %s is aggregated, so a rule that is written into it is removed again.", bound[i].Role.Object(""))
 	}

@@ -39,6 +39,9 @@ type observation struct {
 
 	// needs are the declared needs that an access review has answered.
 	needs facts.Fact[[]reviewedNeed]
+	// change is set once manifests are laid over the cluster.
+	change *change
+
 	// apiServerRefusals sums what the API servers' own counters have grown by.
 	apiServerRefusals facts.Fact[float64]
 
@@ -57,6 +60,9 @@ func (o observation) Readings() (subjects, supporting facts.Readings) {
 	}
 	supporting = slices.Concat(o.auditLosses(), facts.Readings{o.apiServer},
 		o.events, o.reviews, o.namespaces, o.accountsWithPods.Readings, o.apiServerRefusals.Readings, o.counter, o.pods, o.logs)
+	if o.change != nil {
+		supporting = slices.Concat(supporting, o.change.pods.Readings, o.change.workloads.Readings)
+	}
 	policy := slices.Concat(o.bindings.Readings, o.roles)
 	if o.judgesBindings() {
 		return append(subjects, policy...), supporting

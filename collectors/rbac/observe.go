@@ -21,13 +21,15 @@ type observer struct {
 	audit   source.Audit
 	events  *source.Events
 
-	tracker          *tracker
-	outage           auditOutage
-	roles            roleHistory
-	accountsWithPods map[finding.Object]bool
-	counter          counter
-	logs             logReader
-	searching        searchState
+	tracker *tracker
+	outage  auditOutage
+	roles   roleHistory
+	// policy is this round's, and unchanged the last before a plan was applied.
+	policy, unchanged *policy
+	accountsWithPods  map[finding.Object]bool
+	counter           counter
+	logs              logReader
+	searching         searchState
 }
 
 func newObserver(config Config, needs []need, cluster *source.Cluster, audit source.Audit) *observer {
@@ -85,6 +87,7 @@ func (ob *observer) observe(ctx context.Context, now time.Time) observation {
 	if o.judgesBindings() {
 		o.accountsWithPods = ob.readAccountsWithPods(ctx, accountsToLookFor(o))
 		o.policy.running = o.accountsWithPods.Value
+		o.policy.allPodsKnown = o.policy.running != nil && !o.accountsWithPods.Omits("pods", "")
 		ob.readTerminating(ctx, &o)
 	}
 	return o
@@ -119,8 +122,11 @@ func (ob *observer) readPolicy(ctx context.Context, o *observation) {
 	o.roles = roles.Readings
 	if o.bindings.Known() && roles.Known() {
 		o.policy = newPolicy(roles.Value, o.bindings.Value)
+		o.policy.readings = slices.Concat(o.bindings.Readings, roles.Readings)
 		o.policy.losses = ob.roles.advance(o.policy.roles, o.now)
 	}
+	ob.policy = o.policy
+	ob.readChange(ctx, o)
 }
 
 // readAccountsWithPods starts the watch of pods only once there is an account to look for.
@@ -170,7 +176,7 @@ func (ob *observer) readCounterAndLogs(ctx context.Context, o *observation) {
 	if o.lacksAudit() {
 		ob.attribute(ctx, o)
 	}
-	if ob.config.ReadLogs {
+	if ob.config.ReadLogs && !ob.cluster.IsDump() {
 		ob.probeKubelets(ctx, o)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -42,16 +43,24 @@ type logReader struct {
 	refusedFor containerID
 }
 
+// most lifts a limit on containers for a dump, whose logs are at hand.
+func (l *logReader) most(containers int) int {
+	if l.cluster.IsDump() {
+		return math.MaxInt
+	}
+	return containers
+}
+
 // search reads the end of as many logs as the budget allows.
 func (l *logReader) search(ctx context.Context, containers []container) {
-	result := searchResult{at: time.Now(), containers: len(containers)}
+	result := searchResult{at: l.cluster.Now(), containers: len(containers)}
 	tried := make(map[containerID]time.Time, len(containers))
 	for _, c := range containers {
 		tried[c.containerID] = l.tried[c.containerID]
 	}
 	containers = slices.Clone(containers)
 	slices.SortStableFunc(containers, func(a, b container) int { return tried[a.containerID].Compare(tried[b.containerID]) })
-	containers, result.forbidden = l.permitted(ctx, containers, searchContainers)
+	containers, result.forbidden = l.permitted(ctx, containers, l.most(searchContainers))
 	for _, log := range l.read(ctx, containers, facts.LogTail{Age: logAge, Lines: searchLines, Bytes: searchBytesEach}) {
 		tried[log.containerID] = result.at
 		if log.err != nil {
@@ -80,7 +89,7 @@ func (l *logReader) follow(ctx context.Context, containers []container) (logs []
 	}
 	due := slices.Clone(containers)
 	slices.SortStableFunc(due, func(a, b container) int { return leads[a.containerID].at.Compare(leads[b.containerID].at) })
-	for _, log := range l.read(ctx, due[:min(len(due), leadContainers)], facts.LogTail{Age: logAge, Lines: leadLines, Bytes: leadBytesEach}) {
+	for _, log := range l.read(ctx, due[:min(len(due), l.most(leadContainers))], facts.LogTail{Age: logAge, Lines: leadLines, Bytes: leadBytesEach}) {
 		old := leads[log.containerID]
 		// A crashing container's log is gone for a moment at each restart.
 		if log.err != nil || log.crash != nil && old.crash != nil && !log.isLead() && log.at.Sub(old.at) < l.loopDuration {
@@ -183,7 +192,10 @@ func (l *logReader) readOne(ctx context.Context, c container, tail facts.LogTail
 		}
 		log.cut = strings.Count(content, "\n") >= tail.Lines || len(content) >= tail.Bytes
 	}
-	log.container, log.at = c, time.Now()
+	log.container, log.at = c, l.cluster.Now()
+	if l.cluster.IsDump() {
+		log.slack = log.at.Sub(l.cluster.Capture.From)
+	}
 	log.logNotes = readLog(content, c.account(), log.at)
 	return log, size + len(content)
 }

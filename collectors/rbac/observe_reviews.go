@@ -3,32 +3,61 @@ package rbac
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
 const reviewsPerRound = 50
 
+// allowed asks the API server. Where there is none, or it does not know of a change yet, the roles answer.
+func (ob *observer) allowed(ctx context.Context, user string, groups []string, a facts.Access) (bool, error) {
+	planned := ob.cluster.Plan != nil && ob.cluster.Plan.Applied() && ob.unchanged != nil
+	switch p := ob.policy; {
+	case p == nil || !planned && !ob.cluster.IsDump():
+	case p.authorizes(user, groups, a):
+		return true, nil
+	case planned && ob.unchanged.authorizes(user, groups, a), ob.cluster.IsDump() && p.knowsRolesOf(user, a):
+		return false, nil
+	}
+	return ob.cluster.Allowed(ctx, user, groupsOf(user, groups), a)
+}
+
+// reviews is how many may be asked for in a round. Those of a dump cost nothing.
+func (ob *observer) reviews() int {
+	if ob.cluster.IsDump() {
+		return math.MaxInt
+	}
+	return reviewsPerRound
+}
+
+// endsReviews tells an error that the next review would get too from one that concerns just this user.
+func endsReviews(err error) bool { return err != nil && !finding.IsGap(err, finding.NotCollected) }
+
 // reviewRefusals asks the API server whether the first refusals would still be refused, and marks those that would not.
-func (ob *observer) reviewRefusals(ctx context.Context, refusals []refusal, p *policy, now time.Time) facts.Readings {
-	budget := reviewsPerRound
+func (ob *observer) reviewRefusals(ctx context.Context, refusals []refusal, p *policy, now time.Time) (gaps facts.Readings) {
+	budget := ob.reviews()
 	for i := 0; i < len(refusals) && budget > 0; i++ {
 		r := &refusals[i]
 		allowed, err := allowsAll(rightsToReview(r, p, ob.config.WholeLog), func(a facts.Access) (bool, error) {
 			budget--
-			return ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, r.groups()), a)
+			return ob.allowed(ctx, r.subject, r.groups(), a)
 		})
 		if err != nil {
-			return facts.Readings{facts.Read(reviewSource(), now, err)}
+			gaps = facts.Readings{facts.Read(reviewSource(), now, err)}
+		}
+		if endsReviews(err) {
+			break
 		}
 		if allowed {
 			r.nowAllowed = true
 			ob.tracker.markAllowed(r.request, now)
 		}
 	}
-	return nil
+	return gaps
 }
 
 // reviewNeeds stops at the first review that fails. The answers before it stand.
@@ -38,23 +67,23 @@ func (ob *observer) reviewNeeds(ctx context.Context, now time.Time) facts.Fact[[
 	}
 	var reviewed []reviewedNeed
 	for _, n := range ob.needs {
-		allowed, err := ob.cluster.Allowed(ctx, n.user, groupsOf(n.user, nil), n.access)
+		allowed, err := ob.allowed(ctx, n.user, nil, n.access)
 		if err != nil && len(reviewed) == 0 {
 			return facts.NewFact(reviewed, facts.Read(reviewSource(), time.Time{}, err))
 		}
 		if err != nil {
 			return facts.NewFact(reviewed, facts.ReadPart(reviewSource(), now, err))
 		}
-		reviewed = append(reviewed, reviewedNeed{n, allowed})
+		reviewed = append(reviewed, reviewedNeed{n, allowed, ob.cluster.IsDump() || ob.cluster.Plan != nil})
 	}
 	return facts.NewFact(reviewed, facts.Read(reviewSource(), now, nil))
 }
 
 // confirm asks the API server about the refusals that logs or Events tell of. Only one that it refuses too leads to a grant.
-func (ob *observer) confirm(ctx context.Context, refusals []refusal, now time.Time) facts.Readings {
-	for _, r := range inTurns(refusals)[:min(len(refusals), reviewsPerRound)] {
+func (ob *observer) confirm(ctx context.Context, refusals []refusal, now time.Time) (gaps facts.Readings) {
+	for _, r := range inTurns(refusals)[:min(len(refusals), ob.reviews())] {
 		allowed := func(a facts.Access) (bool, error) {
-			return ob.cluster.Allowed(ctx, r.subject, groupsOf(r.subject, nil), a)
+			return ob.allowed(ctx, r.subject, nil, a)
 		}
 		var err error
 		if r.logged != nil && r.logged.unscoped {
@@ -63,12 +92,14 @@ func (ob *observer) confirm(ctx context.Context, refusals []refusal, now time.Ti
 			r.nowAllowed, err = allowsAll(r.needs(), allowed)
 		}
 		if err != nil {
-			r.nowAllowed = false
-			return facts.Readings{facts.Read(reviewSource(), now, err)}
+			r.nowAllowed, gaps = false, facts.Readings{facts.Read(reviewSource(), now, err)}
 		}
-		r.confirmed = !r.nowAllowed
+		if endsReviews(err) {
+			break
+		}
+		r.confirmed, r.byRoles = err == nil && !r.nowAllowed, ob.cluster.IsDump()
 	}
-	return nil
+	return gaps
 }
 
 // inTurns takes one refusal of each namespace before a second, so that no tenant uses up the reviews.

@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -42,4 +43,18 @@ func (h *roleHistory) advance(roles map[facts.Ref]facts.Role, now time.Time) map
 	maps.DeleteFunc(h.losses, func(ref facts.Ref, l loss) bool { return len(l.rules) == 0 || roles[ref].Name == "" })
 	h.previous = roles
 	return maps.Clone(h.losses)
+}
+
+// readChange notes the roles as they are before a plan, and then what is needed to see who would lose by it.
+func (ob *observer) readChange(ctx context.Context, o *observation) {
+	switch plan := ob.cluster.Plan; {
+	case plan == nil:
+	case !plan.Applied():
+		ob.unchanged = o.policy
+	case ob.unchanged != nil && o.policy != nil:
+		o.change = &change{
+			before: ob.unchanged, usage: plan.Usage(),
+			pods: ob.cluster.Pods.Observe(ctx), workloads: ob.cluster.Workloads.Observe(ctx),
+		}
+	}
 }

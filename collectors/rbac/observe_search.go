@@ -50,7 +50,9 @@ func (ob *observer) attribute(ctx context.Context, o *observation) {
 				Fix: "Requests keep being refused, and pods' logs may say whose. Pass --rbac.logs, or set the chart's logs.enabled."})
 		}
 	}
-	if ob.config.WholeLog && o.search.read < o.search.containers && o.search.forbidden == nil && !c.neverRefused() {
+	if finding.IsGap(o.search.failed, finding.NotCollected) {
+		gaps = append(gaps, o.search.failed)
+	} else if ob.config.WholeLog && o.search.read < o.search.containers && o.search.forbidden == nil && !c.neverRefused() {
 		gaps = append(gaps, &finding.Gap{Source: "pods/log", Cause: finding.NotProbeable, Fix: fmt.Sprintf(
 			"Only %d of %d containers' logs could be searched for refusals. An audit log shows them all.", o.search.read, o.search.containers)})
 	}
@@ -111,7 +113,7 @@ func (ob *observer) containers(ctx context.Context, o *observation) ([]container
 	ob.cluster.FailedJobPods.Start()
 	pods, failed := ob.cluster.Pods.Observe(ctx), ob.cluster.FailedJobPods.Observe(ctx)
 	o.pods = pods.Readings
-	return containersToSearch(slices.Concat(pods.Value, failed.Value), time.Now()), pods.Known()
+	return containersToSearch(slices.Concat(pods.Value, failed.Value), ob.cluster.Now()), pods.Known()
 }
 
 func (ob *observer) search(ctx context.Context, o *observation) {

@@ -19,8 +19,12 @@ type policy struct {
 	// byAccountNamespace finds those that name an account of a namespace.
 	byAccountNamespace map[string][]facts.Binding
 	losses             map[facts.Ref]loss
+	// readings say which part of them is known, if only a part is.
+	readings facts.Readings
 	// running has those of accountsToLookFor that a pod runs as. It is nil if pods are not read.
 	running map[finding.Object]bool
+	// allPodsKnown says that an account which is not among those is unused.
+	allPodsKnown bool
 	// terminating are the namespaces that are being deleted, as far as is known.
 	terminating map[string]bool
 }
@@ -136,5 +140,32 @@ func (p *policy) watchesAll(user string, groups []string, a facts.Access) bool {
 // broken reports whether a binding binds anyone to a role that does not exist.
 func (p *policy) broken(b facts.Binding) bool {
 	_, exists := p.roles[b.Role]
-	return !exists && len(b.Subjects) > 0
+	return !exists && len(b.Subjects) > 0 && !p.readings.Omits(facts.ResourceOf(b.Role.Kind), b.Role.Namespace)
+}
+
+// authorizes is the verdict of RBAC, as far as the roles are known. Unlike allows, it counts what everyone is granted.
+func (p *policy) authorizes(user string, groups []string, a facts.Access) bool {
+	for _, group := range groupsOf(user, groups) {
+		grantsGroup := func(b facts.Binding) bool {
+			return p.grants(b, a) && slices.ContainsFunc(b.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind && s.Name == group })
+		}
+		if group == "system:masters" || slices.ContainsFunc(p.bySubjectName[group], grantsGroup) {
+			return true
+		}
+	}
+	return p.allows(user, groups, a)
+}
+
+// isWhole reports whether every role and binding that bears on a namespace is known.
+func (p *policy) isWhole(namespace string) bool {
+	omits := p.readings.Omits
+	inNamespace := namespace != "" && (omits("roles", namespace) || omits("rolebindings", namespace))
+	return !inNamespace && !omits("clusterroles", "") && !omits("clusterrolebindings", "")
+}
+
+// knowsRolesOf reports whether the roles can say that a user lacks a right: all are known, or the user's own are.
+func (p *policy) knowsRolesOf(user string, a facts.Access) bool {
+	bound := p.boundTo(user, nil)
+	lacksRole := func(b facts.Binding) bool { return p.roles[b.Role].Name == "" && !p.broken(b) }
+	return p.isWhole(a.Namespace) || len(bound) > 0 && !slices.ContainsFunc(bound, lacksRole)
 }

@@ -30,6 +30,8 @@ type refusal struct {
 	probed bool
 	// confirmed says that an access review refuses what an Event or a log tells of.
 	confirmed bool
+	// byRoles says that the roles in a dump stood in for that review.
+	byRoles bool
 }
 
 // heardIn returns the namespace of the Event or log that is its evidence, or "" if it was measured.

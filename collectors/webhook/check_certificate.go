@@ -35,44 +35,69 @@ func checkCertificate(h *hookState) finding.Verdict {
 	if h.hook.SkipVerify || h.backend.IsAPIServer() {
 		return finding.Verdict{}
 	}
-	bundle := pki.LoadBundle(h.hook.CABundle)
-	anchors := bundle.Anchors()
+	if len(h.stored) > 0 {
+		return checkStored(h)
+	}
 	for _, p := range h.probes.where(probe.answersDirectly) {
-		chain := pki.NewCerts(p.direct.Chain)
-		_, fault := pki.VerifyServer(chain, anchors, h.backend.ServerName, h.cluster.now)
-		if fault == nil {
-			continue
+		if v := checkChain(h, pki.NewCerts(p.direct.Chain), "of "+p.String()); v.Found() {
+			return v
 		}
-		v := finding.Verdict{
-			Reason: finding.WebhookUntrusted, Cause: fault.Cause,
-			Evidence: fmt.Sprintf("The API server cannot verify the certificate of %s: %s.", p, fault.Detail),
-			Fix:      finding.Say("Issue a new serving certificate. %s", thenRestart),
-		}
-		switch unknownCA := fault.Cause == pki.StaleCA || fault.Cause == pki.UnknownIssuer; {
-		case fault.Cause == pki.NoSAN, fault.Cause == pki.SANMismatch:
-			v.Reason = finding.WebhookNameMismatch
-			v.Fix = finding.Say("Issue the certificate with the %s. %s", pki.NameFor(h.backend.ServerName), thenRestart)
-		case fault.Cause == pki.NotYetValid:
-			v.Fix = finding.Say("Compare the clocks of the issuer and the control plane, and correct the one that is wrong.")
-		case fault.Cause == pki.WrongUsage:
-			v.Fix = finding.Say("Issue a new serving certificate, with the extended key usage serverAuth. %s", thenRestart)
-		case fault.Cause == pki.ChainInvalid:
-			v.Fix = finding.Say("Issue a new serving certificate, from a CA that may sign it. %s", thenRestart)
-		case unknownCA && pki.Reaches(chain, bundle.Skipped):
-			v.Cause = finding.CauseCABundleInvalid
-			v.Evidence += " The right CA is in a part of the caBundle that the API server skips: " + text.List(bundle.Problems) + "."
-			v.Fix = finding.Say("Write the caBundle again as plain PEM, where it comes from. The pods need no restart.")
-		case unknownCA && len(anchors) == 0 && h.backend.URL != "":
-			continue // the API server's system roots are not ours, so only real calls can tell
-		case unknownCA && len(anchors) == 0:
-			v.Cause, v.Fix = finding.CauseCABundleEmpty, h.bundleFix()
-			v.Evidence += " Its caBundle is empty."
-		case unknownCA:
-			v.Cause, v.Fix = finding.CauseCABundleMismatch, h.mismatchFix(chain[0], anchors)
-		}
-		return v
 	}
 	return finding.Verdict{}
+}
+
+// checkStored reads the Secrets that the backend may serve. Since nothing shows which, it is bad only if all are.
+func checkStored(h *hookState) (v finding.Verdict) {
+	for _, stored := range h.stored {
+		chain := pki.LoadBundle(stored.PEM).Anchors()
+		willBeInjected := stored.Planned && h.hook.Injector.Controller != ""
+		if len(chain) == 0 || willBeInjected {
+			return finding.Verdict{}
+		}
+		if v = checkChain(h, chain, "in "+stored.Secret.Object("").String()); !v.Found() {
+			return v
+		}
+	}
+	v.Evidence += " That Secret is taken for what the webhook serves; no handshake has shown so."
+	return v
+}
+
+// checkChain verifies one chain. Its holder follows the words "the certificate".
+func checkChain(h *hookState, chain []*pki.Cert, holder string) finding.Verdict {
+	bundle := pki.LoadBundle(h.hook.CABundle)
+	anchors := bundle.Anchors()
+	_, fault := pki.VerifyServer(chain, anchors, h.backend.ServerName, h.cluster.now)
+	if fault == nil {
+		return finding.Verdict{}
+	}
+	v := finding.Verdict{
+		Reason: finding.WebhookUntrusted, Cause: fault.Cause,
+		Evidence: fmt.Sprintf("The API server cannot verify the certificate %s: %s.", holder, fault.Detail),
+		Fix:      finding.Say("Issue a new serving certificate. %s", thenRestart),
+	}
+	switch unknownCA := fault.Cause == pki.StaleCA || fault.Cause == pki.UnknownIssuer; {
+	case fault.Cause == pki.NoSAN, fault.Cause == pki.SANMismatch:
+		v.Reason = finding.WebhookNameMismatch
+		v.Fix = finding.Say("Issue the certificate with the %s. %s", pki.NameFor(h.backend.ServerName), thenRestart)
+	case fault.Cause == pki.NotYetValid:
+		v.Fix = finding.Say("Compare the clocks of the issuer and the control plane, and correct the one that is wrong.")
+	case fault.Cause == pki.WrongUsage:
+		v.Fix = finding.Say("Issue a new serving certificate, with the extended key usage serverAuth. %s", thenRestart)
+	case fault.Cause == pki.ChainInvalid:
+		v.Fix = finding.Say("Issue a new serving certificate, from a CA that may sign it. %s", thenRestart)
+	case unknownCA && pki.Reaches(chain, bundle.Skipped):
+		v.Cause = finding.CauseCABundleInvalid
+		v.Evidence += " The right CA is in a part of the caBundle that the API server skips: " + text.List(bundle.Problems) + "."
+		v.Fix = finding.Say("Write the caBundle again as plain PEM, where it comes from. The pods need no restart.")
+	case unknownCA && len(anchors) == 0 && h.backend.URL != "":
+		return finding.Verdict{} // the API server's system roots are not ours, so only real calls can tell
+	case unknownCA && len(anchors) == 0:
+		v.Cause, v.Fix = finding.CauseCABundleEmpty, h.bundleFix()
+		v.Evidence += " Its caBundle is empty."
+	case unknownCA:
+		v.Cause, v.Fix = finding.CauseCABundleMismatch, h.mismatchFix(chain[0], anchors)
+	}
+	return v
 }
 
 // bundleFix names whoever keeps the caBundle, since that would undo an edit.

@@ -54,7 +54,7 @@ func withDeadlock(h *hookState, v finding.Verdict) finding.Verdict {
 	case ownPods == conditions.Yes, ownPods == conditions.Maybe && h.errors.count > 0:
 		v.Cause, v.Fix = finding.CauseSelfDeadlock, unlock(h)
 		v.Evidence += " It matches its own pods, so it refuses their replacements."
-	case other != nil && len(other.backend.Endpoints) == 0:
+	case other != nil && len(other.backend.Endpoints) == 0 && !other.backend.EndpointsUnknown:
 		v.Cause, v.Fix = finding.CauseMutualDeadlock, unlock(other)
 		v.Evidence += fmt.Sprintf(" It and %s are both down, and refuse each other's pods.", other.hook.Object)
 	case essential.Severity == finding.Warning:

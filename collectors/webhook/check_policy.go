@@ -87,7 +87,7 @@ func policyImpact(b boundPolicy, o observation) (finding.Severity, string) {
 		return finding.Warning, "It fails open, so it is skipped."
 	case slices.ContainsFunc(o.victims, func(v victim) bool { return v.topic() == policyTopic(b.policy.Name) }):
 		return finding.Critical, "It fails closed, so the requests that it matches fail: " + resources + "."
-	case o.namespaces.Known() && !selected:
+	case o.namespaces.Known() && !o.namespaces.Omits("namespaces", "") && !selected:
 		return finding.Warning, "It fails closed, but selects no namespace at present."
 	}
 	return finding.Critical, "It fails closed, so the requests that it matches will fail: " + resources + ". None has been seen to yet."

@@ -17,6 +17,8 @@ func checkService(h *hookState) finding.Verdict {
 	b := h.backend
 	v := finding.Verdict{Reason: finding.WebhookServiceMissing, Cause: finding.CauseServiceMissing}
 	switch {
+	case b.ServiceUnknown:
+		return finding.Verdict{}
 	case !b.ServiceFound:
 		v.Evidence, v.Fix = fmt.Sprintf("%s does not exist.", b), finding.Say("Reinstall what served it.")
 		if len(b.Elsewhere) > 0 { // anyone can make one, and would then be sent every request
@@ -50,7 +52,7 @@ func (h *hookState) removalFix() finding.Fix {
 // checkEndpoints reads the EndpointSlices. Having no ready endpoint is bad.
 func checkEndpoints(h *hookState) finding.Verdict {
 	b := h.backend
-	if len(b.Endpoints) > 0 {
+	if len(b.Endpoints) > 0 || b.EndpointsUnknown {
 		return finding.Verdict{}
 	}
 	v := finding.Verdict{

@@ -28,6 +28,9 @@ func (h *hookState) healthFinding(d diagnosis) finding.Finding {
 	if h.backend.URL == "" {
 		f.Related = []finding.Object{{Kind: "Service", Namespace: h.backend.Namespace, Name: h.backend.Service}}
 	}
+	for _, stored := range h.stored {
+		f.Related = append(f.Related, stored.Secret.Object(""))
+	}
 	f.Explains, f.ExplainedBy = []finding.Topic{hookTopic(h.hook.Mention), shared}, []finding.Topic{shared}
 	if v.Reason == finding.WebhookUntrusted {
 		f.Explains = append(f.Explains, finding.HookCertificate(h.hook.Mention))

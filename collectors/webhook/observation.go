@@ -18,7 +18,9 @@ type observation struct {
 	now    time.Time
 	// complete is false if the API server failed, or no hook's backend could be resolved.
 	// A probe then says nothing about its hook.
-	complete   bool
+	complete bool
+	// inDump says that nothing could be probed.
+	inDump     bool
 	hooks      facts.Fact[[]facts.Hook]
 	namespaces facts.Fact[[]facts.Namespace]
 	// states has an entry for each hook whose backend is known.
@@ -51,6 +53,9 @@ func (o observation) Readings() (subjects, supporting facts.Readings) {
 	supporting = slices.Concat(o.supporting, o.namespaces.Readings, facts.Readings{o.metrics},
 		o.policies.Readings, o.bindings.Readings, o.workloads.Readings, o.events.Readings)
 	for _, h := range o.states {
+		if o.inDump { // the gap of the metrics says so, once
+			break
+		}
 		supporting = append(supporting, h.missed()...)
 		for _, gap := range blindSpots(h, o.config.DryRun) {
 			supporting = append(supporting, facts.Unread(gap))
@@ -88,6 +93,8 @@ type hookState struct {
 	backend    *facts.Backend
 	conditions conditions.Compiled
 	probes     probes
+	// stored, if any, are the certificates to judge in place of those that the probes were shown.
+	stored []facts.StoredChain
 	// unprobed counts the endpoints for which the round had no time left.
 	unprobed int
 	// review is nil if none was sent. reviewSkipped says that this was for lack of time.

@@ -76,10 +76,13 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 
 	sampleAt := o.takeFirstSample(ctx, hooks, now)
 	o.addPolicies(ctx, budget, &seen)
-	probed := o.prober.probe(ctx, budget, backends.Value)
+	var probed probeResults
+	if seen.inDump = o.cluster.IsDump(); !seen.inDump {
+		probed = o.prober.probe(ctx, budget, backends.Value)
+	}
 	seen.supporting = append(seen.supporting, probed.proxy...)
 	// A pod that left during the probes, as in any rollout, was not at fault.
-	if current := o.cluster.ObserveBackends(ctx, hooks); current.Fresh() {
+	if current := o.cluster.ObserveBackends(ctx, hooks); current.Current() {
 		probed.dropDeparted(current.Value)
 	}
 	seen.namespaces = o.cluster.Namespaces.Observe(ctx)
@@ -92,6 +95,9 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 	defer o.remember(hooks, seen.states)
 	discovery := newDiscovery(o.cluster)
 	for _, h := range seen.states {
+		if o.cluster.Stored != nil {
+			h.stored = o.cluster.Stored(h.backend)
+		}
 		if seen.namespaces.Fresh() && selectsNoNamespace(h) {
 			budget.spend(ctx, func(ctx context.Context) { h.selectsNothing = discovery.allNamespaced(ctx, h.hook.Admission.Rules) })
 		}
@@ -130,7 +136,7 @@ func (o *observer) reach(ctx context.Context, seen *observation) bool {
 // canProbe reports whether the backends are current. Without the right to read Services, hooks with a URL still are.
 func canProbe(backends facts.Fact[map[facts.Target]*facts.Backend]) bool {
 	needsNoService := len(backends.Readings) == 0
-	return needsNoService || backends.Fresh() || len(backends.Value) > 0 && backends.Has(finding.Forbidden)
+	return needsNoService || backends.Current() || len(backends.Value) > 0 && backends.Has(finding.Forbidden)
 }
 
 // takeFirstSample gives the first round a sample of real calls to compare with, and returns when to take the next.

@@ -92,11 +92,10 @@ func (f paramFinder) find(ctx context.Context, b boundPolicy) (finding.Cause, er
 		served = facts.NewFact(resources, facts.Read(b.paramSource(), time.Now(), err))
 		f.served[kind.APIVersion] = served
 	}
-	if !served.Known() && !served.Has(finding.NotFound) {
-		return "", &served.Readings[0].Gaps[0]
-	}
 	i := slices.IndexFunc(served.Value, func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") })
 	switch {
+	case i < 0 && !served.Known() && !served.Has(finding.NotFound):
+		return "", &served.Readings[0].Gaps[0]
 	case i < 0:
 		return finding.CauseParamKindMissing, nil
 	case ref == nil:

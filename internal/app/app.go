@@ -67,31 +67,14 @@ func Run(ctx context.Context, args []string, streams Streams, extra ...collector
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	sources, err := c.sources(ctx, streams.In, logger)
-	if err != nil {
-		return fail(err)
-	}
-	enabled, err := c.collectors(sources)
-	if err != nil {
-		return fail(err)
-	}
-	keeper, err := c.prepareRunner(sources, logger)
-	if err != nil {
-		return fail(err)
-	}
-	if keeper != nil {
-		keeper.Load(ctx)
-	}
-	runner := collectors.NewRunner(c.runner, append(enabled, extra...)...)
-
 	code := exitClean
 	if c.check {
-		code, err = check(ctx, runner, c.output, streams)
-		if c.stateFile != "" { // a ConfigMap's history is that of the instance that serves
-			keeper.Save(ctx)
-		}
+		code, err = (&checker{config: c, streams: streams, logger: logger, extra: extra}).run(ctx)
 	} else {
-		err = serve(ctx, runner, keeper, sources, c, logger)
+		var a assembly
+		if a, err = c.assemble(ctx, files{}, streams.In, logger, extra); err == nil {
+			err = serve(ctx, a.runner, a.keeper, a.sources, c, logger)
+		}
 	}
 	if err != nil {
 		return fail(err)

@@ -5,50 +5,169 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"log/slog"
 	"os"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/report"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/overlay"
 )
 
-func check(ctx context.Context, runner *collectors.Runner, output string, streams Streams) (int, error) {
-	stopProgress := showProgress(ctx, runner, streams.Err)
-	snapshot := runner.RunOnce(ctx)
-	stopProgress()
-	if ctx.Err() != nil {
-		return exitTrouble, errors.New("interrupted")
-	}
+// checker runs check.
+type checker struct {
+	config  *config
+	streams Streams
+	logger  *slog.Logger
+	extra   []collectors.Collector
+	files   files
+}
 
-	var err error
-	if output == "json" {
-		err = report.JSON(streams.Out, snapshot.Summary)
-	} else {
-		const widest = 110
-		width := terminalWidth(streams.Out)
-		err = report.Text(streams.Out, snapshot.Summary, report.Style{Colour: width > 0 && os.Getenv("NO_COLOR") == "", Width: min(width, widest)})
-	}
-	blind := names(snapshot, func(s collectors.Status) bool { return !s.Success && !s.Stale })
-	switch {
-	case err != nil:
+// outcome is what one attempt has found. Trouble says why it could not check.
+type outcome struct {
+	finding.Summary
+	code    int
+	trouble error
+}
+
+func (c *checker) run(ctx context.Context) (int, error) {
+	const longestPause = 5 * time.Second
+	if err := c.config.validateCheck(); err != nil {
 		return exitTrouble, err
+	}
+	var err error
+	if c.files, err = c.config.readFiles(ctx, c.streams); err != nil {
+		return exitTrouble, err
+	}
+	deadline, pause := time.Now().Add(c.config.once.wait), min(c.config.runner.Interval, longestPause)
+	for {
+		result, err := c.attempt(ctx)
+		if err != nil {
+			return exitTrouble, err
+		}
+		if result.code == exitClean || !time.Now().Before(deadline) || !parallel.Sleep(ctx, min(pause, time.Until(deadline))) {
+			return result.code, cmp.Or(c.write(result), result.trouble)
+		}
+	}
+}
+
+// attempt starts from nothing, so that what an earlier one saw fail does not linger.
+func (c *checker) attempt(ctx context.Context) (outcome, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	config := *c.config
+	a, err := config.assemble(ctx, c.files, c.streams.In, c.logger, c.extra)
+	if err != nil {
+		return outcome{}, err
+	}
+	defer showProgress(ctx, c.streams.Err, func() string {
+		return "Checking " + names(a.runner.Snapshot(), func(s collectors.Status) bool { return !s.Finished })
+	})()
+	snapshot := a.runner.RunOnce(ctx)
+	if a.overlay != nil {
+		if err := config.once.checkTarget(a.cluster.MinorVersion(), snapshot); err != nil {
+			return outcome{}, err
+		}
+		a.overlay.Apply()
+		snapshot = a.runner.RunOnce(ctx)
+	}
+	if ctx.Err() != nil {
+		return outcome{}, errors.New("interrupted")
+	}
+	if config.stateFile != "" { // a ConfigMap's history is that of the instance that serves
+		a.keeper.Save(ctx)
+	}
+	return c.conclude(c.summarise(snapshot.Summary, a.sources), snapshot), nil
+}
+
+// checkTarget refuses an upgrade that cannot be judged.
+func (c *checkConfig) checkTarget(minor int, snapshot *collectors.Snapshot) error {
+	switch {
+	case c.target == 0 || blindCollectors(snapshot) != "":
+		return nil
+	case minor == 0:
+		return errors.New("--target-version needs the cluster's own version. In a dump, that comes from its nodes")
+	case int(c.target) < minor:
+		return fmt.Errorf("--target-version=%s is older than the cluster, which runs 1.%d", &c.target, minor)
+	}
+	return nil
+}
+
+// summarise narrows the runner's summary to what was asked for.
+func (c *checker) summarise(summary finding.Summary, s sources) finding.Summary {
+	summary.Findings = slices.Clone(summary.Findings)
+	if len(c.config.once.from) > 0 {
+		summary.Dump = &c.files.dump.Dump
+	}
+	if s.overlay != nil {
+		summary = c.asPlan(summary, s.overlay)
+	}
+	if s.scope != nil {
+		elsewhere := func(f finding.Finding) bool { return !s.scope.Concerns(f) }
+		summary.Findings = slices.DeleteFunc(summary.Findings, elsewhere)
+		summary.Silenced, summary.Ended = slices.DeleteFunc(slices.Clone(summary.Silenced), elsewhere), nil
+	}
+	if c.files.baseline != nil {
+		summary = c.files.baseline.Apply(summary)
+	}
+	return summary
+}
+
+func (c *checker) asPlan(summary finding.Summary, plan *overlay.Overlay) finding.Summary {
+	summary.Plan, summary.Ended = &finding.Plan{Objects: c.files.manifests.Count()}, nil
+	if target := c.config.once.target; target > 0 {
+		summary.Plan.TargetVersion = target.String()
+	}
+	for i := range summary.Findings {
+		f := &summary.Findings[i]
+		f.Location, f.Story = plan.Locate(*f), finding.Story{}
+	}
+	// Traffic, logs and stored state say nothing of a change that is not made.
+	summary.Unchecked = slices.DeleteFunc(slices.Clone(summary.Unchecked), func(u finding.Unchecked) bool {
+		return u.Chosen() && slices.Contains([]string{"audit", "state", "apiserver-metrics", "pods/log", "pods/proxy", "service-routing", "events"}, u.Source)
+	})
+	return summary
+}
+
+func (c *checker) conclude(summary finding.Summary, snapshot *collectors.Snapshot) outcome {
+	threshold := c.config.once.failOn
+	blind, failed := blindCollectors(snapshot), failedSources(summary.Unchecked)
+	switch {
 	case blind != "":
-		return exitTrouble, fmt.Errorf("nothing could be checked by: %s. Close the gaps listed as unchecked, or pass --no-collector.NAME", blind)
-	case snapshot.Count(finding.Info) < len(snapshot.Findings):
-		return exitFindings, nil
+		return outcome{summary, exitTrouble, fmt.Errorf("nothing could be checked by: %s. Close the gaps listed as unchecked, or pass --no-collector.NAME", blind)}
+	case slices.ContainsFunc(summary.Findings, threshold.ReachedBy):
+		return outcome{summary, exitFindings, nil}
+	case failed != "":
+		return outcome{summary, exitTrouble, fmt.Errorf("nothing was found, but these sources failed: %s. See what is listed as unchecked", failed)}
+	case threshold.Gaps && len(summary.Unchecked) > 0:
+		return outcome{summary, exitFindings, nil}
 	}
-	if failed := failedSources(snapshot.Unchecked); failed != "" {
-		return exitTrouble, fmt.Errorf("nothing was found, but these sources failed: %s. See what is listed as unchecked", failed)
+	return outcome{summary, exitClean, nil}
+}
+
+func (c *checker) write(result outcome) error {
+	out := c.streams.Out
+	switch c.config.once.output {
+	case "json":
+		return report.JSON(out, result.Summary)
+	case "markdown":
+		return report.Markdown(out, result.Summary)
+	case "junit":
+		return report.JUnit(out, result.Summary, c.config.once.failOn, result.trouble)
 	}
-	return exitClean, nil
+	const widest = 110
+	width := terminalWidth(out)
+	return report.Text(out, result.Summary, report.Style{Colour: width > 0 && os.Getenv("NO_COLOR") == "", Width: min(width, widest)})
+}
+
+func blindCollectors(snapshot *collectors.Snapshot) string {
+	return names(snapshot, func(s collectors.Status) bool { return !s.Success && !s.Stale })
 }
 
 func failedSources(unchecked []finding.Unchecked) string {
@@ -69,35 +188,4 @@ func names(snapshot *collectors.Snapshot, keep func(collectors.Status) bool) str
 		}
 	}
 	return strings.Join(kept, ", ")
-}
-
-// terminalWidth is 0 for anything but a terminal that takes escape codes.
-func terminalWidth(w io.Writer) int {
-	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
-		return 0
-	}
-	width, _, _ := term.GetSize(int(file.Fd()))
-	return cmp.Or(width, 80)
-}
-
-// showProgress keeps one line on a terminal that names the collectors still at work.
-func showProgress(ctx context.Context, runner *collectors.Runner, w io.Writer) (stop func()) {
-	const eraseLine = "\r\x1b[K"
-	if terminalWidth(w) == 0 {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var drawing sync.WaitGroup
-	drawing.Go(func() {
-		for started := time.Now(); parallel.Sleep(ctx, 200*time.Millisecond); {
-			waiting := names(runner.Snapshot(), func(s collectors.Status) bool { return !s.Finished })
-			fmt.Fprintf(w, "%sChecking %s (%s)", eraseLine, waiting, time.Since(started).Round(time.Second))
-		}
-		fmt.Fprint(w, eraseLine)
-	})
-	return func() {
-		cancel()
-		drawing.Wait()
-	}
 }

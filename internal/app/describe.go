@@ -26,7 +26,7 @@ func Flags() []*kingpin.FlagModel {
 func Metrics() []metric.Family {
 	commandLine, c := newCommandLine(program)
 	kingpin.MustParse(commandLine.Parse([]string{"--no-cluster", "--metadata.provider=gcp", "--metadata.endpoint=http://127.0.0.1"}))
-	sources, _ := c.sources(context.Background(), nil, slog.New(slog.DiscardHandler))
+	sources, _ := c.sources(context.Background(), files{}, nil, slog.New(slog.DiscardHandler))
 	families := collectors.Metrics(nil)
 	for _, d := range definitions() {
 		collector, err := d.build(c, sources)

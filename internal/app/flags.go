@@ -22,7 +22,7 @@ import (
 // config is the command line.
 type config struct {
 	check                bool
-	output               string
+	once                 checkConfig
 	logLevel, logFormat  string
 	web                  *toolkit.FlagConfig
 	healthAddress        string
@@ -60,8 +60,7 @@ func newCommandLine(name string) (*kingpin.Application, *config) {
 	app := kingpin.New(name, "Finds the Kubernetes failures that leave everything green, names the cause and gives the fix.")
 	app.HelpFlag.Short('h')
 	app.Command("serve", "Check continuously, and serve metrics and a status page.").Default()
-	app.Command("check", "Check once and print a report. Exits 0 if nothing is above info, 1 on findings, and 2 on bad usage or if a collector could check nothing.").
-		Flag("output", "Format of the report: text or json.").Short('o').Default("text").EnumVar(&c.output, "text", "json")
+	c.once.flags(app.Command("check", "Check once and print a report. Exits 0 if nothing reaches --fail-on, 1 if something does, and 2 on bad usage or if it could not check."))
 
 	c.generalFlags(app)
 	c.webhookFlags(app)

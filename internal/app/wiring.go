@@ -25,6 +25,8 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/overlay"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/scope"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/served"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -38,6 +40,35 @@ type sources struct {
 	state   state.Store
 	history history.Store
 	version func() string
+	// scope and overlay are set if the cluster is seen through them.
+	scope   *scope.Namespace
+	overlay *overlay.Overlay
+}
+
+// assembly is a runner, with all that it works on.
+type assembly struct {
+	sources
+	runner *collectors.Runner
+	// keeper is nil if no history is stored.
+	keeper *history.Keeper
+}
+
+func (c *config) assemble(ctx context.Context, f files, stdin io.Reader, logger *slog.Logger, extra []collectors.Collector) (a assembly, err error) {
+	if a.sources, err = c.sources(ctx, f, stdin, logger); err != nil {
+		return a, err
+	}
+	enabled, err := c.collectors(a.sources)
+	if err != nil {
+		return a, err
+	}
+	if a.keeper, err = c.prepareRunner(a.sources, logger); err != nil {
+		return a, err
+	}
+	if a.keeper != nil {
+		a.keeper.Load(ctx)
+	}
+	a.runner = collectors.NewRunner(c.runner, append(enabled, extra...)...)
+	return a, nil
 }
 
 type definition struct {
@@ -51,9 +82,13 @@ func definitions() []definition {
 	return []definition{
 		{"webhook", true, func(c *config, s sources) (collectors.Collector, error) {
 			c.webhook.DryRun, c.webhook.OneRound, c.webhook.Interval = c.dryRun.or(c.check), c.check, c.runner.Interval
+			if s.cluster.IsDump() || s.overlay != nil { // these test the API server's way to a hook as it is now
+				c.webhook.DryRun, c.webhook.Proxy = false, false
+			}
 			return webhook.New(c.webhook, s.cluster, s.tls, s.audit), nil
 		}},
 		{"certificate", true, func(c *config, s sources) (collectors.Collector, error) {
+			c.certificate.Passwords = nil
 			for _, path := range c.passwordFiles {
 				password, err := readSecret(path)
 				if err != nil {
@@ -68,7 +103,7 @@ func definitions() []definition {
 			return certificate.New(c.certificate, s.cluster, s.tls, s.state)
 		}},
 		{"rbac", true, func(c *config, s sources) (collectors.Collector, error) {
-			c.rbac.WholeLog, c.rbac.Interval, c.rbac.ReadLogs = c.check, c.runner.Interval, c.searchLogs.or(c.check)
+			c.rbac.WholeLog, c.rbac.Interval, c.rbac.ReadLogs = c.check, c.runner.Interval, c.searchLogs.or(c.check) && s.overlay == nil
 			return rbac.New(c.rbac, s.cluster, s.audit)
 		}},
 		{"metadata", false, func(c *config, s sources) (collectors.Collector, error) {
@@ -76,13 +111,13 @@ func definitions() []definition {
 			return metadata.New(c.metadata, s.cluster)
 		}},
 		{"podsecurity", true, func(c *config, s sources) (collectors.Collector, error) {
-			c.podsecurity.ReadLogs = c.readLogs.or(c.check)
+			c.podsecurity.ReadLogs = c.readLogs.or(c.check) && s.overlay == nil
 			return podsecurity.New(c.podsecurity, s.cluster, s.audit)
 		}},
 	}
 }
 
-func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logger) (sources, error) {
+func (c *config) sources(ctx context.Context, f files, stdin io.Reader, logger *slog.Logger) (sources, error) {
 	interval := c.runner.Interval
 	c.cluster.Interval, c.cluster.Logger, c.cluster.UserAgent = interval, logger, program+"/"+version.Version
 	c.audit.Interval, c.audit.Logger, c.audit.Stdin, c.audit.Follow = interval, logger, stdin, !c.check
@@ -92,10 +127,11 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 		patience = c.runner.Timeout / 2
 	}
 	c.audit.Patience = patience
+	c.cluster.Namespace, c.audit.Usage = c.once.namespace, f.usage
 	client := apiserver.New(c.cluster)
-	cache := objects.NewCache(ctx, client, objects.Options{Patience: patience, Logger: logger})
-	s := sources{cluster: &source.Cluster{Cache: cache, API: client}, tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second))}
-	s.version = client.Version
+	s := sources{cluster: &source.Cluster{}, tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second)), version: client.Version}
+	view := c.view(&s, client, f)
+	s.cluster.API, s.cluster.Cache = view, objects.NewCache(ctx, view, objects.Options{Patience: patience, Now: c.runner.Now, Logger: logger})
 	var err error
 	s.audit, err = audit.New(ctx, c.audit)
 	switch {
@@ -111,6 +147,34 @@ func (c *config) sources(ctx context.Context, stdin io.Reader, logger *slog.Logg
 		s.state, s.history = &state.ConfigMap{API: api, Name: name, Every: c.stateInterval}, state.HistoryConfigMap{API: api, Beside: name}
 	}
 	return s, nil
+}
+
+// view returns the cluster as the collectors are to see it: live or a dump, perhaps one namespace of it, perhaps with a change.
+func (c *config) view(s *sources, client *apiserver.Client, f files) scope.Source {
+	var view scope.Source = client
+	if d := f.dump; d != nil {
+		view, s.cluster.Capture, s.cluster.Stored = d, &d.Capture, d.Stored
+		c.runner.Now, c.runner.Gaps, c.audit.Recording = s.cluster.Now, d.Gaps, d.Audit
+		s.tls.Admits = func(string) bool { return false }
+	}
+	if c.once.namespace != "" {
+		s.scope = &scope.Namespace{Source: view, Name: c.once.namespace, Get: client.Namespace}
+		view = s.scope
+	}
+	if f.manifests == nil {
+		return view
+	}
+	now := s.cluster.Now()
+	s.overlay = overlay.New(view, overlay.Options{
+		Manifests: f.manifests, TargetMinor: int(c.once.target), Now: now, Usage: f.usage, Stored: s.cluster.Stored,
+	})
+	s.cluster.Plan, s.cluster.Stored = s.overlay, s.overlay.Stored
+	c.runner.Keep, c.runner.Gaps = s.overlay.Breaks, slices.Concat(c.runner.Gaps, f.manifests.Gaps)
+	c.runner.Now = func() time.Time { return now } // so that no grace runs out between the two rounds
+	if f.dump == nil {
+		s.tls.Admits = s.overlay.Admits
+	}
+	return s.overlay
 }
 
 // readSecret returns a file's one line, however it was saved.

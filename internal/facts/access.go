@@ -4,3 +4,9 @@ package facts
 type Access struct {
 	Verb, Group, Resource, Subresource, Namespace, Name, Path string
 }
+
+// Usage is the requests that the audit log shows one user to have been allowed.
+type Usage struct {
+	Groups   []string
+	Requests map[Access]struct{}
+}

@@ -31,6 +31,8 @@ type Backend struct {
 	Selector         map[string]string
 	Endpoints        []Endpoint
 	Unready          int
+	// ServiceUnknown and EndpointsUnknown say that none was found, and that some may exist unseen.
+	ServiceUnknown, EndpointsUnknown bool
 }
 
 // Endpoint is a ready address of a backend.

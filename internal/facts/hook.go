@@ -41,9 +41,17 @@ type Hook struct {
 	Admission *Admission
 	// StoredAs is the group and version in which a conversion webhook's objects are stored.
 	StoredAs string
-	// SkipVerify and Unavailable, the reason why it is, are an APIService's.
-	SkipVerify  bool
+	// SkipVerify says that its certificate is not to be judged: the APIService says so, or a dump lacks the caBundle.
+	SkipVerify bool
+	// Unavailable is the reason why an APIService is.
 	Unavailable string
+}
+
+func (h Hook) withoutPlaceholder() Hook {
+	if IsWithheld(h.CABundle) {
+		h.CABundle, h.SkipVerify = nil, true
+	}
+	return h
 }
 
 // Source is where its configuration is read from.
@@ -111,7 +119,7 @@ func ProjectConversion(o *apiextensionsv1.CustomResourceDefinition) ([]Hook, boo
 	if s := config.Service; s != nil {
 		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
 	}
-	return []Hook{hook}, true
+	return []Hook{hook.withoutPlaceholder()}, true
 }
 
 // ProjectAPIService keeps the APIServices that another server serves.
@@ -129,7 +137,7 @@ func ProjectAPIService(o *apiregistrationv1.APIService) ([]Hook, bool) {
 			hook.Unavailable = condition.Reason + ": " + text.Shorten(condition.Message, 400)
 		}
 	}
-	return []Hook{hook}, true
+	return []Hook{hook.withoutPlaceholder()}, true
 }
 
 func admissionHook(kind string, configuration metav1.Object, w admissionregistrationv1.ValidatingWebhook) Hook {
@@ -152,7 +160,7 @@ func admissionHook(kind string, configuration metav1.Object, w admissionregistra
 	if s := w.ClientConfig.Service; s != nil {
 		hook.Target, hook.Path = serviceTarget(s.Namespace, s.Name, s.Port), ptr.Deref(s.Path, "")
 	}
-	return hook
+	return hook.withoutPlaceholder()
 }
 
 func serviceTarget(namespace, name string, port *int32) Target {

@@ -43,6 +43,12 @@ func injectorOf(o metav1.Object) Injector {
 	return Injector{}
 }
 
+// HasInjector reports whether an annotation asks a controller to keep the object's caBundles.
+func HasInjector(o metav1.Object) bool {
+	controller := injectorOf(o).Controller
+	return controller == CertManagerInjector || controller == OpenShiftInjector
+}
+
 func isDeployTool(manager string) bool {
 	tools := []string{"kubectl", "oc", "helm", "argocd", "kustomize", "terraform", "pulumi", "before-first-apply"}
 	name, _, _ := strings.Cut(strings.ToLower(manager), "-")

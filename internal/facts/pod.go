@@ -25,6 +25,8 @@ type Pod struct {
 	Troubled []Trouble
 	// Running names the containers that run, of whichever kind.
 	Running Names
+	// Planned says that it is yet to be created.
+	Planned bool
 }
 
 // ProjectPod keeps the pods that are not being deleted.
@@ -43,7 +45,7 @@ func NewPod(o *corev1.Pod) *Pod {
 		Labels: NewLabels(o.Labels), Template: NewTemplate(o.Annotations, &o.Spec), Secrets: secretsOf(&o.Spec),
 	}
 	pod.Troubled = troublesOf(o, pod.Owner)
-	pod.Running = runningIn(o)
+	pod.Running, pod.Planned = runningIn(o), isPlanned(o)
 	return pod
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
@@ -15,6 +17,14 @@ type Reading struct {
 	At time.Time
 	// Gaps say what could not be read.
 	Gaps []finding.Gap
+	// Extent is set if only a part was asked for, or collected. Its gap is then the only one.
+	Extent *Extent
+}
+
+// Extent is the part of a resource that is known in full. Elsewhere, what is absent may exist all the same.
+type Extent struct {
+	Namespaces sets.Set[string]
+	Gap        finding.Gap
 }
 
 // Read describes a look at a source that gives all or nothing. After an error it has
@@ -79,6 +89,18 @@ func (rs Readings) PartlyKnown() bool { return slices.ContainsFunc(rs, Reading.K
 
 // Fresh reports whether every source gave everything, so that what is absent does not exist.
 func (rs Readings) Fresh() bool { return rs.all(Reading.Fresh) }
+
+// Current reports whether every source gave, as it is now, everything within its extent.
+func (rs Readings) Current() bool {
+	return rs.all(func(r Reading) bool { return r.Fresh() || r.Extent != nil })
+}
+
+// Omits reports whether a namespace is outside the extent of a resource. "" stands for all, or for none.
+func (rs Readings) Omits(resource, namespace string) bool {
+	return slices.ContainsFunc(rs, func(r Reading) bool {
+		return r.Extent != nil && r.Source.Name == resource && !r.Extent.Namespaces.Has(namespace)
+	})
+}
 
 // Has reports whether one has a gap with the cause.
 func (rs Readings) Has(cause finding.GapCause) bool {

@@ -18,10 +18,14 @@ type Workload struct {
 	Owner    Ref
 	Labels   Labels // of its pods
 	Template Template
+	// ServiceAccount is empty for the default one.
+	ServiceAccount string
 	// Wanted and Existing count pods. A CronJob wants none itself.
 	Wanted, Existing int32
 	// Idle workloads will make no pod as they stand: scaled to zero, suspended or finished.
 	Idle bool
+	// Planned says that it is as a manifest would make it.
+	Planned bool
 	// Failure is the message of a ReplicaFailure condition.
 	Failure      string
 	FailingSince time.Time
@@ -33,6 +37,7 @@ func newWorkload(kind string, o metav1.Object, template *corev1.PodTemplateSpec,
 	return &Workload{
 		Ref: Ref{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}, Owner: ownerOf(o, kind),
 		Labels: NewLabels(template.Labels), Template: NewTemplate(template.Annotations, &template.Spec),
+		ServiceAccount: template.Spec.ServiceAccountName, Planned: isPlanned(o),
 		Wanted: wanted, Existing: existing, Idle: wanted == 0 || o.GetDeletionTimestamp() != nil,
 	}
 }

@@ -79,6 +79,8 @@ type Finding struct {
 	Stale bool `json:"stale,omitempty"`
 	// Affects lists the other objects that its cause breaks, among them those whose findings Fold merged into this one.
 	Affects []Object `json:"affects,omitempty"`
+	// Location is that of the manifest which would cause it.
+	Location *Location `json:"location,omitempty"`
 	Story
 	// Silence is set while one hides it.
 	Silence *Silence `json:"silence,omitempty"`

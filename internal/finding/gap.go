@@ -28,15 +28,17 @@ const (
 	NotConfigured GapCause = "not_configured"
 	Disabled      GapCause = "disabled"
 	NotProbeable  GapCause = "not_probeable"
-	Forbidden     GapCause = "forbidden"
-	Unauthorized  GapCause = "unauthorized"
-	Unreachable   GapCause = "unreachable"
-	Untrusted     GapCause = "untrusted"
-	Unreadable    GapCause = "unreadable"
-	Throttled     GapCause = "throttled"
-	NotFound      GapCause = "not_found"
-	TimedOut      GapCause = "timeout"
-	Failed        GapCause = "error"
+	// NotCollected is what a dump does not hold.
+	NotCollected GapCause = "not_collected"
+	Forbidden    GapCause = "forbidden"
+	Unauthorized GapCause = "unauthorized"
+	Unreachable  GapCause = "unreachable"
+	Untrusted    GapCause = "untrusted"
+	Unreadable   GapCause = "unreadable"
+	Throttled    GapCause = "throttled"
+	NotFound     GapCause = "not_found"
+	TimedOut     GapCause = "timeout"
+	Failed       GapCause = "error"
 	// Conflict is a write that another writer got to first.
 	Conflict GapCause = "conflict"
 	// Locked is a key store that no password opens.
@@ -49,7 +51,7 @@ const (
 
 func gapCauses() []GapCause {
 	return []GapCause{
-		NotConfigured, Disabled, NotProbeable, Forbidden, Unauthorized, Unreachable, Untrusted, Unreadable,
+		NotConfigured, Disabled, NotProbeable, NotCollected, Forbidden, Unauthorized, Unreachable, Untrusted, Unreadable,
 		Throttled, NotFound, TimedOut, Failed, Conflict, Locked, NoEvents, BadRecords, Overflow,
 	}
 }
@@ -59,7 +61,7 @@ func sourceNames() []string {
 	return strings.Fields(`apiserver apiserver-metrics collector discovery kubeconfig state silences ignore instances
 		direct dry-run service-routing policy-parameters pods/proxy services/proxy pods/log
 		audit audit-peers audit-position subjectaccessreviews selfsubjectaccessreviews metadata pod-security-standards
-		files keys keystores servers
+		files keys keystores servers dump manifests cluster
 		namespaces nodes pods events services endpointslices secrets configmaps
 		deployments replicasets statefulsets daemonsets jobs cronjobs roles rolebindings clusterroles clusterrolebindings
 		validatingwebhookconfigurations mutatingwebhookconfigurations customresourcedefinitions apiservices
@@ -80,15 +82,20 @@ func IsGap(err error, cause GapCause) bool {
 func ChosenCauses() []GapCause { return []GapCause{NotConfigured, Disabled, NotProbeable} }
 
 // Chosen reports whether the gap follows from how the user set things up.
-func (g *Gap) Chosen() bool { return slices.Contains(ChosenCauses(), g.Cause) }
+func (g *Gap) Chosen() bool {
+	return slices.Contains(ChosenCauses(), g.Cause) || g.Cause == NotCollected
+}
 
 // State is the source of the gaps of the drift baselines.
 const State = "state"
 
+// Manifests is the source of the gaps in what check's --with names.
+const Manifests = "manifests"
+
 // Failure reports whether a source that the user has set up and allowed did not work.
 func (g *Gap) Failure() bool {
-	unusableState := g.Source == State && g.Cause == Unreadable
-	return unusableState || slices.Contains([]GapCause{Failed, TimedOut, Unreachable, Throttled, Unauthorized, Untrusted}, g.Cause)
+	unusable := g.Cause == Unreadable && (g.Source == State || g.Source == Manifests)
+	return unusable || slices.Contains([]GapCause{Failed, TimedOut, Unreachable, Throttled, Unauthorized, Untrusted}, g.Cause)
 }
 
 // Unchecked is a gap as one collector met it.

@@ -14,6 +14,11 @@ type Summary struct {
 	Ended []Finding `json:"ended,omitempty"`
 	// Instances is set where the findings of DaemonSets are included.
 	Instances *Instances `json:"instances,omitempty"`
+	// Dump and Plan are set by check's --from, and by its --with or --target-version.
+	Dump *Dump `json:"dump,omitempty"`
+	Plan *Plan `json:"plan,omitempty"`
+	// Known are the findings that check's --baseline has already.
+	Known []Finding `json:"known,omitempty"`
 }
 
 // Silence is why, and for how long, a finding is hidden.

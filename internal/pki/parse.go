@@ -53,7 +53,8 @@ type CRL struct {
 
 // Parser parses each CA once, however many objects hold it. The zero value is ready.
 type Parser struct {
-	cas sync.Map // digest to weak.Pointer[Cert]
+	cas     sync.Map // digest to weak.Pointer[Cert]
+	bundles bundleCache
 }
 
 // Parse tells PEM, DER, PKCS#12 and JKS apart by content. It gets every date that it can,
@@ -75,7 +76,7 @@ func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 		}
 		return contents
 	}
-	return p.parsePEM(data)
+	return p.bundles.get(data, p.parsePEM)
 }
 
 func notPEM(contents Contents, format string) Contents {

@@ -2,12 +2,15 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -20,72 +23,64 @@ func JSON(w io.Writer, summary finding.Summary) error {
 	return encoder.Encode(summary)
 }
 
-// Style is how text is laid out. The zero value suits a pipe: no colour, no wrapping.
-type Style struct {
-	Colour bool
-	Width  int
-}
-
-// SGR codes.
-const bold, dim, red, yellow, cyan = "1", "2", "1;31", "1;33", "36"
-
-const margin = "            "
-
-// Text writes findings worst first, then what could not be checked, then totals.
-func Text(w io.Writer, summary finding.Summary, style Style) error {
-	var b strings.Builder
-	for _, f := range summary.Findings {
-		b.WriteString(Finding(f, style) + "\n")
-	}
-	if len(summary.Silenced) > 0 {
-		b.WriteString(style.paint(bold, "Silenced") + "\n")
-		for _, f := range summary.Silenced {
-			b.WriteString(style.wrap("  ", "    ", fmt.Sprintf("%s %s, until %s: %s", f.Reason, f.Object, text.Time(f.Silence.Until), f.Silence.Reason)) + "\n")
+// preface says what was judged, where that is not the cluster as it is.
+func preface(summary finding.Summary) (lines []string) {
+	if d := summary.Dump; d != nil {
+		of := ""
+		if d.Version != "" {
+			of = " of Kubernetes " + d.Version
 		}
-		b.WriteString("\n")
+		lines = append(lines, fmt.Sprintf("A dump%s, with %s, %s and %s.", of,
+			text.Count(d.Objects, "object"), text.Count(d.Logs, "log"), text.Count(d.AuditEvents, "audit event")),
+			fmt.Sprintf("It is judged at %s, going by %s.", d.Captured.Format(time.RFC3339), d.TimeFrom))
 	}
-	gaps := merge(summary.Unchecked)
-	if len(gaps) > 0 {
-		b.WriteString(style.paint(bold, "Could not check") + "\n")
-		for _, gap := range gaps {
-			for line := range strings.SplitSeq(gap.Fix, "\n") {
-				b.WriteString(style.wrap(fmt.Sprintf("  %s (%s; %s): ", gap.Source, gap.Cause, gap.Collector), "    ", line) + "\n")
-			}
+	if p := summary.Plan; p != nil {
+		var changes []string
+		if p.Objects > 0 {
+			changes = append(changes, "applying "+text.Count(p.Objects, "object"))
 		}
-		b.WriteString("\n")
+		if p.TargetVersion != "" {
+			changes = append(changes, "an upgrade to "+p.TargetVersion)
+		}
+		lines = append(lines, "This is only what would newly break after "+cmp.Or(strings.Join(changes, " and "), "no change")+". Nothing was changed.")
 	}
-	b.WriteString(totals(summary, len(gaps)) + "\n")
-	_, err := io.WriteString(w, b.String())
-	return err
+	return lines
 }
 
-// Finding lays out one finding.
-func Finding(f finding.Finding, style Style) string {
-	var b strings.Builder
-	colours := map[finding.Severity]string{finding.Critical: red, finding.Warning: yellow, finding.Info: cyan}
-	fmt.Fprintf(&b, "%s  %s  %s\n", style.paint(colours[f.Severity], strings.ToUpper(string(f.Severity))), style.paint(bold, string(f.Reason)), f.Object)
-	style.field(&b, "Cause", finding.Say("%s", string(f.Cause)))
-	style.field(&b, "Evidence", finding.Say("%s", f.Evidence))
-	var leads finding.Fix
-	for _, change := range f.Changes {
-		leads = leads.Say("%s.", change)
-	}
-	style.field(&b, "Lately", leads)
-	style.field(&b, "Fix", f.Steps)
-	return b.String()
+// gapLine is one line of what could not be checked.
+type gapLine struct {
+	sources, collectors []string
+	cause               finding.GapCause
+	fix                 string
 }
 
-// merge makes one entry of a gap that several collectors met.
-func merge(unchecked []finding.Unchecked) []finding.Unchecked {
-	var merged []finding.Unchecked
+func (g gapLine) label() string {
+	if g.cause == finding.NotCollected {
+		return fmt.Sprintf("%s (%s)", strings.Join(g.sources, ", "), g.cause)
+	}
+	return fmt.Sprintf("%s (%s; %s)", strings.Join(g.sources, ", "), g.cause, strings.Join(g.collectors, ", "))
+}
+
+// gapLines makes one line of the gaps that have the same words, and counts their sources.
+func gapLines(unchecked []finding.Unchecked) (lines []gapLine, sources int) {
+	add := func(list []string, name string) []string {
+		if slices.Contains(list, name) {
+			return list
+		}
+		return append(list, name)
+	}
+	distinct := sets.New[[2]string]()
 	for _, u := range unchecked {
-		if i := slices.IndexFunc(merged, func(m finding.Unchecked) bool { return m.Gap == u.Gap }); i >= 0 {
-			merged[i].Collector += ", " + u.Collector
-		} else {
-			merged = append(merged, u)
+		distinct.Insert([2]string{u.Source, string(u.Cause)})
+		for fix := range strings.SplitSeq(u.Fix, "\n") {
+			i := slices.IndexFunc(lines, func(l gapLine) bool { return l.cause == u.Cause && l.fix == fix })
+			if i < 0 {
+				i, lines = len(lines), append(lines, gapLine{cause: u.Cause, fix: fix})
+			}
+			lines[i].sources, lines[i].collectors = add(lines[i].sources, u.Source), add(lines[i].collectors, u.Collector)
 		}
 	}
-	return merged
+	return lines, distinct.Len()
 }
 
 func totals(summary finding.Summary, gaps int) string {
@@ -96,54 +91,15 @@ func totals(summary finding.Summary, gaps int) string {
 	if len(summary.Silenced) > 0 {
 		line += fmt.Sprintf("; %d silenced", len(summary.Silenced))
 	}
+	if len(summary.Known) > 0 {
+		line += fmt.Sprintf("; %d in the baseline", len(summary.Known))
+	}
 	if gaps > 0 {
 		line += "; " + text.Count(gaps, "source") + " not checked"
 	}
 	return line + "."
 }
 
-func (s Style) paint(code, word string) string {
-	if !s.Colour {
-		return word
-	}
-	return "\x1b[" + code + "m" + word + "\x1b[0m"
-}
-
-// field writes prose beside its label. What is to be pasted is
-// never wrapped, and starts at the left edge, where a here-document must end.
-func (s Style) field(b *strings.Builder, label string, steps finding.Fix) {
-	for i, step := range steps {
-		switch line := step.Text; {
-		case step.Kind != finding.Prose:
-			b.WriteString(line)
-		case i == 0:
-			padded := fmt.Sprintf("  %-*s", len(margin)-2, label)
-			b.WriteString(s.paint(dim, padded) + strings.TrimPrefix(s.wrap(margin, margin, line), margin))
-		default:
-			b.WriteString(s.wrap(margin, margin, line))
-		}
-		b.WriteString("\n")
-	}
-}
-
-func (s Style) wrap(lead, indent, prose string) string {
-	if s.Width == 0 {
-		return lead + prose
-	}
-	var b strings.Builder
-	b.WriteString(lead)
-	column := utf8.RuneCountInString(lead)
-	for i, word := range strings.Fields(prose) {
-		width := utf8.RuneCountInString(word)
-		if i > 0 && column+1+width > s.Width {
-			b.WriteString("\n" + indent)
-			column = len(indent)
-		} else if i > 0 {
-			b.WriteString(" ")
-			column++
-		}
-		b.WriteString(word)
-		column += width
-	}
-	return b.String()
+func silenced(f finding.Finding) string {
+	return fmt.Sprintf("%s %s, until %s: %s", f.Reason, f.Object, text.Time(f.Silence.Until), f.Silence.Reason)
 }

@@ -17,6 +17,31 @@ import (
 type Cluster struct {
 	*objects.Cache
 	API
+	// Capture is set if the cluster is a dump. Nothing can be asked or probed then, and its clock stands still.
+	Capture *facts.Capture
+	// Plan is set if a change is laid over the cluster between two rounds.
+	Plan Plan
+	// Stored, if set, returns the certificates that a backend is to be judged by, in place of what it presents.
+	Stored func(*facts.Backend) []facts.StoredChain
+}
+
+// Plan is a change that has not been made.
+type Plan interface {
+	// Applied reports whether the cluster's objects now show it.
+	Applied() bool
+	// Usage returns what each user is seen to be allowed, if there is an audit log.
+	Usage() map[string]facts.Usage
+}
+
+// IsDump reports whether Capture is set.
+func (c *Cluster) IsDump() bool { return c.Capture != nil }
+
+// Now is the time to judge by.
+func (c *Cluster) Now() time.Time {
+	if c.IsDump() {
+		return c.Capture.Until
+	}
+	return time.Now()
 }
 
 // API is what is asked of an API server, beside its objects. Package apiserver documents each method.

@@ -83,7 +83,7 @@ func lacking[T any](watched facts.Fact[[]T], refOf func(T) facts.Ref) func(facts
 	index := facts.Index(watched.Value, refOf)
 	return func(ref facts.Ref) bool {
 		_, exists := index[ref]
-		return !exists && watched.Fresh()
+		return !exists && watched.Current() && !watched.Omits(facts.ResourceOf(ref.Kind), ref.Namespace)
 	}
 }
 

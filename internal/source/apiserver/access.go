@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ func attributes(a facts.Access) (*authorizationv1.ResourceAttributes, *authoriza
 func (c *Client) Can(ctx context.Context, access facts.Access) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{TypeMeta: reviewType("SelfSubjectAccessReview")}
 	review.Spec.ResourceAttributes, review.Spec.NonResourceAttributes = attributes(access)
-	err := c.review(ctx, "selfsubjectaccessreviews", review)
+	err := c.review(ctx, "selfsubjectaccessreviews", "", review)
 	return review.Status.Allowed, err
 }
 
@@ -34,9 +35,20 @@ func (c *Client) Allowed(ctx context.Context, user string, groups []string, acce
 	review := &authorizationv1.SubjectAccessReview{TypeMeta: reviewType("SubjectAccessReview")}
 	review.Spec.User, review.Spec.Groups = user, groups
 	review.Spec.ResourceAttributes, review.Spec.NonResourceAttributes = attributes(access)
+	if namespace := c.options.Namespace; namespace != "" && namespace == access.Namespace {
+		return c.allowedIn(ctx, namespace, review.Spec)
+	}
 	err := c.guarded(ctx, facts.Access{Verb: "create", Group: authorizationv1.GroupName, Resource: "subjectaccessreviews"}, func() error {
-		return c.review(ctx, "subjectaccessreviews", review)
+		return c.review(ctx, "subjectaccessreviews", "", review)
 	})
+	return review.Status.Allowed, err
+}
+
+// allowedIn takes the kind of review that the role admin may create.
+func (c *Client) allowedIn(ctx context.Context, namespace string, spec authorizationv1.SubjectAccessReviewSpec) (bool, error) {
+	review := &authorizationv1.LocalSubjectAccessReview{TypeMeta: reviewType("LocalSubjectAccessReview"), Spec: spec}
+	right := facts.Access{Verb: "create", Group: authorizationv1.GroupName, Resource: "localsubjectaccessreviews", Namespace: namespace}
+	err := c.guarded(ctx, right, func() error { return c.review(ctx, right.Resource, namespace, review) })
 	return review.Status.Allowed, err
 }
 
@@ -44,7 +56,7 @@ func reviewType(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: kind}
 }
 
-func (c *Client) review(ctx context.Context, resource string, review runtime.Object) error {
+func (c *Client) review(ctx context.Context, resource, namespace string, review runtime.Object) error {
 	conn, err := c.connect()
 	if err != nil {
 		return err
@@ -53,10 +65,12 @@ func (c *Client) review(ctx context.Context, resource string, review runtime.Obj
 	if err != nil {
 		return err
 	}
-	err = conn.api.Post().AbsPath("/apis/authorization.k8s.io/v1", resource).SetHeader("Content-Type", runtime.ContentTypeJSON).
+	collection := facts.V1(authorizationv1.GroupName, resource)
+	collection.Namespace = namespace
+	err = conn.api.Post().AbsPath(collection.Path()).SetHeader("Content-Type", runtime.ContentTypeJSON).
 		Body(body).Timeout(pingTimeout).Do(ctx).Into(review)
 	if err != nil {
-		return conn.explain(err, resource, "create "+resource+".authorization.k8s.io")
+		return conn.explain(err, strings.TrimPrefix(resource, "local"), "create "+resource+".authorization.k8s.io")
 	}
 	return nil
 }

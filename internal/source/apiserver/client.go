@@ -28,6 +28,8 @@ type Options struct {
 	Kubeconfig string
 	Context    string
 	UserAgent  string
+	// Namespace, if set, is the one in which its user may have rights only.
+	Namespace string
 	// Interval is how often collectors run. Failed watches retry at least this often.
 	Interval time.Duration
 	Logger   *slog.Logger

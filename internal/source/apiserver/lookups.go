@@ -96,3 +96,24 @@ func (c *Client) ClientCertificate() []byte {
 	certificate, _ := os.ReadFile(conn.config.CertFile) // client-go reads it too, and its error is a gap
 	return certificate
 }
+
+// Namespace gets one.
+func (c *Client) Namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	var namespace corev1.Namespace
+	if err := conn.api.Get().AbsPath(facts.Core("namespaces").Path(), name).Timeout(pingTimeout).Do(ctx).Into(&namespace); err != nil {
+		return nil, conn.explain(err, "namespaces", "get namespace "+name)
+	}
+	return &namespace, nil
+}
+
+// DefaultNamespace is that of the kubeconfig's context, where kubectl puts objects that name none.
+func (c *Client) DefaultNamespace() string {
+	if conn, err := c.connect(); err == nil && conn.namespace != "" {
+		return conn.namespace
+	}
+	return metav1.NamespaceDefault
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/cloudwatch"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/files"
+	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/pubsub"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/receiver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/stdin"
@@ -28,6 +29,10 @@ type Options struct {
 	Receiver     receiver.Options
 	CloudWatch   cloudwatch.Options
 	PubSub       pubsub.Options
+	// Recording holds the events of a dump. It is set for any dump, even one without them.
+	Recording *input.Recording
+	// Usage, if set, gathers the allowed requests.
+	Usage *input.Usage
 	// GKECluster picks one cluster's entries of Cloud Logging: [[PROJECT/]LOCATION/]NAME.
 	GKECluster string
 
@@ -54,7 +59,11 @@ func New(ctx context.Context, options Options) (*Stream, error) {
 	s := &Stream{options: options, lifetime: ctx, caughtUp: make(chan struct{})}
 	s.hub = &hub{logger: options.Logger, seen: recentSet{seed: maphash.MakeSeed()}}
 	s.hub.clusters.wanted = options.GKECluster
+	s.hub.usage = options.Usage
 	s.addFiles()
+	if options.Recording != nil && options.Recording.Counts.Events > 0 {
+		s.inputs = append(s.inputs, input.Playback{Recording: options.Recording, To: s.hub})
+	}
 	for _, add := range []func(context.Context) error{s.addCloudWatch, s.addPubSub, s.addReceiver} {
 		if err := add(ctx); err != nil {
 			return nil, err

@@ -15,6 +15,8 @@ type hub struct {
 	// share offers an event to the other replicas, and reports false if it was dropped. It is nil without peers.
 	share func(facts.AuditEvent) bool
 
+	usage *input.Usage
+
 	mu          sync.Mutex
 	subscribers []func(facts.AuditEvent)
 	seen        recentSet
@@ -35,6 +37,9 @@ func (h *hub) totals() (facts.AuditCounts, error) {
 	h.counts.MixedClusters = h.clusters.mixed()
 	return h.counts, h.clusters.gap()
 }
+
+// Usage implements input.UsageKeeper.
+func (h *hub) Usage() *input.Usage { return h.usage }
 
 // Count implements input.Sink.
 func (h *hub) Count(more facts.AuditCounts) {

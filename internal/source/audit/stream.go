@@ -43,6 +43,11 @@ func (s *Stream) Configured() bool { return len(s.inputs) > 0 }
 // Observe implements source.Audit. If the first read lasts until shortly before
 // the context's deadline, it returns the totals so far with a timeout gap.
 func (s *Stream) Observe(ctx context.Context) facts.Fact[facts.AuditCounts] {
+	if !s.Configured() && s.options.Recording != nil {
+		return totals(facts.AuditCounts{}, input.Gap(finding.NotCollected,
+			"The dump has no audit log, so refused requests show only where pods have logged them. "+
+				"Pass one with --audit.file. On OpenShift, collect it with: oc adm must-gather -- /usr/bin/gather_audit_logs"))
+	}
 	if !s.Configured() {
 		return totals(facts.AuditCounts{}, input.Gap(finding.NotConfigured,
 			"Refused requests show only in the audit log. "+

@@ -17,7 +17,9 @@ type Options struct {
 	// Patience is how long after a watch's start its readers wait for the first list.
 	// After that they get a gap at once, so that a slow list delays nothing else.
 	Patience time.Duration
-	Logger   *slog.Logger
+	// Now, if set, replaces the clock by which changes count as recent.
+	Now    func() time.Time
+	Logger *slog.Logger
 }
 
 // Cache holds the watches that collectors share. A collector makes any others with NewWatch.
@@ -55,6 +57,9 @@ func NewCache(ctx context.Context, store Store, options Options) *Cache {
 	definitions.Page = 20 // a schema can be a megabyte
 
 	c := &Cache{lifetime: ctx, store: store, options: options}
+	if c.changes.now = options.Now; options.Now == nil {
+		c.changes.now = time.Now
+	}
 	c.changes.byKind = map[string]map[finding.Object][]finding.Change{}
 	c.Namespaces = NewWatch(c, facts.Core("namespaces"), facts.ProjectNamespace)
 	c.Pods = NewWatch(c, where("pods", "status.phase!=Succeeded,status.phase!=Failed"), facts.ProjectPod)
@@ -106,15 +111,19 @@ func (c *Cache) ObserveHooks(ctx context.Context) facts.Fact[[]facts.Hook] {
 }
 
 // ObserveBackends resolves the hooks' targets. It reads Services only if a hook has one, and otherwise
-// has no readings. Unless they are fresh, it leaves out such hooks: nothing is probed at an old address.
+// has no readings. Unless they are current, it leaves out such hooks: nothing is probed at an old address.
 func (c *Cache) ObserveBackends(ctx context.Context, hooks []facts.Hook) (backends facts.Fact[map[facts.Target]*facts.Backend]) {
 	hasService := func(h facts.Hook) bool { return h.Target.URL == "" }
 	if slices.ContainsFunc(hooks, hasService) {
 		c.endpointSlices.Start()
 		services, endpointSlices := c.services.Observe(ctx), c.endpointSlices.Observe(ctx)
 		backends.Readings = slices.Concat(services.Readings, endpointSlices.Readings)
-		if backends.Fresh() {
+		if backends.Current() {
 			backends.Value = facts.ResolveBackends(hooks, services.Value, endpointSlices.Value)
+			for _, b := range backends.Value {
+				b.ServiceUnknown = !b.ServiceFound && backends.Omits("services", b.Namespace)
+				b.EndpointsUnknown = len(b.Endpoints) == 0 && (b.ServiceUnknown || backends.Omits("endpointslices", b.Namespace))
+			}
 			return backends
 		}
 	}

@@ -45,6 +45,8 @@ func follow(resource string) followed {
 
 // changeLog holds the latest changes that watches have seen, by the objects that they concern.
 type changeLog struct {
+	now func() time.Time
+
 	mu     sync.Mutex
 	byKind map[string]map[finding.Object][]finding.Change
 	swept  time.Time
@@ -52,7 +54,7 @@ type changeLog struct {
 
 // note records an object's last write, or its deletion, if that is recent. Others are the subjects of a binding.
 func (l *changeLog) note(f followed, o metav1.Object, exists bool, others []finding.Object) {
-	now := time.Now()
+	now := l.now()
 	change := finding.Change{Object: finding.Object{Kind: f.kind, Namespace: o.GetNamespace(), Name: o.GetName()}.Printable(), What: "deleted", At: now}
 	if exists {
 		write := facts.LastWrite(o.GetManagedFields(), f.field)

@@ -32,6 +32,7 @@ type Watch[T any] struct {
 	sorted   []T          // nil when items have changed
 	gap      *finding.Gap
 	gapSince time.Time
+	extent   *facts.Extent
 }
 
 // NewWatch returns a watch that keeps what project makes of each object, if it returns true.
@@ -86,6 +87,10 @@ func (w *Watch[T]) reading() facts.Reading {
 		return facts.Read(source, w.gapSince, &gap)
 	case w.items == nil:
 		return facts.Read(source, time.Time{}, &finding.Gap{Source: name, Cause: finding.TimedOut, Fix: fmt.Sprintf("Listing %s has not finished yet.", name)})
+	case w.extent != nil:
+		reading := facts.ReadPart(source, time.Now(), &w.extent.Gap)
+		reading.Extent = w.extent
+		return reading
 	}
 	return facts.Read(source, time.Now(), nil)
 }
@@ -134,6 +139,12 @@ func (s sink[T]) set(items map[string]T, gap *finding.Gap) {
 	defer s.mu.Unlock()
 	s.items, s.sorted, s.gap = items, nil, gap
 	s.settle()
+}
+
+func (s sink[T]) SetExtent(extent *facts.Extent) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.extent = extent
 }
 
 func (s sink[T]) SetGap(gap *finding.Gap) {

@@ -16,6 +16,9 @@ import (
 
 // Prober shares each handshake among all who ask for it at about the same time.
 type Prober struct {
+	// Admits, if set, is asked before each handshake with an address that the user has not named.
+	Admits func(address string) bool
+
 	timeout, keep time.Duration
 
 	mu     sync.Mutex
@@ -32,6 +35,9 @@ func (p *Prober) Timeout() time.Duration { return p.timeout }
 
 // Handshake returns what the target presents. A failure is tried a second time.
 func (p *Prober) Handshake(ctx context.Context, target facts.TLSTarget) facts.Handshake {
+	if p.Admits != nil && !target.Named && !p.Admits(target.Address) {
+		return facts.Handshake{Err: facts.ErrOffLimits}
+	}
 	p.mu.Lock()
 	probe, shared := p.recent[target]
 	if !shared {

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -117,13 +116,10 @@ func (a api) Discover(_ context.Context, gv schema.GroupVersion) ([]metav1.APIRe
 
 func (api) PreferredVersion(context.Context, string) string { return "v1" }
 
-func (a api) FirstObjects(_ context.Context, resource facts.Resource) (first []metav1.PartialObjectMetadata, _ error) {
+func (a api) FirstObjects(_ context.Context, resource facts.Resource) ([]metav1.PartialObjectMetadata, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, object := range a.selected(resource) {
-		first = append(first, *meta.AsPartialObjectMetadata(metadataOf(object)))
-	}
-	return first, nil
+	return objects.Metadata(resource, a.selected(resource)), nil
 }
 
 func (a api) ProviderID(context.Context, string) (string, error) { return a.Provider, nil }

@@ -13,11 +13,8 @@ import (
 	"sync"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -120,16 +117,10 @@ func (s *Store) change(apply func()) {
 
 // selected returns copies of the objects that a list of the resource would give, in its order.
 func (s *Store) selected(resource facts.Resource) (selected []runtime.Object) {
-	byLabel, err := labels.Parse(resource.Labels)
-	if err != nil {
-		s.t.Error(err)
-		return nil
-	}
-	byField := fields.ParseSelectorOrDie(resource.Fields)
+	selects := objects.Selector(resource)
 	for _, key := range slices.SortedFunc(maps.Keys(s.objects), func(a, b objectKey) int { return strings.Compare(a.namespace+"/"+a.name, b.namespace+"/"+b.name) }) {
 		object := s.objects[key]
-		inScope := key.resource == resource.GroupVersionResource && (resource.Namespace == "" || resource.Namespace == key.namespace)
-		if inScope && byLabel.Matches(labels.Set(metadataOf(object).GetLabels())) && byField.Matches(fieldsOf(object)) {
+		if key.resource == resource.GroupVersionResource && selects(object) {
 			selected = append(selected, object.DeepCopyObject())
 		}
 	}
@@ -139,19 +130,6 @@ func (s *Store) selected(resource facts.Resource) (selected []runtime.Object) {
 func metadataOf(object runtime.Object) metav1.Object {
 	metadata, _ := meta.Accessor(object) // every kind in the scheme has some
 	return metadata
-}
-
-func fieldsOf(object runtime.Object) fields.Set {
-	set := fields.Set{"metadata.name": metadataOf(object).GetName()}
-	switch o := object.(type) {
-	case *corev1.Secret:
-		set["type"] = string(o.Type)
-	case *corev1.Event:
-		set["type"] = o.Type
-	case *corev1.Pod:
-		set["status.phase"] = string(o.Status.Phase)
-	}
-	return set
 }
 
 func (s *Store) decode(manifests []string) map[objectKey]runtime.Object {

@@ -18,10 +18,14 @@ type Decoder struct {
 	start  []byte
 	// decodeAll switches the fast path off.
 	decodeAll bool
+	allowed   func(facts.AuditEvent)
 }
 
 // New returns a decoder that passes events to emit.
 func New(emit func(facts.AuditEvent)) *Decoder { return &Decoder{emit: emit} }
+
+// PassAllowed passes the requests that were authorized to f, which takes decoding every event.
+func (d *Decoder) PassAllowed(f func(facts.AuditEvent)) { d.allowed, d.decodeAll = f, true }
 
 // Open undoes compression, UTF-16 and a container runtime's framing.
 // plain says that there was nothing to undo, so that offsets in content are offsets in r.
@@ -51,5 +55,8 @@ func (d *Decoder) found(e facts.AuditEvent) {
 	if interesting(&e) {
 		Bound(&e)
 		d.emit(e)
+	} else if d.allowed != nil {
+		Bound(&e)
+		d.allowed(e)
 	}
 }

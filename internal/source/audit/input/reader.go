@@ -22,6 +22,9 @@ type Reader struct {
 func NewReader(sink Sink, arrival Arrival) *Reader {
 	r := &Reader{Arrival: arrival, sink: sink}
 	r.Decoder = decode.New(func(e facts.AuditEvent) { sink.Deliver(e, r.Arrival) })
+	if keeper, ok := sink.(UsageKeeper); ok && keeper.Usage() != nil {
+		r.PassAllowed(keeper.Usage().add)
+	}
 	return r
 }
 

@@ -1,0 +1,41 @@
+package archive
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/mikelolasagasti/xz"
+)
+
+// maxWindow bounds the memory that a stream may ask for. It is what zstd --long takes, and twice that of xz -9.
+const maxWindow = 128 << 20
+
+type decompressor func(io.Reader) (io.ReadCloser, error)
+
+// decompressorFor returns nil for content that is not compressed.
+func decompressorFor(start []byte) decompressor {
+	switch {
+	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
+		return func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
+	case bytes.HasPrefix(start, []byte("\xfd7zXZ\x00")):
+		return openXZ
+	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
+		return openZstd
+	}
+	return nil
+}
+
+func openXZ(r io.Reader) (io.ReadCloser, error) {
+	content, err := xz.NewReader(r, maxWindow)
+	return io.NopCloser(content), err
+}
+
+func openZstd(r io.Reader) (io.ReadCloser, error) {
+	content, err := zstd.NewReader(r, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	return content.IOReadCloser(), nil
+}

@@ -1,0 +1,145 @@
+package manifest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// maxDocument is several times the largest object that etcd takes, since YAML is larger than JSON.
+const maxDocument = 8 << 20
+
+// List is a list of objects within a file.
+type List struct {
+	File string
+	// Kind and APIVersion are empty for a bare array.
+	Kind, APIVersion string
+	// Broken says that some of its items are missing: cut off, damaged, or left for another page.
+	Broken bool
+}
+
+// document is the text of what may be one object.
+type document struct {
+	at   finding.Location
+	text []byte
+	// kind is set if it could be seen without parsing.
+	kind     string
+	tooLarge bool
+	// list holds it, unless it is that list's own envelope: the list without its items.
+	list     *List
+	envelope bool
+}
+
+func (d *document) add(text []byte) {
+	if d.tooLarge = d.tooLarge || len(d.text)+len(text) > maxDocument; !d.tooLarge {
+		if len(text) > cap(d.text)-len(d.text) { // append grows a large slice by only a quarter
+			d.text = slices.Grow(d.text, max(len(text), len(d.text), 1<<10))
+		}
+		d.text = append(d.text, text...)
+	}
+}
+
+// LogSink returns what takes the lines of a container's log. A line is valid only during the call.
+type LogSink func(namespace, pod, container string) func(line []byte)
+
+// splitter cuts a stream into documents. Each item of a list is a document of its own,
+// so that a list of any length takes little memory, and a damaged item hides no other.
+type splitter struct {
+	r    *bufio.Reader
+	at   finding.Location
+	emit func(document)
+	logs LogSink
+	yaml yamlSplitter
+	line []byte
+	err  error
+}
+
+// These are written by kubectl cluster-info dump.
+var logStart = regexp.MustCompile(`^==== START logs for container (\S+) of pod ([^/\s]+)/(\S+) ====`)
+
+const logEnd = "==== END logs for container "
+
+func split(file string, content io.Reader, emit func(document), logs LogSink) error {
+	s := &splitter{r: bufio.NewReader(content), at: finding.Location{File: file, Line: 1}, emit: emit, logs: logs}
+	s.yaml.emit = emit
+	for s.err == nil {
+		if s.atJSON() {
+			s.yaml.flush()
+			s.splitJSON()
+			continue
+		}
+		at, line := s.at, s.readLine()
+		if len(line) > 0 && line[0] == '=' && logStart.Match(line) {
+			s.yaml.flush()
+			s.passLog(logStart.FindStringSubmatch(string(line)))
+		} else {
+			s.yaml.take(line, at)
+		}
+	}
+	if !errors.Is(s.err, io.EOF) { // what was being read is incomplete, though it may parse
+		s.yaml.abandon()
+		return s.err
+	}
+	s.yaml.flush()
+	return nil
+}
+
+var jsonStart = regexp.MustCompile(`^ *(?:\[\s*)?\{\s*"`)
+
+func (s *splitter) atJSON() bool {
+	const enough = 128
+	if first, _ := s.r.Peek(1); s.yaml.begun() && len(first) > 0 && first[0] != '{' && first[0] != '[' {
+		return false
+	}
+	start, err := s.r.Peek(enough)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.err = cmp.Or(s.err, err)
+	}
+	if !s.yaml.begun() {
+		start = bytes.TrimLeft(start, " ")
+	}
+	return len(start) > 0 && (start[0] == '{' || start[0] == '[') && jsonStart.Match(start)
+}
+
+// readLine keeps only the start of a line that is longer than any document.
+func (s *splitter) readLine() []byte {
+	s.line = s.line[:0]
+	s.at.Line++
+	for {
+		part, err := s.r.ReadSlice('\n')
+		if len(s.line) <= maxDocument {
+			s.line = append(s.line, part...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			s.err = cmp.Or(s.err, err)
+			return bytes.TrimPrefix(s.line, []byte("\ufeff")) // of a file that was appended to another
+		}
+	}
+}
+
+func (s *splitter) passLog(names []string) {
+	take := func([]byte) {}
+	if s.logs != nil {
+		take = s.logs(names[2], names[3], names[1])
+	}
+	for ended := false; !ended && s.err == nil; {
+		var line []byte
+		// The marker follows a last line that has no line end.
+		if line, _, ended = bytes.Cut(s.readLine(), []byte(logEnd)); len(line) > 0 {
+			take(line)
+		}
+	}
+}
+
+// MayHoldObjects spares the splitter binary files, and the logs of hosts and programs.
+func MayHoldObjects(name string, start []byte) bool {
+	isLog := path.Ext(name) == ".log" && !bytes.Contains(start, []byte("apiVersion"))
+	return !isLog && bytes.IndexByte(start, 0) < 0
+}

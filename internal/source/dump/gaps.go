@@ -1,0 +1,72 @@
+package dump
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+)
+
+// Gaps that have the same words are one line of a report, so these name no kind but in their commands.
+
+// Collect is the command that gathers enough for a dump. It leaves out Secrets.
+const Collect = "kubectl get -A -o yaml --show-managed-fields " +
+	"ns,no,leases,po,svc,endpointslices,ev,cm,deploy,rs,sts,ds,jobs,cj,ing,csr,crd,apiservices," +
+	"roles,rolebindings,clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations"
+
+func notCollected(source, fix string) *finding.Gap {
+	return &finding.Gap{Source: source, Cause: finding.NotCollected, Fix: fix}
+}
+
+func liveOnly(source string) *finding.Gap {
+	return notCollected(source, "A dump cannot show whether webhooks and TLS servers can be reached, or what they answer. Run check against the cluster.")
+}
+
+// extent returns nil for a kind that the dump has whole.
+func (d *Dump) extent(kind facts.Kind) *facts.Extent {
+	if d.coverage.has(kind.Kind, everywhere) || d.lacksDefinition(kind) {
+		return nil
+	}
+	var fix string
+	switch {
+	case d.holds(kind):
+		fix = "The dump may have only some of these, so one that it lacks counts as missing only where it has a whole list."
+	case kind.Kind == "Secret":
+		fix = "The dump has no Secrets, so their certificates are not judged. docs/check.md has a command that collects them without their keys."
+	case isOptional(kind):
+		fix = "The dump has none of these, nor may the cluster. If it serves one, collect that with: kubectl get -A -o yaml KIND"
+	default:
+		fix = "The dump has none of these. Collect them with: kubectl get -A -o yaml " + strings.Join(d.absent(), ",")
+	}
+	return &facts.Extent{Namespaces: d.coverage[kind.Kind], Gap: *notCollected(kind.Resource, fix)}
+}
+
+func (d *Dump) holds(kind facts.Kind) bool {
+	return len(d.objects[kind.Kind])+len(d.coverage[kind.Kind]) > 0
+}
+
+// absent lists the resources that every cluster serves, and of which the dump has nothing.
+func (d *Dump) absent() (resources []string) {
+	for _, kind := range d.kinds {
+		if !d.holds(kind) && !isOptional(kind) && kind.Kind != "Secret" {
+			resources = append(resources, kind.Resource)
+		}
+	}
+	return resources
+}
+
+func isCustom(kind facts.Kind) bool {
+	return slices.Contains([]string{facts.CertManagerGroup, facts.ACMEGroup, facts.GatewayGroup}, kind.Group)
+}
+
+// isOptional reports whether a cluster may not serve a kind. kubectl get fails whole on one that it does not.
+func isOptional(kind facts.Kind) bool {
+	return isCustom(kind) || kind.Kind == "ClusterTrustBundle" || strings.Contains(kind.Kind, "AdmissionPolicy")
+}
+
+// lacksDefinition reports whether a kind is known not to be installed.
+func (d *Dump) lacksDefinition(kind facts.Kind) bool {
+	return isCustom(kind) && !d.holds(kind) && d.coverage.has(facts.Conversion, everywhere) &&
+		d.find(facts.Conversion, "", kind.GroupResource().String()) == nil
+}
