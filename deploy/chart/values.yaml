@@ -191,3 +191,12 @@ networkPolicy:
   enabled: false
   # Peers that may scrape. The default is every pod.
   from: [{namespaceSelector: {}}]
+
+# `helm test --logs RELEASE` runs check in a pod, with the Deployment's rights and silences.
+test:
+  enabled: true
+  # How long it tries for a clean result.
+  wait: 1m
+  # critical, warning or info. Add ",gap" to fail on whatever is unchecked.
+  failOn: warning
+  extraArgs: []

@@ -147,7 +147,8 @@ func (w *Walker) tar(file File, depth int) error {
 			return err
 		}
 		if header.Typeflag == tar.TypeReg { // whose holes, if it is sparse, take no room
-			w.stream(File{path.Join(file.Name, header.Name), header.ModTime, w.limitOutput(entries, &packed.count)}, depth+1)
+			within := path.Join(file.Name, header.Name) //nolint:gosec // only a name: nothing is written
+			w.stream(File{within, header.ModTime, w.limitOutput(entries, &packed.count)}, depth+1)
 		}
 	}
 	return nil
@@ -183,7 +184,7 @@ func (w *Walker) zip(name string, content io.ReaderAt, size int64, depth int) er
 			w.skip(within, err)
 			continue
 		}
-		packed := int64(min(entry.CompressedSize64, maxOutput))
+		packed := int64(min(entry.CompressedSize64, maxOutput)) //nolint:gosec // bounded by maxOutput
 		w.stream(File{within, entry.Modified, w.limitOutput(opened, &packed)}, depth+1)
 		_ = opened.Close()
 	}

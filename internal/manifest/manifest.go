@@ -92,7 +92,7 @@ type job struct {
 
 // NewReader returns a reader. Call Finish when all is read.
 func NewReader(options Options) (*Reader, error) {
-	const queued = 64
+	const queued = 1000 // so that the parsers have work while logs go by
 	scheme, err := facts.NewScheme()
 	if err != nil {
 		return nil, err

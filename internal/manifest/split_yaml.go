@@ -83,7 +83,7 @@ func (y *yamlSplitter) takeTopLevel(line, content []byte, at finding.Location) {
 		y.keys = append(y.keys, key)
 	}
 	y.outer.add(line)
-	if firstKey.Match(content) || isDash(content) || strings.Contains("]}{", string(content[:1])) {
+	if firstKey.Match(content) || isDash(content) || bytes.ContainsAny(content[:1], "]}{") {
 		y.withoutTrailer = len(y.outer.text)
 	}
 	switch {

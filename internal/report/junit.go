@@ -63,7 +63,7 @@ func JUnit(w io.Writer, summary finding.Summary, threshold Threshold, trouble er
 		suite.Cases = append(suite.Cases, c)
 	}
 	for _, f := range summary.Findings {
-		c := junitCase{Class: f.Collector + "." + string(f.Reason), Name: f.Object.String() + ": " + string(f.Cause)}
+		c := junitCase{Class: f.Collector + "." + string(f.Reason), Name: f.String() + ": " + string(f.Cause)}
 		if f.Location != nil {
 			c.File, c.Line = text.Line(f.Location.File), f.Location.Line
 		}

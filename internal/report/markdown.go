@@ -20,7 +20,7 @@ func Markdown(w io.Writer, summary finding.Summary) error {
 		b.WriteString(fenced("text", strings.Join(lines, "\n")))
 	}
 	for _, f := range summary.Findings {
-		fmt.Fprintf(&b, "### %s %s: %s\n\n", strings.ToUpper(string(f.Severity)), f.Reason, span(f.Object.String()))
+		fmt.Fprintf(&b, "### %s %s: %s\n\n", strings.ToUpper(string(f.Severity)), f.Reason, span(f.String()))
 		if f.Location != nil {
 			fmt.Fprintf(&b, "Manifest: %s\n\n", span(f.Location.String()))
 		}

@@ -19,7 +19,7 @@ func TestFiveIncidents(t *testing.T) {
 	c.Apply(lab.IssuanceCRDs())
 	firewall, signer, denial := incident.NewFirewall(c), incident.NewSignerIncident(c), incident.NewDenial(c)
 	metadata, confined := incident.NewMetadata(c), incident.NewConfined(c)
-	notes := incident.Install(c, "replicas=2", "extraArgs[3]=--rbac.need=system:kube-scheduler=list:pods", "extraArgs[4]=--ignore=Misspelt")
+	notes := incident.Install(c, "replicas=2", "extraArgs[3]=--rbac.need=system:kube-scheduler=list:pods", "extraArgs[4]=--ignore=Misspelt", "test.wait=1s")
 	lab.Check(t, lab.Expect(strings.Contains(notes, "need a privileged namespace") && strings.Contains(notes, "deploy/prometheus.yml"), "%s", notes))
 	exporter, auditor, onNode := c.Exporters("cluster", 2)[0], c.Exporters("audit-files", 1)[0], c.Exporters("node-files", 2)[0]
 	monitoring := c.MonitorBySample(2 + incident.ChartPods)
@@ -71,6 +71,20 @@ func TestFiveIncidents(t *testing.T) {
 		}
 	}
 
+	t.Run("dumps show the crash and the namespace", func(t *testing.T) {
+		c := c.With(t)
+		c.Kubectl("cluster-info", "dump", "-A", "--output-directory="+c.Dir+"/dump")
+		c.Write("dump/more.yaml", []byte(c.Kubectl("get", "-A", "-o", "yaml", "ns,sts")))
+		c.Write("pasted.txt", []byte("$ kubectl cluster-info dump -n juju\n"+c.Kubectl("cluster-info", "dump", "-n", "juju")))
+		fromFolder, _ := c.RunCheck(c.Laptop, "--from=dump")
+		pasted, _ := c.RunCheck(c.Laptop, "--from=pasted.txt")
+		const crash = "critical PodSecurityCrashLoop/needs_root"
+		lab.Check(t, cmp.Or(fromFolder.Has(crash), pasted.Has(crash, "/root/mongo.sh"), fromFolder.Has("NamespaceStuckTerminating", "shop")))
+	})
+	t.Run("helm test names the causes", func(t *testing.T) {
+		result := c.With(t).HelmTest()
+		lab.Check(t, lab.Expect(result.Code != 0 && strings.Contains(result.Stdout, "WebhookBlockedFromAPIServer"), "%+v", result))
+	})
 	t.Run("every dashboard query answers", func(t *testing.T) { queryDashboards(c.With(t), monitoring) })
 	t.Run("every right is used", func(t *testing.T) { checkRights(c.With(t)) })
 	t.Run("the page is not on the node's address", func(t *testing.T) {
@@ -173,6 +187,8 @@ func TestHealthyClusterHasNoFinding(t *testing.T) {
 	c.Exporters("cluster", 1)[0].StaysQuiet()
 	summary, code := c.RunCheck(c.Laptop, "--audit.file="+c.AuditLog, "--probe.timeout=4s")
 	lab.Check(t, lab.Expect(code == 0 && len(summary.Findings) == 0, "exit code %d:%s", code, summary))
+	tested := c.HelmTest()
+	lab.Check(t, lab.Expect(tested.Code == 0 && strings.Contains(tested.Stdout, "No findings"), "%+v", tested))
 	ever, err := monitoring.Query("max_over_time(blindspot_finding[1h])")
 	lab.Check(t, cmp.Or(err, lab.Expect(len(ever) == 0, "the chart's pods found %v", ever)))
 	monitoring.Only()

@@ -52,6 +52,10 @@ func TestRefusalsAreFoundWithoutAnAuditLog(t *testing.T) {
 	if _, scrape := exporter.Get("/metrics"); strings.Contains(scrape+found.Evidence+exporter.Log(), "Request failed") {
 		t.Error("a log line got out")
 	}
+	c.Kubectl("cluster-info", "dump", "-A", "--output-directory="+c.Dir+"/dump")
+	c.Write("dump/roles.yaml", []byte(c.Kubectl("get", "-A", "-o", "yaml", "roles,rolebindings,clusterroles,clusterrolebindings")))
+	inDump := checkFinds(c, rbacOnly("--from=dump"), loop[0], loop[1], "the roles in the dump agree")
+	lab.Check(t, lab.Expect(inDump.ID == found.ID && inDump.Fix == found.Fix, "the dump's fix is %s", inDump.Fix))
 	c.Paste(lab.Commands(found.Steps)...)
 	awaitLog(c, "injector", "200 OK")
 	exporter.AwaitQuiet()

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 		os.Exit(runSabotaged(orders))
 	}
 	lab.Isolate(lab.Isolation{})
-	if err := lab.Require("openssl", "chromium", "kubeadm", "promtool", "promtool3", "moto_server", "kubectl"); err != nil {
+	if err := lab.Require("openssl", "chromium", "kubeadm", "promtool", "promtool3", "moto_server", "kubectl", "helm"); err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(m.Run())

@@ -95,3 +95,20 @@ metadata:
 {{ $d.tokenSecret | default (print (include "blindspot.fullname" .) "-instances") }}
 {{- end }}
 {{- end }}
+
+{{/* The flags that keep the exporter within the rights that the chart grants, as a JSON list. */}}
+{{- define "blindspot.scopeArgs" -}}
+{{- $v := .Values }}
+{{- $args := list }}
+{{- range $collector, $on := $v.collectors }}{{ if not $on }}{{ $args = append $args (print "--no-collector." $collector) }}{{ end }}{{ end }}
+{{- if include "blindspot.readsSecrets" . }}
+{{- range $v.secrets.namespaces }}{{ $args = append $args (print "--certificate.namespace=" .) }}{{ end }}
+{{- else }}{{ $args = append $args "--no-certificate.secrets" }}{{ end }}
+{{- if not (include "blindspot.usesProxy" .) }}{{ $args = append $args "--no-webhook.proxy" }}
+{{- else if $v.proxy.namespaces }}{{ $args = append $args "--ignore=pods/proxy/forbidden" }}{{ end }}
+{{- toJson $args }}
+{{- end }}
+
+{{- define "blindspot.image" -}}
+{{ required "Set image.repository. No image is published yet; push one with: make image IMAGE=REPOSITORY:TAG" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}

@@ -34,7 +34,7 @@ template:
     {{- end }}{{ end }}
     containers:
       - name: exporter
-        image: {{ required "Set image.repository. No image is published yet; push one with: make image IMAGE=REPOSITORY:TAG" $v.image.repository }}:{{ $v.image.tag | default .root.Chart.AppVersion }}
+        image: {{ include "blindspot.image" .root }}
         imagePullPolicy: {{ $v.image.pullPolicy }}
         args:
           - --web.listen-address=:{{ .port }}

@@ -1,12 +1,7 @@
 {{- $v := .Values }}
 {{- $name := include "blindspot.fullname" . }}
 {{- $args := list (printf "--state.configmap=%s/%s-state" (include "blindspot.namespace" .) $name) }}
-{{- range $collector, $on := $v.collectors }}{{ if not $on }}{{ $args = append $args (print "--no-collector." $collector) }}{{ end }}{{ end }}
-{{- if include "blindspot.readsSecrets" . }}
-{{- range $v.secrets.namespaces }}{{ $args = append $args (print "--certificate.namespace=" .) }}{{ end }}
-{{- else }}{{ $args = append $args "--no-certificate.secrets" }}{{ end }}
-{{- if not (include "blindspot.usesProxy" .) }}{{ $args = append $args "--no-webhook.proxy" }}
-{{- else if $v.proxy.namespaces }}{{ $args = append $args "--ignore=pods/proxy/forbidden" }}{{ end }}
+{{- $args = concat $args (include "blindspot.scopeArgs" . | fromJsonArray) }}
 {{- if ($v.dryRun).enabled }}{{ $args = append $args "--webhook.dry-run" }}{{ end }}
 {{- if $v.logs.enabled }}{{ $args = append $args "--podsecurity.logs" }}{{ end }}
 {{- /* The DaemonSet that reads the audit log names every loop already. */}}

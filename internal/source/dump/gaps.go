@@ -8,13 +8,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// Gaps that have the same words are one line of a report, so these name no kind but in their commands.
-
-// Collect is the command that gathers enough for a dump. It leaves out Secrets.
-const Collect = "kubectl get -A -o yaml --show-managed-fields " +
-	"ns,no,leases,po,svc,endpointslices,ev,cm,deploy,rs,sts,ds,jobs,cj,ing,csr,crd,apiservices," +
-	"roles,rolebindings,clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations"
-
+// notCollected returns a gap. Those that have the same words are one line of a report, so these name no kind but in their commands.
 func notCollected(source, fix string) *finding.Gap {
 	return &finding.Gap{Source: source, Cause: finding.NotCollected, Fix: fix}
 }

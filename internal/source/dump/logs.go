@@ -35,7 +35,8 @@ func logAt(file string) (logID, bool) {
 	if !strings.HasSuffix(file, ".log") {
 		return logID{}, false
 	}
-	m := logPaths.FindStringSubmatch(file)
+	start := max(strings.LastIndex(file, "/namespaces/"), strings.LastIndex(file, "/pods/logs/"), 0)
+	m := logPaths.FindStringSubmatch(file[start:])
 	if m == nil {
 		return logID{}, false
 	}

@@ -38,6 +38,11 @@ func (l *Lab) Helm(command string, values ...string) string {
 	return l.succeed(l.TryHelm(command, values...))
 }
 
+// HelmTest runs the release's test, and prints its log.
+func (l *Lab) HelmTest() Result {
+	return l.Exec(l.Node, "helm", "--kubeconfig="+l.Kubeconfig, "--namespace="+ChartNamespace, "test", "--logs", Release)
+}
+
 // Commands returns those of the first way in a fix that has any.
 func Commands(fix finding.Fix) (commands []string) {
 	for _, step := range fix {
