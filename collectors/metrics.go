@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 )
@@ -21,8 +22,9 @@ const (
 	durationMetric    = "blindspot_collector_duration_seconds"
 	lastSuccessMetric = "blindspot_collector_last_success_timestamp_seconds"
 	droppedMetric     = "blindspot_series_dropped"
+	droppedInMetric   = "blindspot_namespace_series_dropped"
 
-	affectedPerFinding = 10
+	affectedPerFinding, namespacesNamed = 10, 10
 )
 
 // Metrics describes the families that the runner adds to those of its collectors.
@@ -44,6 +46,7 @@ func Metrics(copyLabels []string) []metric.Family {
 		{Name: durationMetric, Help: "Duration of the latest round.", Labels: collector},
 		{Name: lastSuccessMetric, Help: "When the latest successful round ended, or 0. Collectors run in the background, not at scrape time.", Labels: collector},
 		{Name: droppedMetric, Help: "Series left out of a family by --metrics.series-limit.", Labels: []string{"family"}},
+		{Name: droppedInMetric, Help: "Series that --metrics.series-limit left out, for the ten namespaces that lost most.", Labels: []string{"namespace"}},
 	}
 }
 
@@ -63,7 +66,7 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 	for _, f := range s.Silenced {
 		samples.Add(silencedMetric, 1, f.Collector, string(f.Reason), string(f.Cause), string(f.Severity), f.Kind, f.Namespace, f.Name, f.Item)
 	}
-	dropped := samples.Limit(options.SeriesLimit)
+	dropped, droppedIn := samples.Limit(Metrics(options.CopyLabels), options.SeriesLimit)
 	dropped[findingMetric] += 0 // so that the family exists before anything is dropped
 
 	// These come after Limit, which would escape the line ends of a fix. Each ID is there once.
@@ -89,6 +92,12 @@ func (s *Snapshot) samples(options Options) metric.Samples {
 		samples.Add(durationMetric, c.Duration.Seconds(), c.Name)
 		samples.Add(lastSuccessMetric, metric.Timestamp(c.LastSuccess), c.Name)
 		maps.Copy(dropped, c.Dropped)
+		for namespace, count := range c.droppedIn {
+			droppedIn[namespace] += count
+		}
+	}
+	for _, namespace := range fair.Largest(droppedIn, namespacesNamed) {
+		samples.Add(droppedInMetric, float64(droppedIn[namespace]), namespace)
 	}
 	for _, family := range slices.Sorted(maps.Keys(dropped)) {
 		samples.Add(droppedMetric, float64(dropped[family]), family)

@@ -6,11 +6,13 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/metric"
 )
 
 // outcome is a collector's latest word, before ignoring and folding.
 type outcome struct {
 	Status
+	families []metric.Family
 	findings []held
 	gaps     []finding.Gap
 }
@@ -41,7 +43,8 @@ func (o outcome) next(round *Round, started, ended time.Time, options Options) o
 		o.Success, o.Stale = false, o.Samples != nil
 		return o
 	}
-	o.Samples, o.Tables, o.Dropped = round.Samples, round.tables, round.Samples.Limit(options.SeriesLimit)
+	o.Samples, o.Tables = round.Samples, round.tables
+	o.Dropped, o.droppedIn = round.Samples.Limit(o.families, options.SeriesLimit)
 	o.Stale = slices.ContainsFunc(round.failed, facts.Reading.Stale) || slices.ContainsFunc(o.findings, func(h held) bool { return h.Stale })
 	o.Success = !o.Stale
 	if o.Success {

@@ -78,7 +78,7 @@ func NewRunner(options Options, collectors ...Collector) *Runner {
 		})
 	}
 	for _, c := range collectors {
-		r.outcomes = append(r.outcomes, outcome{Status: Status{Name: c.Name()}})
+		r.outcomes = append(r.outcomes, outcome{Status: Status{Name: c.Name()}, families: c.Metrics()})
 	}
 	r.refresh()
 	return r

@@ -34,6 +34,8 @@ type Status struct {
 	Tables      overview.Tables
 	// Dropped counts, by family, the series cut by the series limit.
 	Dropped map[string]int
+	// droppedIn counts them by namespace.
+	droppedIn map[string]int
 }
 
 // Ready reports whether every collector has finished a round.

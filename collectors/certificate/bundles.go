@@ -2,7 +2,10 @@ package certificate
 
 import (
 	"cmp"
+	"slices"
 	"strings"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 )
 
 // distinct keeps one of each set of identical bundles in the cluster, and counts its copies. It is for series
@@ -27,7 +30,7 @@ func distinct(items []*item) (kept []*item, copies map[*item]int) {
 			groups[key] = g
 		}
 		g.size++
-		if cmp.Or(cmp.Compare(transience(it), transience(g.best)), it.Compare(g.best.Object)) < 0 {
+		if compareTransience(it, g.best) < 0 {
 			g.best = it
 		}
 	}
@@ -36,6 +39,31 @@ func distinct(items []*item) (kept []*item, copies map[*item]int) {
 		kept, copies[g.best] = append(kept, g.best), g.size
 	}
 	return kept, copies
+}
+
+// isLargeBundle recognises the public roots, to which each namespace may add a CA of its own.
+func isLargeBundle(it *item) bool {
+	const largestOwn = 10
+	return it.path == nil && it.Kind != fileKind && len(it.bundle) > largestOwn
+}
+
+// firstHolders returns, for each CA in large bundles, the one of them that has its series.
+func firstHolders(items []*item) map[pki.ID]*item {
+	large := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !isLargeBundle(it) })
+	slices.SortFunc(large, compareTransience)
+	holders := map[pki.ID]*item{}
+	for _, it := range large {
+		for _, c := range it.bundle {
+			if holders[c.Fingerprint] == nil {
+				holders[c.Fingerprint] = it
+			}
+		}
+	}
+	return holders
+}
+
+func compareTransience(a, b *item) int {
+	return cmp.Or(cmp.Compare(transience(a), transience(b)), a.Compare(b.Object))
 }
 
 // bundleKey is the same for identical bundles.

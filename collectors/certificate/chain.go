@@ -47,13 +47,20 @@ func missingLink(chain, bundle, intermediates []*pki.Cert) *pki.Cert {
 }
 
 // intermediates holds those that were seen under their namespace, or under none if they may explain any chain.
-type intermediates map[string][]*pki.Cert
+type intermediates issuerIndexes
 
-func (known intermediates) forItem(it *item) []*pki.Cert {
-	if it.scope() == "" {
-		return known[""]
+// above returns the intermediates that may lead up from the certificates of an item, the nearest first.
+func (known intermediates) above(it *item, certs ...*pki.Cert) (found []*pki.Cert) {
+	const most = 128
+	seen := map[pki.ID]bool{}
+	for pending := slices.Clone(certs); len(pending) > 0 && len(found) < most; pending = pending[1:] {
+		for _, ca := range slices.Concat(known[it.scope()].namedBy(pending[0]), known[""].namedBy(pending[0])) {
+			if !seen[ca.cert.Fingerprint] {
+				seen[ca.cert.Fingerprint], found, pending = true, append(found, ca.cert), append(pending, ca.cert)
+			}
+		}
 	}
-	return slices.Concat(known[it.scope()], known[""])
+	return found
 }
 
 func knownIntermediates(o observation) intermediates {
@@ -61,7 +68,7 @@ func knownIntermediates(o observation) intermediates {
 		scope string
 		cert  pki.ID
 	}
-	known, seen := intermediates{}, map[entry]bool{}
+	known, seen := issuerIndexes{}, map[entry]bool{}
 	for _, it := range o.items {
 		for _, certs := range [][]*pki.Cert{it.path, it.bundle} {
 			for _, c := range certs {
@@ -73,10 +80,11 @@ func knownIntermediates(o observation) intermediates {
 					e.scope = ""
 				}
 				if !seen[e] {
-					seen[e], known[e.scope] = true, append(known[e.scope], c)
+					seen[e] = true
+					known.add(e.scope, knownCA{cert: c})
 				}
 			}
 		}
 	}
-	return known
+	return intermediates(known)
 }

@@ -58,7 +58,7 @@ func checkServer(it *item, fault *pki.Fault, known intermediates, now time.Time)
 			return v
 		}
 		v.Fix = unknownCAFix(fault.Cause)
-		return blameIntermediate(v, missingLink(s.chain, it.bundle, known.forItem(it)))
+		return blameIntermediate(v, missingLink(s.chain, it.bundle, known.above(it, s.chain...)))
 	case pki.ChainInvalid:
 		v.Fix = finding.Say("Issue the server a certificate from a CA that may sign it, and make it load that.")
 	default:

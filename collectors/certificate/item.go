@@ -56,6 +56,8 @@ type details struct {
 	problems, duplicates []string
 	locked               bool
 	crls                 []pki.CRL
+	// untried marks a key store in an object whose stores take too much hashing.
+	untried bool
 	// refused says that its consumer loads none of it, so that its certificates serve only for dates.
 	refused bool
 	// skipped are the CAs that its consumer passes over.

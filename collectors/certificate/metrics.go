@@ -32,7 +32,8 @@ func families(copyLabels []string) []metric.Family {
 	return []metric.Family{
 		{
 			Name: notAfterMetric, Labels: dated,
-			Help: "When a certificate ends. position counts the CAs of a bundle, and is 0 for a leaf. A renewal keeps the series.",
+			Help: "When a certificate ends. position counts the CAs of a bundle, and is 0 for a leaf. A renewal keeps the series. " +
+				"A CA that several bundles of more than ten share has series in one of them.",
 		},
 		{
 			Name: notBeforeMetric, Labels: dated,
@@ -69,6 +70,7 @@ func families(copyLabels []string) []metric.Family {
 func measure(o observation, _ []finding.Finding) collectors.Measurements {
 	samples, expiries := metric.Samples{}, overview.Expiries{Ends: make([]time.Time, 0, len(o.items))}
 	items, copies := distinct(o.items)
+	measuredIn := firstHolders(items)
 	soonestFirst(items, o.superseded)
 	for _, it := range items {
 		certs := it.bundle
@@ -76,6 +78,9 @@ func measure(o observation, _ []finding.Finding) collectors.Measurements {
 			certs = it.path[:1]
 		}
 		for position, cert := range certs {
+			if isLargeBundle(it) && measuredIn[cert.Fingerprint] != it {
+				continue
+			}
 			measureCertificate(samples, it, cert, position, len(o.config.CopyLabels))
 			if !o.superseded[it] {
 				addExpiry(&expiries, it.Object, cert.NotAfter)

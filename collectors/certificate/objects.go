@@ -32,7 +32,7 @@ type objectReader struct {
 // storedSecret is what is kept of any Secret: that it exists, and its certificates.
 type storedSecret struct {
 	namespace, name string
-	items           []*item
+	items           itemList
 	// hasPair says that neither tls.crt nor tls.key is empty.
 	hasPair bool
 	// unloadable says why the pair in a Secret of another type does not load, if that is so.
@@ -67,7 +67,7 @@ func (r objectReader) secret(secret *corev1.Secret) (*storedSecret, bool) {
 	return stored, true
 }
 
-func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
+func (r objectReader) configMap(configMap *corev1.ConfigMap) (itemList, bool) {
 	data := map[string][]byte{}
 	maps.Copy(data, configMap.BinaryData)
 	for key, value := range configMap.Data {
@@ -78,7 +78,7 @@ func (r objectReader) configMap(configMap *corev1.ConfigMap) ([]*item, bool) {
 	return r.stamp(configMap, r.keys(configMapKind, configMap, data, r.config.ConfigMapKeys, false))
 }
 
-func (r objectReader) trustBundle(o metav1.Object, bundle string) ([]*item, bool) {
+func (r objectReader) trustBundle(o metav1.Object, bundle string) (itemList, bool) {
 	object := finding.Object{Kind: trustBundleKind, Name: o.GetName()}
 	return r.stamp(o, newItems(object, r.parser.Load([]byte(bundle)), nil))
 }
@@ -90,19 +90,22 @@ func (r objectReader) keys(
 	if len(patterns) == 0 || matchesAny(r.config.ExcludeNamespaces, o.GetNamespace()) {
 		return nil
 	}
-	passwords := r.passwords(data)
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(data)), func(key string) bool {
+		return !matchesAny(patterns, key) || len(bytes.TrimSpace(data[key])) == 0
+	})
+	keyring := newKeyring(r.config.Passwords, data)
+	untried := keyring.tooCostly(keys)
 	var ca pki.Contents
 	if isTLS || o.GetName() == rootCAName {
 		ca = r.parser.Load(data[caKey])
 	} else {
 		ca = r.parser.Parse(data[caKey])
 	}
-	for _, key := range slices.Sorted(maps.Keys(data)) {
-		if !matchesAny(patterns, key) || len(bytes.TrimSpace(data[key])) == 0 {
-			continue
-		}
+	for _, key := range keys {
 		object := finding.Object{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName(), Item: key}
-		switch {
+		switch passwords := keyring.passwordsFor(key); {
+		case slices.Contains(untried, key):
+			items = append(items, &item{Object: object, details: &details{untried: true}})
 		case key == caKey:
 			it := newBundle(object, ca)
 			it.besideLeaf = len(data[corev1.TLSCertKey]) > 0
@@ -135,18 +138,6 @@ func (r objectReader) withOwnKey(data map[string][]byte, name string, passwords 
 		key = data[name]
 	}
 	return r.parser.WithPlainKey(r.parser.Parse(data[name], passwords...), data[name], key)
-}
-
-// passwords returns those to try on an object's key stores, in the same order every time.
-func (r objectReader) passwords(data map[string][]byte) []string {
-	var own []string
-	for key, value := range data {
-		if lower := strings.ToLower(key); strings.Contains(lower, "password") || strings.Contains(lower, "passphrase") {
-			own = append(own, strings.TrimRight(string(value), "\r\n"))
-		}
-	}
-	slices.Sort(own)
-	return slices.Concat(r.config.Passwords, slices.Compact(own))
 }
 
 // keyBeside returns the name under which a certificate's private key is usually kept.

@@ -129,6 +129,11 @@ func (o observation) blindSpots() (readings facts.Readings) {
 		}))
 	}
 	for _, it := range o.items {
+		if it.more().untried {
+			readings = append(readings, facts.Unread(finding.Gap{Source: "keystores", Cause: finding.Overflow, Fix: fmt.Sprintf(
+				"The key stores in %s were not opened, since together they take more than %d iterations of hashing. "+
+					"Spread them over several objects.", it.ref().Object(""), mostIterations)}))
+		}
 		if !it.more().locked {
 			continue
 		}

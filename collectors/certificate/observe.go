@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/state"
@@ -48,18 +49,18 @@ func newObserver(config Config, cluster *source.Cluster, tls Prober, store state
 }
 
 func (ob *observer) observe(ctx context.Context, now time.Time) observation {
-	o := observation{now: now, config: ob.config}
+	o, budget := observation{now: now, config: ob.config}, parallel.NewBudget(ctx)
 	items := ob.readNamed(&o)
 	// While the API server is away, the watches still give what they last knew.
 	if o.apiServer = ob.cluster.Reach(ctx); o.apiServer.Known() {
 		items = append(items, ob.readCluster(ctx, &o)...)
 	}
 	items = append(items, credentialItems(ob.parser, ob.cluster.ClientCertificate())...)
-	items = ob.readServers(ctx, &o, items)
+	items = ob.readServers(ctx, budget.Half(), &o, items)
 
 	o.items, o.superseded = items, superseded(items)
 	o.intermediates = knownIntermediates(o)
-	o.missingLinks = ob.links.find(o.items, o.intermediates)
+	o.missingLinks = ob.links.find(ctx, budget, o.items, o.intermediates)
 	if needsSecretUsers(o) {
 		o.pods = ob.cluster.Pods.Observe(ctx)
 	}

@@ -22,7 +22,7 @@ type watches struct {
 	events                   *source.Events
 	csrs                     *objects.Watch[csr]
 	secrets                  objects.Watches[*storedSecret]
-	configMaps, trustBundles objects.Watches[[]*item]
+	configMaps, trustBundles objects.Watches[itemList]
 	ingresses                objects.Watches[ingress]
 	gateways                 objects.Watches[[]listener]
 	certificates             objects.Watches[*managed]
@@ -131,7 +131,7 @@ func inScope(config Config, resource facts.Resource) (resources []facts.Resource
 func (r objectReader) watchSecrets(cluster *source.Cluster) (watches objects.Watches[*storedSecret]) {
 	watch := func(fields string, page int) {
 		resource := facts.Core("secrets")
-		resource.Fields, resource.Labels, resource.Page = fields, r.config.Selector, page
+		resource.Fields, resource.Labels, resource.Page, resource.Costly = fields, r.config.Selector, page, true
 		watches = append(watches, watchInScope(cluster.Cache, r.config, resource, r.secret)...)
 	}
 	const tlsType = string(corev1.SecretTypeTLS)
@@ -145,27 +145,27 @@ func (r objectReader) watchSecrets(cluster *source.Cluster) (watches objects.Wat
 	return watches
 }
 
-func (r objectReader) watchConfigMaps(cluster *source.Cluster) (watches objects.Watches[[]*item]) {
+func (r objectReader) watchConfigMaps(cluster *source.Cluster) (watches objects.Watches[itemList]) {
 	for _, resource := range inScope(r.config, facts.Core("configmaps")) {
-		resource.Labels, resource.Page = r.config.Selector, 50
+		resource.Labels, resource.Page, resource.Costly = r.config.Selector, 50, true
 		watches = append(watches, objects.NewWatch(cluster.Cache, resource, r.configMap))
 	}
 	return watches
 }
 
-func (r objectReader) watchTrustBundles(cluster *source.Cluster) objects.Watches[[]*item] {
+func (r objectReader) watchTrustBundles(cluster *source.Cluster) objects.Watches[itemList] {
 	stable := facts.V1(certificatesv1.GroupName, "clustertrustbundles")
 	stable.Optional = true
 	beta, alpha := stable, stable
 	beta.Version, alpha.Version = "v1beta1", "v1alpha1"
-	return objects.Watches[[]*item]{
-		objects.NewWatch(cluster.Cache, stable, func(o *certificatesv1.ClusterTrustBundle) ([]*item, bool) {
+	return objects.Watches[itemList]{
+		objects.NewWatch(cluster.Cache, stable, func(o *certificatesv1.ClusterTrustBundle) (itemList, bool) {
 			return r.trustBundle(o, o.Spec.TrustBundle)
 		}),
-		objects.NewWatch(cluster.Cache, alpha, func(o *certificatesv1alpha1.ClusterTrustBundle) ([]*item, bool) {
+		objects.NewWatch(cluster.Cache, alpha, func(o *certificatesv1alpha1.ClusterTrustBundle) (itemList, bool) {
 			return r.trustBundle(o, o.Spec.TrustBundle)
 		}),
-		objects.NewWatch(cluster.Cache, beta, func(o *certificatesv1beta1.ClusterTrustBundle) ([]*item, bool) {
+		objects.NewWatch(cluster.Cache, beta, func(o *certificatesv1beta1.ClusterTrustBundle) (itemList, bool) {
 			return r.trustBundle(o, o.Spec.TrustBundle)
 		}),
 	}

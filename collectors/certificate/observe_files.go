@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
@@ -98,13 +96,13 @@ func (r *fileReader) parse(f file, data []byte) parsedFile {
 
 // addFiles adds each file's items, verified by the key and the CAs in its folder.
 func (s *scan) addFiles(files []file, parsed map[string]parsedFile) {
-	casByFolder := map[string][]folderCA{}
+	casByFolder := issuerIndexes{}
 	for _, f := range files {
 		if certs := parsed[f.path].Certs; len(certs) > 0 && certs[0].IsCA {
 			folder := filepath.Dir(f.path)
 			for _, ca := range certs {
 				if ca.Verifiable() {
-					casByFolder[folder] = append(casByFolder[folder], folderCA{ca, f.path})
+					casByFolder.add(folder, knownCA{ca, f.path})
 				}
 			}
 		}
@@ -118,7 +116,7 @@ func (s *scan) addFiles(files []file, parsed map[string]parsedFile) {
 			}
 		}
 		contents = s.parser.WithPlainKey(contents, parsed[f.path].data, key)
-		issuers, caFiles := issuersAmong(casByFolder[filepath.Dir(f.path)], contents.Certs)
+		issuers, caFiles := casByFolder[filepath.Dir(f.path)].issuersOf(contents.Certs)
 		found := newItems(finding.Object{Kind: fileKind, Name: f.path}, contents, issuers)
 		if len(found) == 0 {
 			continue
@@ -131,31 +129,6 @@ func (s *scan) addFiles(files []file, parsed map[string]parsedFile) {
 		}
 		s.items = append(s.items, found...)
 	}
-}
-
-// folderCA is a CA, and the file that holds it.
-type folderCA struct {
-	cert *pki.Cert
-	path string
-}
-
-// issuersAmong returns the CAs that bear the name of one of a chain's issuers, and their files.
-// A folder holds several CAs, and leaves whose CA lies elsewhere, so only these are its own.
-func issuersAmong(cas []folderCA, chain []*pki.Cert) (issuers []*pki.Cert, paths []string) {
-	if len(chain) == 0 || chain[0].SelfIssued && !chain[0].IsCA {
-		return nil, nil
-	}
-	// k3s and OpenShift append the time of creation to a signer's name.
-	stem := func(name string) string {
-		before, _, _ := strings.Cut(name, "@")
-		return before
-	}
-	for _, ca := range cas {
-		if slices.ContainsFunc(chain, func(c *pki.Cert) bool { return stem(c.Issuer) == stem(ca.cert.Subject) }) {
-			issuers, paths = append(issuers, ca.cert), append(paths, ca.path)
-		}
-	}
-	return issuers, slices.Compact(paths)
 }
 
 // addEndpoint adds the item of a server that the user named, with the bundle from its CA file.

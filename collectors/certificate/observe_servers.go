@@ -2,10 +2,13 @@ package certificate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki"
@@ -13,9 +16,11 @@ import (
 
 const handshakesAtOnce = 32
 
+var errNoTime = errors.New("the round had no time for it")
+
 // readServers dials the API server and the items' servers, and sends no credential.
 // It returns the items with the API server's, and without those that stand for a server that did not answer.
-func (ob *observer) readServers(ctx context.Context, o *observation, items []*item) []*item {
+func (ob *observer) readServers(ctx context.Context, budget parallel.Budget, o *observation, items []*item) []*item {
 	var rootCAs []*item
 	if endpoint, err := ob.cluster.Endpoint(); err == nil {
 		rootCAs = rootCAItems(items, endpoint)
@@ -28,7 +33,9 @@ func (ob *observer) readServers(ctx context.Context, o *observation, items []*it
 		seen[it.server] = true
 		return repeated
 	})
-	errs := parallel.Map(handshakesAtOnce, dialled, func(it *item) error { return ob.dial(ctx, it, o.now) })
+	// Namespaces take turns, so that endpoints which hang leave out only their neighbours.
+	dialled = fair.Interleave(dialled, (*item).scope)
+	errs := parallel.Map(handshakesAtOnce, dialled, func(it *item) error { return ob.dial(ctx, budget, it, o.now) })
 	for i, it := range dialled {
 		if errs[i] == nil {
 			continue
@@ -38,6 +45,8 @@ func (ob *observer) readServers(ctx context.Context, o *observation, items []*it
 		}
 		address := it.server.target.Address
 		switch {
+		case errors.Is(errs[i], errNoTime):
+			o.handshakes = append(o.handshakes, unread(serverSource(address), undialled(it)))
 		case it.Kind == apiServerKind: // its outage has a gap already, which now covers the handshake too
 			reading := o.apiServer
 			reading.Source = serverSource(address)
@@ -53,9 +62,12 @@ func (ob *observer) readServers(ctx context.Context, o *observation, items []*it
 }
 
 // dial fills in what the server presents. Items with a server are made anew each round, so they may be changed.
-func (ob *observer) dial(ctx context.Context, it *item, now time.Time) error {
+func (ob *observer) dial(ctx context.Context, budget parallel.Budget, it *item, now time.Time) error {
 	s := it.server
-	result := ob.tls.Handshake(ctx, s.target)
+	var result facts.Handshake
+	if !budget.Spend(ctx, func(ctx context.Context) { result = ob.tls.Handshake(ctx, s.target) }) {
+		return errNoTime
+	}
 	if result.Err != nil {
 		return result.Err
 	}
@@ -65,4 +77,10 @@ func (ob *observer) dial(ctx context.Context, it *item, now time.Time) error {
 		it.live = true
 	}
 	return nil
+}
+
+func undialled(it *item) finding.Gap {
+	return finding.Gap{Source: serversSource, Cause: finding.TimedOut, Fix: fmt.Sprintf(
+		"So many servers hang that there was no time for all those of %s. "+
+			"Remove the endpoints that do not answer, or raise --collector.timeout (chart: extraArgs).", it.Object)}
 }

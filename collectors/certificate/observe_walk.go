@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,13 +13,15 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/safefile"
 )
 
 // Limits on a scan. The largest real bundles are a few hundred KiB.
 const (
 	maxFileSize = 4 << 20
 	maxDepth    = 16
-	maxEntries  = 50_000
+	// maxEntries is for one folder or glob, so that it cannot hide the others.
+	maxEntries, maxEntriesInAll = 50_000, 250_000
 )
 
 // file is a path to read. An expected one was named, or has a certificate's extension.
@@ -49,14 +50,10 @@ func walk(patterns []string) ([]file, facts.Readings) {
 		if hidden := w.skipUnreadable(filepath.Clean(pattern)); len(matches) == 0 && !hidden {
 			w.skip(pattern, cmp.Or(err, fs.ErrNotExist))
 		}
-		for _, match := range matches {
-			if !volumeInternal(filepath.Base(match)) {
-				w.visit(match, false, 0)
-			}
-		}
+		w.visitAll(pattern, matches, 0)
 	}
-	if w.entries > maxEntries {
-		tooMany := fmt.Errorf("there are more than %d files; name narrower folders", maxEntries)
+	if w.entries > maxEntriesInAll {
+		tooMany := fmt.Errorf("there are more than %d files; name narrower folders", maxEntriesInAll)
 		w.readings = append(w.readings, unreadFile("", strings.Join(patterns, ", "), tooMany))
 	}
 	return w.files, w.readings
@@ -102,7 +99,7 @@ func volumeInternal(name string) bool { return strings.HasPrefix(name, "..") }
 
 func (w *walker) visit(path string, named bool, depth int) {
 	w.entries++
-	if w.entries > maxEntries || w.seen[path] {
+	if w.entries > maxEntriesInAll && !named || w.seen[path] {
 		return
 	}
 	expected := named || hasCertificateExtension(path)
@@ -131,35 +128,33 @@ func (w *walker) visitFolder(path string, depth int) {
 	if err != nil {
 		w.skip(path, err)
 	}
-	for _, entry := range entries {
-		if !volumeInternal(entry.Name()) {
-			w.visit(filepath.Join(path, entry.Name()), false, depth+1)
-		}
+	paths := make([]string, len(entries))
+	for i, entry := range entries {
+		paths[i] = filepath.Join(path, entry.Name())
+	}
+	w.visitAll(path, paths, depth+1)
+}
+
+// visitAll takes what one folder or glob holds. If that is too much, it goes by name.
+func (w *walker) visitAll(holder string, paths []string, depth int) {
+	paths = slices.DeleteFunc(paths, func(path string) bool { return volumeInternal(filepath.Base(path)) })
+	if len(paths) > maxEntries {
+		paths = slices.DeleteFunc(paths, func(path string) bool { return !looksRelevant(path) })
+		paths = paths[:min(len(paths), maxEntries)]
+		tooMany := fmt.Errorf("it holds more than %d files, so only those that are named like certificates were read", maxEntries)
+		w.readings = append(w.readings, unreadFile("", "Part of "+holder, tooMany))
+	}
+	for _, path := range paths {
+		w.visit(path, false, depth)
 	}
 }
 
-// readFile reads a regular file of bounded size. It never waits on a FIFO or opens a device.
-func readFile(path string) ([]byte, error) {
-	tooLarge := fmt.Errorf("it is larger than %d MiB", maxFileSize>>20)
-	switch info, err := os.Stat(path); {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	case info.Size() > maxFileSize:
-		return nil, tooLarge
-	}
-	opened, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	data, err := io.ReadAll(io.LimitReader(opened, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, tooLarge
-	}
-	return data, err
+func looksRelevant(path string) bool {
+	extension := strings.ToLower(filepath.Ext(path))
+	return hasCertificateExtension(path) || extension == ".key" || extension == ".conf" || strings.HasSuffix(path, "config")
 }
+
+func readFile(path string) ([]byte, error) { return safefile.Read(path, maxFileSize) }
 
 const pathFlag = "--certificate.path (chart: nodeFiles.folders)"
 

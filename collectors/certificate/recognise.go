@@ -22,10 +22,10 @@ func (r objectReader) recognise(secret *corev1.Secret, patterns []string, items 
 	if len(names) == 0 {
 		return items
 	}
-	found, passwords := map[string]pki.Contents{}, r.passwords(secret.Data)
+	found, keyring := map[string]pki.Contents{}, newKeyring(r.config.Passwords, secret.Data)
 	var keys []pki.ID
 	for _, key := range names {
-		if contents := r.parser.Recognise(secret.Data[key], passwords...); contents.Recognised {
+		if contents := r.parser.Recognise(secret.Data[key], keyring.passwordsFor(key)...); contents.Recognised {
 			found[key], keys = contents, append(keys, contents.Keys...)
 		}
 		if len(found) == mostInOneSecret {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 )
 
 // storedRejection is the stored form of a rejection. Its fields must keep their names.
@@ -24,10 +25,11 @@ func (m *rejectionMemory) Remember() json.RawMessage {
 	stored := []storedRejection{}
 	byName := func(a, b facts.Ref) int { return a.Object("").Compare(b.Object("")) }
 	for _, ref := range slices.SortedFunc(maps.Keys(m.known), byName) {
-		if r := m.known[ref]; ref.Kind != "Deployment" && ref.Kind != "ReplicaSet" && len(stored) < most {
+		if r := m.known[ref]; ref.Kind != "Deployment" && ref.Kind != "ReplicaSet" {
 			stored = append(stored, storedRejection{ref, r.creator, r.policy, r.detail, r.pod, r.namespace, r.last.UTC(), r.count, r.heard})
 		}
 	}
+	stored, _ = fair.Keep(stored, most, func(s storedRejection) string { return s.Of.Namespace })
 	memory, _ := json.Marshal(stored) // plain data
 	return memory
 }

@@ -23,20 +23,21 @@ func lookAlikes(p *policy, user string, a facts.Access) (holders []holder) {
 	if !ok {
 		return nil
 	}
-	bindings := p.bySubjectName[name]
+	bindings := p.byAccountName[name]
 	alike := func(account finding.Object) bool { return account.Name == name && account.Namespace != namespace }
 	if name == defaultAccount {
 		bindings = p.byAccountNamespace[namespace]
 		alike = func(account finding.Object) bool { return account.Name != name && account.Namespace == namespace }
 	}
-	for _, b := range bindings {
+	seen := map[finding.Object]bool{}
+	for _, b := range bindings.nearest(a.Namespace) {
 		// The control plane's accounts have no pods, and are in use all the same.
-		if strings.HasPrefix(b.Name, "system:") || !p.grants(b, a) {
+		if strings.HasPrefix(b.Name, "system:") || !p.grants(*b, a) {
 			continue
 		}
-		for _, account := range accountsOf(b) {
-			if alike(account) && !slices.ContainsFunc(holders, func(h holder) bool { return h.account == account }) {
-				holders = append(holders, holder{account, b})
+		for _, account := range accountsOf(*b) {
+			if alike(account) && !seen[account] {
+				holders, seen[account] = append(holders, holder{account, *b}), true
 			}
 		}
 	}

@@ -22,7 +22,8 @@ type loss struct {
 // explainByEdit explains a refusal by a change to one of the subject's roles, where one is known.
 func explainByEdit(p *policy, user string, groups []string, a facts.Access, firstRefused time.Time) (explanation, bool) {
 	var lead facts.Binding
-	for _, b := range p.boundTo(user, groups) {
+	bound, _ := p.boundNear(user, groups, a.Namespace)
+	for _, b := range bound {
 		if !reaches(b, a) {
 			continue
 		}

@@ -30,8 +30,8 @@ func judge(o observation) (findings []finding.Finding) {
 		}
 		// Nothing can be said of an interrupted loop, so the runner keeps what was last said.
 		if !group.interrupted() {
-			f := judgeDenials(group, o.config.UserNames)
-			f.Related = o.policy.rolesOf(group.refusals[0].subject, group.refusals[0].groups())
+			f, first := judgeDenials(group, o.config.UserNames), group.refusals[0]
+			f.Related = o.policy.rolesOf(first.subject, first.groups(), first.access.Namespace)
 			findings = append(findings, f)
 		}
 	}
@@ -98,7 +98,7 @@ func judgeNeeds(o observation) (findings []finding.Finding) {
 	for _, n := range o.needs.Value {
 		if verdict := checkNeed(n, o.policy, names); verdict.Found() {
 			f := verdict.On(n.object(names), reviewSource())
-			f.Related = slices.Concat(o.change.granting(n.user, nil, n.access), o.policy.rolesOf(n.user, nil))
+			f.Related = slices.Concat(o.change.granting(n.user, nil, n.access), o.policy.rolesOf(n.user, nil, n.access.Namespace))
 			findings = append(findings, f)
 		}
 	}

@@ -14,10 +14,13 @@ import (
 
 // nearMiss names the one thing that keeps an existing role or binding from allowing the request.
 func nearMiss(p *policy, user string, groups []string, a facts.Access) explanation {
-	if p == nil || !p.isWhole(a.Namespace) && len(p.boundTo(user, groups)) == 0 {
+	if p == nil {
 		return explanation{cause: finding.CauseRuleMissing}
 	}
-	bound := p.boundTo(user, groups)
+	bound, all := p.boundNear(user, groups, a.Namespace)
+	if !p.isWhole(a.Namespace) && len(bound) == 0 {
+		return explanation{cause: finding.CauseRuleMissing}
+	}
 	if x, ok := bindingMisplaced(p, bound, a); ok {
 		return x
 	}
@@ -51,7 +54,7 @@ func nearMiss(p *policy, user string, groups []string, a facts.Access) explanati
 	}
 	bound = slices.DeleteFunc(bound, p.broken)
 	detail := "Its roles: " + cmp.Or(roleNames(bound), "none") + "."
-	if !p.isWhole(a.Namespace) {
+	if !p.isWhole(a.Namespace) || !all {
 		detail = "Its roles, of those that were read: " + cmp.Or(roleNames(bound), "none") + "."
 	}
 	if i := slices.IndexFunc(bound, func(b facts.Binding) bool { return p.roles[b.Role].Aggregated }); i >= 0 {

@@ -17,7 +17,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 )
 
-// The budget of one search, and of following its leads in a round. docs/rbac.md states it.
+// The budget of one search, and of following its leads in a round. docs/limits.md states it.
 const (
 	searchContainers, searchLines, searchBytesEach = 500, 1000, 256 << 10
 	leadContainers, leadLines, leadBytesEach       = 20, 10_000, 2 << 20

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -40,7 +41,7 @@ func (t *tracker) Remember() json.RawMessage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	stored := []storedDenial{}
-	for element := t.protected.Front(); element != nil && len(stored) < most; element = element.Next() {
+	for element := t.protected.Front(); element != nil; element = element.Next() {
 		d := denialOf(element)
 		if !d.recursSlowly(t.loopDuration) || t.userNames.show(d.subject) != d.subject || t.userNames.show(d.latest.Impersonator) != d.latest.Impersonator {
 			continue
@@ -55,6 +56,7 @@ func (t *tracker) Remember() json.RawMessage {
 		}
 		stored = append(stored, s)
 	}
+	stored, _ = fair.Keep(stored, most, func(s storedDenial) string { return request{subject: s.Subject}.tenant() })
 	slices.SortFunc(stored, func(a, b storedDenial) int {
 		return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Subject, b.Subject))
 	})

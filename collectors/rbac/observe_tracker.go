@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/recent"
 )
 
 // tracker holds a bounded number of denials, as a segmented LRU: a request starts
@@ -26,7 +27,12 @@ type tracker struct {
 	counters map[request]seriesCounter
 	// held counts the requests of each tenant.
 	held map[string]int
+	// pushedOut recognises a request that repeats more slowly than a flood passes through probation.
+	pushedOut *recent.Set[request]
 }
+
+// mostPushedOut lasts for five minutes at 300 one-off refusals a second.
+const mostPushedOut = 100_000
 
 // seriesCounter outlives any one of the requests that share it, so that it never falls.
 type seriesCounter struct{ requests, refusals int }
@@ -35,6 +41,7 @@ func newTracker(limit int, loopDuration time.Duration, userNames UserNames) *tra
 	return &tracker{
 		limit: max(limit/2, 1), loopDuration: loopDuration, userNames: userNames,
 		entries: map[request]*list.Element{}, counters: map[request]seriesCounter{}, held: map[string]int{},
+		pushedOut: recent.NewSet[request](mostPushedOut),
 	}
 }
 
@@ -58,6 +65,9 @@ func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 	} else {
 		counter.requests++
 		t.held[r.tenant()]++
+		if t.pushedOut.Has(r) {
+			segment = &t.protected
+		}
 	}
 	if !e.Replayed { // a restart must not count it twice
 		counter.refusals++
@@ -81,6 +91,7 @@ func (t *tracker) add(r request, e facts.AuditEvent, arrived time.Time) {
 	if t.probation.Len() > t.limit {
 		oldest := t.oldest(&t.probation, r.tenant())
 		t.overflow += denialOf(oldest).count
+		t.pushedOut.Add(denialOf(oldest).request)
 		t.forget(oldest)
 	}
 }

@@ -54,3 +54,22 @@ func TestASharedCounterNeverFalls(t *testing.T) {
 		}
 	})
 }
+
+func TestALoopThatBeginsDuringAFloodIsKept(t *testing.T) {
+	const perSecond, period, repeats = 300, 17, 6
+	tracker, at := newTracker(4000, time.Minute, "keep"), time.Unix(1_700_000_000, 0)
+	for second := range period * repeats {
+		event := facts.AuditEvent{Time: at.Add(time.Duration(second) * time.Second)}
+		for i := range perSecond {
+			tracker.add(request{subject: fmt.Sprint(second, "-", i)}, event, time.Time{})
+		}
+		if second%period == 0 {
+			tracker.add(request{subject: "looper"}, event, time.Time{})
+		}
+	}
+	denials, _ := tracker.snapshot(time.Time{})
+	// Its first refusal was pushed out before the second came.
+	if d := denials[0]; d.subject != "looper" || d.count != repeats-1 || d.period(d.last, time.Minute) == 0 {
+		t.Errorf("the most refused is %s, %d times", d.subject, d.count)
+	}
+}

@@ -2,6 +2,7 @@ package rbac
 
 import (
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
@@ -14,11 +15,8 @@ import (
 type policy struct {
 	roles    map[facts.Ref]facts.Role
 	bindings []facts.Binding
-	// bySubjectName finds the bindings that name a subject, in whatever namespace.
-	bySubjectName map[string][]facts.Binding
-	// byAccountNamespace finds those that name an account of a namespace.
-	byAccountNamespace map[string][]facts.Binding
-	losses             map[facts.Ref]loss
+	bindingIndex
+	losses map[facts.Ref]loss
 	// readings say which part of them is known, if only a part is.
 	readings facts.Readings
 	// running has those of accountsToLookFor that a pod runs as. It is nil if pods are not read.
@@ -30,21 +28,10 @@ type policy struct {
 }
 
 func newPolicy(roles []facts.Role, bindings []facts.Binding) *policy {
-	p := &policy{
-		roles:              facts.Index(roles, func(r facts.Role) facts.Ref { return r.Ref }),
-		bindings:           bindings,
-		bySubjectName:      map[string][]facts.Binding{},
-		byAccountNamespace: map[string][]facts.Binding{},
+	return &policy{
+		roles:    facts.Index(roles, func(r facts.Role) facts.Ref { return r.Ref }),
+		bindings: bindings, bindingIndex: indexBindings(bindings),
 	}
-	for _, binding := range bindings {
-		for _, s := range binding.Subjects {
-			p.bySubjectName[s.Name] = append(p.bySubjectName[s.Name], binding)
-			if s.Kind == rbacv1.ServiceAccountKind {
-				p.byAccountNamespace[s.Namespace] = append(p.byAccountNamespace[s.Namespace], binding)
-			}
-		}
-	}
-	return p
 }
 
 // groupsOf adds the groups that the API server would, which some logs and all access reviews leave out.
@@ -60,36 +47,14 @@ func groupsOf(user string, known []string) []string {
 	return slices.Compact(groups)
 }
 
-// boundTo returns the bindings that were made for this user. Those for everyone are no near miss.
-func (p *policy) boundTo(user string, groups []string) (bound []facts.Binding) {
-	subjects := []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}}
-	if namespace, name, ok := facts.ServiceAccount(user); ok {
-		subjects = append(subjects, rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name})
+// rolesOf returns a user's bindings that are nearest to a namespace, and their roles, if any are known.
+func (p *policy) rolesOf(user string, groups []string, namespace string) (objects []finding.Object) {
+	if p == nil {
+		return nil
 	}
-	for _, group := range groupsOf(user, groups) {
-		if group != "system:authenticated" && group != "system:serviceaccounts" {
-			subjects = append(subjects, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: group})
-		}
-	}
-	for _, want := range subjects {
-		for _, binding := range p.bySubjectName[want.Name] {
-			if slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool {
-				sameNamespace := s.Kind != rbacv1.ServiceAccountKind || s.Namespace == want.Namespace
-				return s.Kind == want.Kind && s.Name == want.Name && sameNamespace
-			}) {
-				bound = append(bound, binding)
-			}
-		}
-	}
-	return bound
-}
-
-// rolesOf returns a user's bindings and their roles, if any are known.
-func (p *policy) rolesOf(user string, groups []string) (objects []finding.Object) {
-	if p != nil {
-		for _, binding := range p.boundTo(user, groups) {
-			objects = append(objects, binding.Object(""), binding.Role.Object(""))
-		}
+	bound, _ := p.boundNear(user, groups, namespace)
+	for _, binding := range bound {
+		objects = append(objects, binding.Object(""), binding.Role.Object(""))
 	}
 	return objects
 }
@@ -111,6 +76,9 @@ func (p *policy) covers(binding facts.Binding, a facts.Access, loosen func(*rbac
 func anyVerb(rule *rbacv1.PolicyRule) { rule.Verbs = []string{rbacv1.VerbAll} }
 
 func ruleAllows(rule rbacv1.PolicyRule, a facts.Access) bool {
+	if !mayAllow(rule, a) {
+		return false
+	}
 	wanted := rbacv1.PolicyRule{Verbs: []string{a.Verb}, APIGroups: []string{a.Group}, Resources: []string{resourceOf(a)}}
 	if a.Resource == "" {
 		wanted = rbacv1.PolicyRule{Verbs: []string{a.Verb}, NonResourceURLs: []string{a.Path}}
@@ -121,8 +89,21 @@ func ruleAllows(rule rbacv1.PolicyRule, a facts.Access) bool {
 	return covered
 }
 
+// mayAllow spares the upstream matcher, which is slow, the rules that are about something else.
+func mayAllow(rule rbacv1.PolicyRule, a facts.Access) bool {
+	isAbout := func(resource string) bool {
+		return strings.HasPrefix(resource, a.Resource) || strings.HasPrefix(resource, "*")
+	}
+	hasVerb := slices.Contains(rule.Verbs, a.Verb) || slices.Contains(rule.Verbs, rbacv1.VerbAll)
+	return hasVerb && (a.Resource == "" || slices.ContainsFunc(rule.Resources, isAbout))
+}
+
 func (p *policy) allows(user string, groups []string, a facts.Access) bool {
-	return slices.ContainsFunc(p.boundTo(user, groups), func(b facts.Binding) bool { return p.grants(b, a) })
+	return slices.ContainsFunc(p.ownLists(user, groups), func(list bindingList) bool { return p.anyGrants(list, a) })
+}
+
+func (p *policy) anyGrants(list bindingList, a facts.Access) bool {
+	return list.anyReaching(a.Namespace, func(b *facts.Binding) bool { return p.covers(*b, a, nil) })
 }
 
 // grants reports whether the binding allows its subjects the request.
@@ -146,10 +127,7 @@ func (p *policy) broken(b facts.Binding) bool {
 // authorizes is the verdict of RBAC, as far as the roles are known. Unlike allows, it counts what everyone is granted.
 func (p *policy) authorizes(user string, groups []string, a facts.Access) bool {
 	for _, group := range groupsOf(user, groups) {
-		grantsGroup := func(b facts.Binding) bool {
-			return p.grants(b, a) && slices.ContainsFunc(b.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind && s.Name == group })
-		}
-		if group == "system:masters" || slices.ContainsFunc(p.bySubjectName[group], grantsGroup) {
+		if group == "system:masters" || p.anyGrants(p.ofGroup(group), a) {
 			return true
 		}
 	}
@@ -165,7 +143,10 @@ func (p *policy) isWhole(namespace string) bool {
 
 // knowsRolesOf reports whether the roles can say that a user lacks a right: all are known, or the user's own are.
 func (p *policy) knowsRolesOf(user string, a facts.Access) bool {
+	if p.isWhole(a.Namespace) {
+		return true
+	}
 	bound := p.boundTo(user, nil)
 	lacksRole := func(b facts.Binding) bool { return p.roles[b.Role].Name == "" && !p.broken(b) }
-	return p.isWhole(a.Namespace) || len(bound) > 0 && !slices.ContainsFunc(bound, lacksRole)
+	return len(bound) > 0 && !slices.ContainsFunc(bound, lacksRole)
 }

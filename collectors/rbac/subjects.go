@@ -2,8 +2,6 @@ package rbac
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"strings"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -13,17 +11,7 @@ import (
 // UserNames says how people's names are shown: "keep", "hash" or "drop".
 type UserNames string
 
-// show leaves the names of machines, which start with "system:", as they are.
-func (n UserNames) show(user string) string {
-	switch {
-	case user == "" || strings.HasPrefix(user, "system:"):
-	case n == "hash":
-		return fmt.Sprintf("user-%.6x", sha256.Sum256([]byte(user)))
-	case n == "drop":
-		return "user"
-	}
-	return user
-}
+func (n UserNames) show(user string) string { return facts.ShowUser(string(n), user) }
 
 // toBind returns the name for a suggested binding: a placeholder, if the real one is hidden.
 func (n UserNames) toBind(user string) string {

@@ -57,7 +57,7 @@ func newObserver(config Config, cluster *source.Cluster, network Network, audit 
 }
 
 func (o *observer) observe(ctx context.Context, now time.Time) observation {
-	seen, budget := observation{config: o.config, now: now}, newBudget(ctx)
+	seen, budget := observation{config: o.config, now: now}, parallel.NewBudget(ctx)
 	previous := cmp.Or(o.started, now)
 	o.started = now
 	if !o.reach(ctx, &seen) {
@@ -99,7 +99,7 @@ func (o *observer) observe(ctx context.Context, now time.Time) observation {
 			h.stored = o.cluster.Stored(h.backend)
 		}
 		if seen.namespaces.Fresh() && selectsNoNamespace(h) {
-			budget.spend(ctx, func(ctx context.Context) { h.selectsNothing = discovery.allNamespaced(ctx, h.hook.Admission.Rules) })
+			budget.Spend(ctx, func(ctx context.Context) { h.selectsNothing = discovery.allNamespaced(ctx, h.hook.Admission.Rules) })
 		}
 	}
 	if o.config.DryRun {

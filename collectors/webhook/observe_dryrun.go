@@ -35,21 +35,21 @@ type sentCreate struct {
 }
 
 // sendDryRuns has the API server call each hook.
-func (o *observer) sendDryRuns(ctx context.Context, budget budget, states []*hookState, planner *planner) {
+func (o *observer) sendDryRuns(ctx context.Context, budget parallel.Budget, states []*hookState, planner *planner) {
 	var jobs []*dryRunJob
 	for _, h := range states {
 		if !needsDryRun(h) {
 			continue
 		}
 		j := &dryRunJob{state: h}
-		if !budget.spend(ctx, func(ctx context.Context) { j.plan, h.dryRun.missingRights = planner.plan(ctx, h.hook) }) {
+		if !budget.Spend(ctx, func(ctx context.Context) { j.plan, h.dryRun.missingRights = planner.plan(ctx, h.hook) }) {
 			h.dryRun = dryRun{skipped: true}
 		} else if j.plan != nil {
 			jobs = append(jobs, j)
 		}
 	}
 	results := parallel.Map(o.config.Concurrency, jobs, func(j *dryRunJob) (result dryRun) {
-		if !budget.spend(ctx, func(ctx context.Context) { result = o.confirmDryRun(ctx, j) }) {
+		if !budget.Spend(ctx, func(ctx context.Context) { result = o.confirmDryRun(ctx, j) }) {
 			return dryRun{skipped: true}
 		}
 		return result

@@ -15,6 +15,7 @@ import (
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/objects"
 )
@@ -50,7 +51,7 @@ func newPolicyWatches(cache *objects.Cache, minor int) *policyWatches {
 }
 
 // addPolicies reads the policies, and looks for the parameters that their bindings need.
-func (o *observer) addPolicies(ctx context.Context, budget budget, seen *observation) {
+func (o *observer) addPolicies(ctx context.Context, budget parallel.Budget, seen *observation) {
 	if o.policies == nil {
 		o.policies = newPolicyWatches(o.cluster.Cache, o.cluster.MinorVersion())
 	}
@@ -65,7 +66,7 @@ func (o *observer) addPolicies(ctx context.Context, budget budget, seen *observa
 			continue
 		}
 		var err error
-		if !budget.spend(ctx, func(ctx context.Context) { bound.fault, err = finder.find(ctx, bound) }) {
+		if !budget.Spend(ctx, func(ctx context.Context) { bound.fault, err = finder.find(ctx, bound) }) {
 			bound.fault = ""
 			err = &finding.Gap{Source: paramsName, Cause: finding.TimedOut, Fix: "The round ran out of time before " +
 				"every admission policy's parameters were looked for. Raise --collector.timeout (the chart's extraArgs)."}

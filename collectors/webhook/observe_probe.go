@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source"
@@ -47,29 +48,29 @@ type probeResults struct {
 	proxy facts.Readings
 }
 
-func (p *prober) probe(ctx context.Context, budget budget, backends map[facts.Target]*facts.Backend) probeResults {
+func (p *prober) probe(ctx context.Context, budget parallel.Budget, backends map[facts.Target]*facts.Backend) probeResults {
 	var jobs []*probeJob
 	router := &router{enabled: p.config.Proxy, rights: newRights(p.cluster)}
 	byName := func(a, b *facts.Backend) int { return cmp.Compare(a.String(), b.String()) }
 	for _, backend := range slices.SortedFunc(maps.Values(backends), byName) {
 		for i, endpoint := range backend.Endpoints {
 			j := &probeJob{backend: backend, first: i == 0, result: probe{Endpoint: endpoint}}
-			budget.spend(ctx, func(ctx context.Context) { j.route, j.proxyErr = router.route(ctx, backend, endpoint) })
+			budget.Spend(ctx, func(ctx context.Context) { j.route, j.proxyErr = router.route(ctx, backend, endpoint) })
 			jobs = append(jobs, j)
 		}
 	}
 	parallel.Map(p.config.Concurrency, p.byUrgency(jobs), func(j *probeJob) bool {
-		j.done = budget.spend(ctx, func(ctx context.Context) { p.probeEndpoint(ctx, j) })
+		j.done = budget.Spend(ctx, func(ctx context.Context) { p.probeEndpoint(ctx, j) })
 		return j.done
 	})
 	p.remember(jobs)
 	return collectProbes(jobs)
 }
 
-// byUrgency decides what is left out if time runs short. One endpoint of
-// each backend comes first, and otherwise those that have waited longest.
+// byUrgency decides what is left out if time runs short. Namespaces take turns. In each,
+// one endpoint of each backend comes first, and otherwise those that have waited longest.
 func (p *prober) byUrgency(jobs []*probeJob) []*probeJob {
-	return slices.SortedStableFunc(slices.Values(jobs), func(a, b *probeJob) int {
+	sorted := slices.SortedStableFunc(slices.Values(jobs), func(a, b *probeJob) int {
 		switch {
 		case a.first == b.first:
 			return p.last[a.result.Endpoint].at.Compare(p.last[b.result.Endpoint].at)
@@ -78,6 +79,7 @@ func (p *prober) byUrgency(jobs []*probeJob) []*probeJob {
 		}
 		return 1
 	})
+	return fair.Interleave(sorted, func(j *probeJob) string { return j.backend.Namespace })
 }
 
 func (p *prober) remember(jobs []*probeJob) {

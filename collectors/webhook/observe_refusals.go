@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -9,8 +10,11 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
+
+const mostStreaks = 5000
 
 // auditedRefusals follows the streaks in the audit log.
 type auditedRefusals struct {
@@ -20,7 +24,6 @@ type auditedRefusals struct {
 }
 
 func (a *auditedRefusals) add(e facts.AuditEvent) {
-	const mostStreaks = 5000
 	passedAuthorization := e.Code != http.StatusUnauthorized && e.Decision != "forbid"
 	// Nobody waits for a dry run's object, and 429 asks the client to try again.
 	if e.Code < http.StatusBadRequest || !passedAuthorization || e.DryRun || e.Code == http.StatusTooManyRequests {
@@ -50,9 +53,22 @@ func (a *auditedRefusals) add(e facts.AuditEvent) {
 		latest.pause = max(pause, earlier.pause*9/10)
 		latest = earlier.merge(latest)
 	}
-	if known || len(a.streaks) < mostStreaks {
-		a.streaks[key] = latest
+	if a.streaks[key] = latest; len(a.streaks) > mostStreaks {
+		a.makeRoom()
 	}
+}
+
+// makeRoom drops a fifth of the streaks: the shortest, from the namespaces that have most.
+func (a *auditedRefusals) makeRoom() {
+	longestFirst := slices.SortedFunc(maps.Keys(a.streaks), func(x, y attempt) int {
+		return cmp.Or(cmp.Compare(a.streaks[y].count, a.streaks[x].count), a.streaks[y].last.Compare(a.streaks[x].last))
+	})
+	kept, _ := fair.Keep(longestFirst, mostStreaks*4/5, func(key attempt) string { return key.Namespace })
+	streaks := make(map[attempt]streak, mostStreaks)
+	for _, key := range kept {
+		streaks[key] = a.streaks[key]
+	}
+	a.streaks = streaks
 }
 
 func (a *auditedRefusals) forgetBefore(t time.Time) {

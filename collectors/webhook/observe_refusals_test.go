@@ -224,3 +224,28 @@ func FuzzParseRefusal(f *testing.F) {
 		}
 	})
 }
+
+func TestAFloodInOneNamespacePushesOutNoOtherStreak(t *testing.T) {
+	audited := auditedRefusals{streaks: map[attempt]streak{}}
+	refuse := func(namespace, user string) {
+		audited.add(facts.AuditEvent{
+			Time: time.Now(), User: user, Code: http.StatusBadRequest, Message: hookDenies,
+			Access: facts.Access{Verb: "create", Resource: "pods", Namespace: namespace},
+		})
+	}
+	for i := range 3 * mostStreaks {
+		refuse("flood", fmt.Sprint(i))
+		if i%mostStreaks == mostStreaks-1 {
+			refuse("shop", "operator")
+		}
+	}
+	count := 0
+	for key, s := range audited.streaks {
+		if key.Namespace == "shop" {
+			count = s.count
+		}
+	}
+	if count != 3 || len(audited.streaks) > mostStreaks {
+		t.Errorf("%d of its refusals are counted, among %d streaks", count, len(audited.streaks))
+	}
+}

@@ -27,7 +27,7 @@ func needsSecondReview(r review, hook facts.Hook) bool {
 }
 
 // sendReviews makes up a request that each hook is registered for, and sends it straight to a pod.
-func (o *observer) sendReviews(ctx context.Context, budget budget, states []*hookState, discovery *discovery) {
+func (o *observer) sendReviews(ctx context.Context, budget parallel.Budget, states []*hookState, discovery *discovery) {
 	type job struct {
 		state   *hookState
 		request *question
@@ -38,7 +38,7 @@ func (o *observer) sendReviews(ctx context.Context, budget budget, states []*hoo
 			continue
 		}
 		var request *question
-		h.reviewSkipped = !budget.spend(ctx, func(ctx context.Context) {
+		h.reviewSkipped = !budget.Spend(ctx, func(ctx context.Context) {
 			if h.hook.Kind == facts.Conversion {
 				request = askConverter(h.hook)
 			} else {
@@ -51,7 +51,7 @@ func (o *observer) sendReviews(ctx context.Context, budget budget, states []*hoo
 	}
 	parallel.Map(o.config.Concurrency, jobs, func(j job) bool {
 		var result review
-		done := budget.spend(ctx, func(ctx context.Context) {
+		done := budget.Spend(ctx, func(ctx context.Context) {
 			if result = o.sendReview(ctx, j.state, j.request); needsSecondReview(result, j.state.hook) {
 				result = o.sendReview(ctx, j.state, j.request)
 			}

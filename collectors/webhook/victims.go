@@ -165,7 +165,7 @@ func refusedUsers(o observation) (all []victim) {
 			continue
 		}
 		what := key.Verb + " " + path.Join(schema.GroupResource{Group: key.Group, Resource: key.Resource}.String(), key.Subresource)
-		object := finding.Object{Kind: "User", Name: key.user, Item: what}
+		object := finding.Object{Kind: "User", Name: facts.ShowUser(o.config.UserNames, key.user), Item: what}
 		if namespace, name, ok := facts.ServiceAccount(key.user); ok {
 			object = finding.Object{Kind: "ServiceAccount", Namespace: namespace, Name: name, Item: what}
 		}

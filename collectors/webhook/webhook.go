@@ -17,6 +17,8 @@ import (
 
 // Config tunes the collector.
 type Config struct {
+	// UserNames says how people's names are shown: "keep", "hash" or "drop".
+	UserNames string
 	// Proxy allows probing through the API server's proxy.
 	Proxy bool
 	// DryRun allows server-side dry runs of requests that hooks match, and dry-run AdmissionReviews sent straight to them.

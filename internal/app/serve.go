@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"log/slog"
-	"net/http"
 	"net/http/pprof"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/history"
+	"github.com/blindspotexporter/blindspot-exporter/internal/httpserver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/instances"
 	"github.com/blindspotexporter/blindspot-exporter/internal/web"
 )
@@ -37,7 +37,7 @@ func serve(ctx context.Context, runner *collectors.Runner, keeper *history.Keepe
 		handler.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
 	logger.Info("Starting "+program, "version", version.Info(), "build_context", version.BuildContext())
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	server := httpserver.New(httpserver.LimitAnswers(handler))
 	failed := make(chan error, 2)
 	go func() { failed <- toolkit.ListenAndServe(server, c.web, logger) }()
 	if c.healthAddress != "" {
@@ -45,7 +45,8 @@ func serve(ctx context.Context, runner *collectors.Runner, keeper *history.Keepe
 		if c.instances.tokenFile != "" {
 			routes.Handle("GET "+instances.Path, instances.Handler(func() finding.Summary { return runner.Snapshot().Summary }, c.instanceToken))
 		}
-		health := &http.Server{Addr: c.healthAddress, Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+		health := httpserver.New(httpserver.LimitAnswers(routes))
+		health.Addr = c.healthAddress
 		defer health.Close()
 		go func() { failed <- health.ListenAndServe() }()
 	}

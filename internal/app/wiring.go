@@ -82,6 +82,7 @@ func definitions() []definition {
 	return []definition{
 		{"webhook", true, func(c *config, s sources) (collectors.Collector, error) {
 			c.webhook.DryRun, c.webhook.OneRound, c.webhook.Interval = c.dryRun.or(c.check), c.check, c.runner.Interval
+			c.webhook.UserNames = string(c.rbac.UserNames)
 			if s.cluster.IsDump() || s.overlay != nil { // these test the API server's way to a hook as it is now
 				c.webhook.DryRun, c.webhook.Proxy = false, false
 			}
@@ -131,7 +132,9 @@ func (c *config) sources(ctx context.Context, f files, stdin io.Reader, logger *
 	client := apiserver.New(c.cluster)
 	s := sources{cluster: &source.Cluster{}, tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second)), version: client.Version}
 	view := c.view(&s, client, f)
-	s.cluster.API, s.cluster.Cache = view, objects.NewCache(ctx, view, objects.Options{Patience: patience, Now: c.runner.Now, Logger: logger})
+	s.cluster.API, s.cluster.Cache = view, objects.NewCache(ctx, view, objects.Options{
+		Patience: patience, NamespaceMemory: int(c.namespaceMemory), Now: c.runner.Now, Logger: logger,
+	})
 	var err error
 	s.audit, err = audit.New(ctx, c.audit)
 	switch {

@@ -24,7 +24,16 @@ type Reading struct {
 // Extent is the part of a resource that is known in full. Elsewhere, what is absent may exist all the same.
 type Extent struct {
 	Namespaces sets.Set[string]
-	Gap        finding.Gap
+	// AllBut, if set, stands for every namespace except this one.
+	AllBut string
+	Gap    finding.Gap
+}
+
+func (e *Extent) has(namespace string) bool {
+	if e.AllBut != "" {
+		return namespace != "" && namespace != e.AllBut
+	}
+	return e.Namespaces.Has(namespace)
 }
 
 // Read describes a look at a source that gives all or nothing. After an error it has
@@ -98,7 +107,7 @@ func (rs Readings) Current() bool {
 // Omits reports whether a namespace is outside the extent of a resource. "" stands for all, or for none.
 func (rs Readings) Omits(resource, namespace string) bool {
 	return slices.ContainsFunc(rs, func(r Reading) bool {
-		return r.Extent != nil && r.Source.Name == resource && !r.Extent.Namespaces.Has(namespace)
+		return r.Extent != nil && r.Source.Name == resource && !r.Extent.has(namespace)
 	})
 }
 

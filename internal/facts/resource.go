@@ -10,6 +10,8 @@ type Resource struct {
 	Fields, Labels string
 	// Page is the size of a LIST page, for resources with large objects.
 	Page int
+	// Costly says that what is kept of an object may take hashing or verifying.
+	Costly bool
 	// Optional resources read as empty where the cluster does not serve them.
 	Optional bool
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
@@ -87,19 +88,30 @@ func (h *History) Update(s *finding.Summary, settled func(collector string) bool
 			h.follow(&list[i], before[list[i].ID], now)
 		}
 	}
-	for i := range s.Findings {
-		if f := &s.Findings[i]; i < h.options.Notices && f.Severity != finding.Info {
-			f.Notice = notice(f, now)
-		} else {
-			f.Notice = nil
-		}
-	}
+	h.addNotices(s.Findings, now)
 	h.endAbsent(before, s.Findings, settled, now)
 	s.Ended = h.ended
 	if h.logged > mostLogged {
 		h.options.Logger.Info("More findings began or ended", "count", h.logged-mostLogged)
 	}
 }
+
+// addNotices gives one to the worst findings above info.
+func (h *History) addNotices(findings []finding.Finding, now time.Time) {
+	var alerting []*finding.Finding
+	for i := range findings {
+		f := &findings[i]
+		if f.Notice = nil; f.Severity != finding.Info {
+			alerting = append(alerting, f)
+		}
+	}
+	alerting, _ = fair.Keep(alerting, h.options.Notices, namespaceOf)
+	for _, f := range alerting {
+		f.Notice = notice(f, now)
+	}
+}
+
+func namespaceOf(f *finding.Finding) string { return f.Namespace }
 
 func (h *History) follow(f, before *finding.Finding, now time.Time) {
 	h.open[f.ID] = f
@@ -173,10 +185,11 @@ func (h *History) endAbsent(before map[string]*finding.Finding, current []findin
 			info++
 		}
 		crowds := f.Severity == finding.Info && info > mostEndedInfo
-		if !crowds && len(h.ended) < mostEnded && h.open[f.ID] == nil && now.Sub(f.Ended) <= endedFor {
+		if !crowds && h.open[f.ID] == nil && now.Sub(f.Ended) <= endedFor {
 			h.ended = append(h.ended, f)
 		}
 	}
+	h.ended, _ = fair.Keep(h.ended, mostEnded, func(f finding.Finding) string { return f.Namespace })
 }
 
 // successors returns, for each object, the ID of a finding that lists it as affected, or that has just begun on it.

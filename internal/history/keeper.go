@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
 )
@@ -136,7 +137,8 @@ func (h *History) document() document {
 		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.ID, b.ID))
 	})
 	stored := document{Version: Version, Cluster: h.upgrades, Memories: maps.Clone(h.memories)}
-	for i, f := range open[:min(len(open), mostStored)] {
+	open, _ = fair.Keep(open, mostStored, namespaceOf)
+	for i, f := range open {
 		stored.Open = append(stored.Open, slim(*f, i < mostStoredWhole))
 	}
 	for _, f := range h.ended {

@@ -75,6 +75,16 @@ type Gatherer struct {
 	token  Token
 	client *http.Client
 	latest atomic.Pointer[gathered]
+
+	mu     sync.Mutex
+	merged merged
+}
+
+// merged is the last result of AddTo, with what it was made of.
+type merged struct {
+	own    *finding.Summary
+	others *gathered
+	all    finding.Summary
 }
 
 // New returns a gatherer for the pods of a namespace that a label selector picks.
@@ -149,5 +159,12 @@ func (g *Gatherer) ask(ctx context.Context, i instance, token string) (summary f
 	return summary, nil
 }
 
-// AddTo returns a summary with the other instances' findings beside its own.
-func (g *Gatherer) AddTo(own finding.Summary) finding.Summary { return g.latest.Load().addTo(own) }
+// AddTo returns a summary with the other instances' findings beside its own. Callers share it, and must not modify it.
+func (g *Gatherer) AddTo(own *finding.Summary) finding.Summary {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if others := g.latest.Load(); g.merged.own != own || g.merged.others != others {
+		g.merged = merged{own, others, others.addTo(*own)}
+	}
+	return g.merged.all
+}

@@ -48,7 +48,7 @@ func TestAThousandNodes(t *testing.T) {
 
 	g := New(cluster.Source.Cache, "own", "app=a", token("secret"))
 	g.gather(t.Context())
-	s := g.AddTo(finding.Summary{Findings: []finding.Finding{{ID: "own", Severity: finding.Info}}})
+	s := g.AddTo(&finding.Summary{Findings: []finding.Finding{{ID: "own", Severity: finding.Info}}})
 	if len(s.Findings) != 3 || len(s.Unchecked) != 1 || len(s.Unchecked[0].Nodes) != 999 {
 		t.Fatalf("%d findings and %d gaps", len(s.Findings), len(s.Unchecked))
 	}
@@ -61,7 +61,7 @@ func TestAThousandNodes(t *testing.T) {
 
 	replaced.Store(true)
 	g.gather(t.Context())
-	s = g.AddTo(finding.Summary{})
+	s = g.AddTo(&finding.Summary{})
 	if alone, _ := s.ByID("alone"); !alone.Stale || !strings.Contains(fmt.Sprint(s.Instances.Unanswered), "status 401") {
 		t.Errorf("got %+v, and %+v", alone, s.Instances)
 	}

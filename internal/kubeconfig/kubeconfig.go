@@ -14,6 +14,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+	"github.com/blindspotexporter/blindspot-exporter/internal/yamlsize"
 )
 
 // Config is the parts of a kubeconfig that concern TLS, sorted by name.
@@ -48,6 +49,9 @@ var lineNumber = regexp.MustCompile(`line \d+`)
 // Load returns what client-go loads. The error is a clause that quotes nothing of the data.
 func Load(data []byte) (Config, error) {
 	const refusal = "kubectl and client-go do not load it as a kubeconfig: "
+	if err := yamlsize.Check(data); err != nil {
+		return Config{}, err
+	}
 	loaded, err := clientcmd.Load(data)
 	if err != nil {
 		return Config{}, errors.New(refusal + explainLoadError(err.Error(), text.Decode(data)))

@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/pki/pkitest"
+	"github.com/blindspotexporter/blindspot-exporter/internal/yamlsize"
 )
 
 const sample = `clusters: [{name: c, cluster: {server: "https://a.example", %s}}]
@@ -51,4 +53,11 @@ func FuzzLoad(f *testing.F) {
 			t.Errorf("the error quotes the file: %v", err)
 		}
 	})
+}
+
+func TestAliasesOfALargeScalarAreRefused(t *testing.T) {
+	config := "apiVersion: v1\nlarge: &large " + strings.Repeat("x", 90_000) + "\nmany: [" + strings.Repeat("*large,", 5000) + "]\n"
+	if _, err := Load([]byte(config)); !errors.Is(err, yamlsize.ErrAliases) {
+		t.Errorf("got %v", err)
+	}
 }

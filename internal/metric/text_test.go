@@ -19,17 +19,18 @@ func FuzzWriteText(f *testing.F) {
 	f.Fuzz(func(t *testing.T, label string, value float64) {
 		samples := Samples{}
 		samples.Add("a_total", value, label, "")
-		samples.Limit(1)
+		families := []Family{{Name: "a_total", Help: `A \ "b".`, Labels: []string{"b", "c"}, Counter: true}, {Name: "empty"}}
+		samples.Limit(families, 1)
 		var written bytes.Buffer
 		w := bufio.NewWriter(&written)
-		WriteText(w, []Family{{Name: "a_total", Help: `A \ "b".`, Labels: []string{"b", "c"}, Counter: true}, {Name: "empty"}}, samples)
+		WriteText(w, families, samples)
 		_ = w.Flush()
 		parser := expfmt.NewTextParser(model.LegacyValidation)
-		families, err := parser.TextToMetricFamilies(&written)
-		if err != nil || len(families) != 1 {
-			t.Fatalf("got %v, %v", families, err)
+		read, err := parser.TextToMetricFamilies(&written)
+		if err != nil || len(read) != 1 {
+			t.Fatalf("got %v, %v", read, err)
 		}
-		got := families["a_total"].GetMetric()[0]
+		got := read["a_total"].GetMetric()[0]
 		if got.GetLabel()[0].GetValue() != text.Line(label) || got.GetCounter().GetValue() != value && !math.IsNaN(value) {
 			t.Errorf("got %v", got)
 		}

@@ -3,17 +3,12 @@ package pki
 import (
 	"bytes"
 	"crypto/x509"
-	"encoding/asn1"
 	"errors"
 	"fmt"
-	"math/big"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
 )
-
-// maxIterations is above what any tool writes. A crafted store could ask for hours of hashing.
-const maxIterations = 1_000_000
 
 func isJKS(data []byte) bool { return bytes.HasPrefix(data, []byte("\xfe\xed\xfe\xed")) }
 
@@ -52,7 +47,7 @@ func (p *Parser) parseJKS(data []byte) Contents {
 
 func (p *Parser) parsePKCS12(data []byte, passwords []string) Contents {
 	contents := Contents{Recognised: true}
-	if new(hashingCost).add(data, 0) {
+	if hashingOf(data).largest > maxIterations {
 		contents.Problems = []string{fmt.Sprintf("its PKCS#12 asks for more than %d iterations", maxIterations)}
 		return contents
 	}
@@ -68,43 +63,9 @@ func (p *Parser) parsePKCS12(data []byte, passwords []string) Contents {
 		if len(certs) == 0 { // it may well be valid, with several keys or in BER, so this is no fault
 			break
 		}
-		contents.Certs = NewCerts(certs)
+		p.add(&contents, certs)
 		return contents
 	}
 	contents.Locked = true
 	return contents
-}
-
-// isCheap reports whether a PKCS#12 store asks for no more hashing than OpenSSL and keytool write by default.
-func isCheap(data []byte) bool {
-	const keytoolIterations = 10_000
-	var cost hashingCost
-	return !cost.add(data, 0) && cost.iterations.Cmp(big.NewInt(3*keytoolIterations)) <= 0
-}
-
-// hashingCost adds up the iteration counts in DER: the integers that follow a salt.
-type hashingCost struct{ iterations big.Int }
-
-// add reports whether the limit is passed. A store has up to three counts.
-func (h *hashingCost) add(der []byte, depth int) (tooHigh bool) {
-	const deepest = 24
-	for afterSalt := false; len(der) > 0 && depth < deepest; {
-		var value asn1.RawValue
-		var err error
-		if der, err = asn1.Unmarshal(der, &value); err != nil {
-			return false
-		}
-		universal := value.Class == asn1.ClassUniversal
-		octets := universal && value.Tag == asn1.TagOctetString
-		if afterSalt && universal && value.Tag == asn1.TagInteger {
-			if h.iterations.Add(&h.iterations, new(big.Int).SetBytes(value.Bytes)).Cmp(big.NewInt(3*maxIterations)) > 0 {
-				return true
-			}
-		}
-		if (value.IsCompound || octets && bytes.HasPrefix(value.Bytes, []byte{0x30})) && h.add(value.Bytes, depth+1) {
-			return true
-		}
-		afterSalt = octets
-	}
-	return false
 }

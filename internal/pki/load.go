@@ -5,9 +5,12 @@ import (
 	"cmp"
 	"crypto/tls"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -33,7 +36,11 @@ func (p *Parser) Load(data []byte) Contents {
 		return c
 	}
 	if len(c.loaded) < len(c.Certs) {
-		c.Skipped = slices.DeleteFunc(slices.Clone(c.Certs), func(cert *Cert) bool { return holds(c.loaded, cert) })
+		loaded := sets.New[ID]()
+		for _, cert := range c.loaded {
+			loaded.Insert(cert.Fingerprint)
+		}
+		c.Skipped = slices.DeleteFunc(slices.Clone(c.Certs), func(cert *Cert) bool { return loaded.Has(cert.Fingerprint) })
 	}
 	// Stock bundles have held a root with a negative serial number for years, and no one misses it.
 	if slices.ContainsFunc(c.Skipped, (*Cert).Verifiable) {
@@ -58,7 +65,10 @@ func (c Contents) Anchors() []*Cert {
 
 // WithKey adds the verdict of tls.X509KeyPair on a chain and its key. c is what was parsed from chain.
 func (p *Parser) WithKey(c Contents, chain, key []byte) Contents {
-	_, err := tls.X509KeyPair(chain, key)
+	err := errors.New("it was not tried")
+	if !hasHugeKey(key) {
+		_, err = tls.X509KeyPair(chain, key)
+	}
 	if err == nil && len(c.loaded) > 0 {
 		c.Keys = []ID{c.loaded[0].Key}
 		return c

@@ -4,17 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"crypto"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/asn1"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
@@ -68,7 +65,7 @@ func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 	}
 	contents := notPEM(Contents{Recognised: true}, "DER")
 	if certs, err := x509.ParseCertificates(data); err == nil && len(certs) > 0 {
-		contents.Certs = NewCerts(certs)
+		p.add(&contents, certs)
 		return contents
 	} else if looksSigned(data) {
 		if contents.addCRL(data) != nil {
@@ -183,27 +180,6 @@ func (p *Parser) readCertificate(b block) (cert *Cert, notForGo string, err erro
 	return nil, notForGo, err
 }
 
-func (p *Parser) cert(der []byte) (*Cert, error) {
-	key := sha256.Sum256(der)
-	stored, _ := p.cas.Load(key)
-	if pointer, ok := stored.(weak.Pointer[Cert]); ok {
-		if cert := pointer.Value(); cert != nil {
-			return cert, nil
-		}
-	}
-	parsed, err := x509.ParseCertificate(der)
-	if err != nil {
-		return nil, err
-	}
-	cert := NewCert(parsed)
-	if cert.IsCA {
-		pointer := weak.Make(cert)
-		p.cas.Store(key, pointer)
-		runtime.AddCleanup(cert, func(key [sha256.Size]byte) { p.cas.CompareAndDelete(key, pointer) }, key)
-	}
-	return cert, nil
-}
-
 func (c *Contents) addCRL(der []byte) error {
 	list, err := x509.ParseRevocationList(der)
 	if err == nil {
@@ -216,6 +192,10 @@ func (c *Contents) addKey(b block) {
 	var signer crypto.Signer
 	der := b.Bytes
 	c.keyFlaw = cmp.Or(c.keyFlaw, b.flaw)
+	if b.isHugeKey() {
+		c.keyFlaw = cmp.Or(c.keyFlaw, "it is larger than any TLS library accepts")
+		return
+	}
 	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
 		signer, _ = key.(crypto.Signer)
 	} else if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {

@@ -98,6 +98,7 @@ func VerifyStored(chain, anchors []*Cert) (Path, *Fault) {
 func verify(chain, anchors []*Cert, at time.Time, usage x509.ExtKeyUsage) (best Path, err error) {
 	options := x509.VerifyOptions{Intermediates: pool(chain[1:]), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{usage}}
 	if len(anchors) > 0 {
+		anchors = namedBy(chain, anchors)
 		options.Roots = pool(anchors)
 	}
 	verified, err := chain[0].parsed.Verify(options)
@@ -115,6 +116,16 @@ func verify(chain, anchors []*Cert, at time.Time, usage x509.ExtKeyUsage) (best 
 		best = better(best, path)
 	}
 	return best, err
+}
+
+// namedBy returns the anchors that crypto/x509 would look at. Making a pool of all the others costs more than verifying.
+func namedBy(chain, anchors []*Cert) (named []*Cert) {
+	for _, anchor := range anchors {
+		if anchor.Fingerprint == chain[0].Fingerprint || slices.ContainsFunc(chain, func(c *Cert) bool { return c.namesIssuer(anchor) }) {
+			named = append(named, anchor)
+		}
+	}
+	return named
 }
 
 // diagnose explains an error of crypto/x509.

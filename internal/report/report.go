@@ -3,9 +3,7 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -15,13 +13,6 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
-
-// JSON writes the summary as one indented object.
-func JSON(w io.Writer, summary finding.Summary) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(summary)
-}
 
 // preface says what was judged, where that is not the cluster as it is.
 func preface(summary finding.Summary) (lines []string) {

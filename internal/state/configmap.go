@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -16,8 +17,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
 const (
@@ -25,8 +28,8 @@ const (
 	// MaxShards bounds the ConfigMaps NAME, NAME-1, NAME-2 and so on.
 	MaxShards = 16
 	// shardRecords fit into a ConfigMap's 1 MiB even with long names and a drift each.
-	shardRecords = 2500
-	maxInflated  = 64 << 20
+	shardRecords             = 2500
+	maxDeflated, maxInflated = 1000 << 10, 64 << 20
 )
 
 // ConfigMap keeps baselines in ConfigMaps that it creates itself, so that no
@@ -41,6 +44,8 @@ type ConfigMap struct {
 	pending bool
 	lastErr error
 	shards  int
+	// leftOut is the gap of the records for which the last write had no room.
+	leftOut error
 }
 
 type shard struct {
@@ -61,7 +66,7 @@ func (c *ConfigMap) Load(ctx context.Context) (Baselines, error) {
 	if err != nil {
 		return nil, err
 	}
-	return merge(Baselines{}, shards), setAside
+	return merge(Baselines{}, shards, 0), setAside
 }
 
 // read looks for all the shards that there could be, since any may have been deleted.
@@ -109,13 +114,13 @@ func (c *ConfigMap) Save(ctx context.Context, baselines Baselines, changed bool)
 // Flush writes what Save has held back.
 func (c *ConfigMap) Flush(ctx context.Context, baselines Baselines) error {
 	const attempts = 3
-	c.lastErr = nil
+	c.lastErr = c.leftOut
 	for i := 0; i < attempts && c.pending; i++ {
 		var setAside error
 		setAside, c.lastErr = c.write(ctx, baselines)
 		c.pending = c.lastErr != nil
 		if !finding.IsGap(c.lastErr, finding.Conflict) {
-			c.lastErr = errors.Join(setAside, c.lastErr)
+			c.lastErr = errors.Join(setAside, c.leftOut, c.lastErr)
 			break
 		}
 	}
@@ -129,10 +134,12 @@ func (c *ConfigMap) write(ctx context.Context, baselines Baselines) (setAside, e
 	if err != nil {
 		return nil, err
 	}
-	all := merge(maps.Clone(baselines), shards)
+	// What is stored and not known here has been pruned, or else the replica that has it will say so again.
+	all := merge(maps.Clone(baselines), shards, time.Now().Unix())
+	size, lost := all.size(all.keys()), map[string]int{}
 	exists := func(s shard) bool { return s.object.ResourceVersion != "" }
 	c.shards = 1
-	for c.shards < MaxShards && (len(all) > c.shards*shardRecords || slices.ContainsFunc(shards[c.shards:], exists)) {
+	for c.shards < MaxShards && (size > c.shards*shardRecords*recordBytes || slices.ContainsFunc(shards[c.shards:], exists)) {
 		c.shards *= 2
 	}
 	for i, s := range slices.Backward(shards[:c.shards]) {
@@ -145,12 +152,33 @@ func (c *ConfigMap) write(ctx context.Context, baselines Baselines) (setAside, e
 		if s.records != nil && maps.EqualFunc(records, s.records, Record.equal) {
 			continue
 		}
-		s.object.BinaryData = map[string][]byte{dataKey: deflate(records)}
+		s.object.BinaryData = map[string][]byte{dataKey: deflateToFit(records, lost)}
 		if err := c.API.Put(ctx, s.object); err != nil {
 			return setAside, err
 		}
 	}
+	c.leftOut = nil
+	if len(lost) > 0 {
+		c.leftOut = gap(finding.Overflow, fmt.Sprintf("The state has no room for all the certificates of namespace %s. "+
+			"A replacement of one of those goes unseen if the exporter restarts meanwhile.", text.List(fair.Largest(lost, 5))))
+	}
 	return setAside, nil
+}
+
+// deflateToFit leaves out what a ConfigMap has no room for, and counts that by namespace.
+func deflateToFit(records Baselines, lost map[string]int) []byte {
+	for {
+		keys := records.keys()
+		size := records.size(keys)
+		if size <= maxInflated/2 {
+			if deflated := deflate(records); len(deflated) <= maxDeflated {
+				return deflated
+			}
+		}
+		for namespace, count := range records.shrink(keys, size*3/4) {
+			lost[namespace] += count
+		}
+	}
 }
 
 func shardOf(key string, shards int) int {
@@ -159,11 +187,14 @@ func shardOf(key string, shards int) int {
 	return int(hash.Sum32()>>8) % shards
 }
 
-// merge adds the stored records that another replica knows better.
-func merge(own Baselines, shards []shard) Baselines {
+// merge adds the stored records that another replica knows better. With unknownSince, it marks the unknown ones as missing.
+func merge(own Baselines, shards []shard, unknownSince int64) Baselines {
 	for _, s := range shards {
 		for key, stored := range s.records {
 			record, known := own[key]
+			if !known {
+				stored.Missing = cmp.Or(stored.Missing, unknownSince)
+			}
 			if !known || stored.Since > record.Since && stored.Current != record.Current {
 				own[key] = stored
 			}

@@ -11,17 +11,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/safefile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
+
+// maxFileSize is room for millions of certificates.
+const maxFileSize = 1 << 30
 
 // File keeps baselines in one JSON file.
 type File struct{ Path string }
 
 // Load reads the file. One that cannot be understood is set aside, never overwritten.
 func (f File) Load(context.Context) (Baselines, error) {
-	data, err := os.ReadFile(f.Path)
+	data, err := safefile.Read(f.Path, maxFileSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return Baselines{}, nil
@@ -35,7 +38,7 @@ func (f File) Load(context.Context) (Baselines, error) {
 	if problem == nil {
 		return baselines, nil
 	}
-	aside, err := atomicfile.SetAside(f.Path)
+	aside, err := safefile.SetAside(f.Path)
 	if err != nil {
 		return nil, gap(finding.Unreadable, fmt.Sprintf("The state in %s cannot be used (%v) or set aside (%v). Move it away.", f.Path, problem, err))
 	}
@@ -54,7 +57,7 @@ func (f File) Save(_ context.Context, baselines Baselines, changed bool) error {
 			return nil
 		}
 	}
-	if err := atomicfile.Write(f.Path, func(w io.Writer) error { return encode(w, baselines) }); err != nil {
+	if err := safefile.Write(f.Path, func(w io.Writer) error { return encode(w, baselines) }); err != nil {
 		return gap(finding.Failed, fmt.Sprintf("The state cannot be written (%v). Give --state.file a writable folder with free space.", err))
 	}
 	return nil

@@ -2,9 +2,11 @@ package state
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -59,4 +61,18 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("got %v and %v", baselines, err)
 		}
 	})
+}
+
+func TestAFIFOIsRefusedAtOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state")
+	if err := errors.Join(syscall.Mkfifo(path, 0o600), syscall.Mkfifo(path+".history", 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	_, stateErr := File{Path: path}.Load(t.Context())
+	_, historyErr := HistoryFile{Beside: path}.Read(t.Context())
+	for _, err := range []error{stateErr, historyErr} {
+		if err == nil || !strings.Contains(err.Error(), "not a regular file") {
+			t.Errorf("got %v", err)
+		}
+	}
 }

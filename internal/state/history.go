@@ -5,10 +5,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/safefile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/apiserver"
 )
 
@@ -19,7 +18,7 @@ func (f HistoryFile) path() string { return f.Beside + ".history" }
 
 // Read returns nil if there is no file yet.
 func (f HistoryFile) Read(context.Context) ([]byte, error) {
-	content, err := os.ReadFile(f.path())
+	content, err := safefile.Read(f.path(), maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -28,7 +27,7 @@ func (f HistoryFile) Read(context.Context) ([]byte, error) {
 
 // Write replaces the file atomically.
 func (f HistoryFile) Write(_ context.Context, document []byte) error {
-	return atomicfile.Write(f.path(), func(w io.Writer) error {
+	return safefile.Write(f.path(), func(w io.Writer) error {
 		_, err := w.Write(document)
 		return err
 	})

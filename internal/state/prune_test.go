@@ -24,7 +24,7 @@ func TestPrune(t *testing.T) {
 	if !baselines.Prune(now) {
 		t.Error("it reports no change")
 	}
-	for name, pruned := range map[string]Baselines{"pruned": baselines, "merged with what was stored": merge(maps.Clone(baselines), []shard{stored})} {
+	for name, pruned := range map[string]Baselines{"pruned": baselines, "merged with what was stored": merge(maps.Clone(baselines), []shard{stored}, now.Unix())} {
 		for key, want := range map[string]bool{"present": true, "signer": true, "0": true, "leaf": false, "long gone": false} {
 			if _, kept := pruned[key]; kept != want || len(pruned) != maxMissing+1 {
 				t.Errorf("%s: %q kept is %t, among %d", name, key, kept, len(pruned))

@@ -28,23 +28,26 @@ func namespaceOf(o finding.Object) string {
 	return o.Namespace
 }
 
-func (f filter) hides(found finding.Finding) bool {
-	return f.Severity != "" && f.Severity != string(found.Severity) || f.hidesCollector(found.Collector) ||
-		f.Namespace != "" && !f.concerns(found.Object) && !slices.ContainsFunc(found.Affects, f.concerns)
+func (f filter) shows(found *finding.Finding) bool {
+	inNamespace := f.Namespace == "" || f.concerns(found.Object) || slices.ContainsFunc(found.Affects, f.concerns)
+	return inNamespace && (f.Severity == "" || f.Severity == string(found.Severity)) && !f.hidesCollector(found.Collector)
 }
 
 func (f filter) hidesCollector(name string) bool { return f.Collector != "" && f.Collector != name }
 
-// apply keeps the gaps of every namespace, since they may hide its findings.
-func (f filter) apply(s finding.Summary) finding.Summary {
-	if f == (filter{}) {
-		return s
+// gaps keeps those of every namespace, since they may hide its findings.
+func (f filter) gaps(all []finding.Unchecked) []finding.Unchecked {
+	return slices.DeleteFunc(slices.Clone(all), func(u finding.Unchecked) bool { return f.hidesCollector(u.Collector) })
+}
+
+// matching returns the findings that pass, without copying them.
+func (f filter) matching(findings []finding.Finding) (shown []*finding.Finding) {
+	for i := range findings {
+		if f.shows(&findings[i]) {
+			shown = append(shown, &findings[i])
+		}
 	}
-	for _, list := range []*[]finding.Finding{&s.Findings, &s.Silenced, &s.Ended} {
-		*list = slices.DeleteFunc(slices.Clone(*list), f.hides)
-	}
-	s.Unchecked = slices.DeleteFunc(slices.Clone(s.Unchecked), func(u finding.Unchecked) bool { return f.hidesCollector(u.Collector) })
-	return s
+	return shown
 }
 
 // choice is one list of the page's form.

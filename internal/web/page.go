@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors"
+	"github.com/blindspotexporter/blindspot-exporter/internal/fair"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 	"github.com/blindspotexporter/blindspot-exporter/internal/overview"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
@@ -29,7 +30,7 @@ type page struct {
 	Critical, Warning, Info, MoreFindings int
 	Choices                               []choice
 	Filtered                              bool
-	Findings, Silenced, Ended             []finding.Finding
+	Findings, Silenced, Ended             []*finding.Finding
 	AllSilenced                           int
 	Unchecked                             []finding.Unchecked
 	Instances                             *finding.Instances
@@ -68,19 +69,24 @@ func newTemplates() *template.Template {
 	functions := template.FuncMap{
 		"time": text.Time, "list": text.List, "count": text.Count,
 		"age":    func(t time.Time) string { return text.Duration(max(time.Since(t), time.Second)) },
-		"lasted": func(f finding.Finding) string { return text.Duration(max(f.Ended.Sub(f.Since), time.Second)) },
+		"lasted": func(f *finding.Finding) string { return text.Duration(max(f.Ended.Sub(f.Since), time.Second)) },
 	}
 	return template.Must(template.New("").Funcs(functions).ParseFS(templateFiles, "templates/*.html"))
 }
 
-func newPage(snapshot *collectors.Snapshot, all finding.Summary, f filter, now time.Time) page {
-	s := f.apply(all)
+func newPage(snapshot *collectors.Snapshot, s finding.Summary, f filter, now time.Time) page {
+	findings, silenced := f.matching(s.Findings), f.matching(s.Silenced)
+	counts := map[finding.Severity]int{}
+	for _, found := range findings {
+		counts[found.Severity]++
+	}
+	shown, _ := fair.Keep(findings, mostFindings, func(found *finding.Finding) string { return found.Namespace })
 	p := page{
-		Critical: s.Count(finding.Critical), Warning: s.Count(finding.Warning), Info: s.Count(finding.Info), Ready: snapshot.Ready(),
-		Choices: f.choices(all), Filtered: f != filter{},
-		Findings: first(s.Findings, mostFindings), MoreFindings: max(0, len(s.Findings)-mostFindings),
-		Silenced: first(s.Silenced, mostRows), AllSilenced: len(s.Silenced), Ended: first(s.Ended, mostRows),
-		Unchecked: s.Unchecked, Instances: s.Instances, Collectors: snapshot.Collectors,
+		Critical: counts[finding.Critical], Warning: counts[finding.Warning], Info: counts[finding.Info], Ready: snapshot.Ready(),
+		Choices: f.choices(s), Filtered: f != filter{},
+		Findings: shown, MoreFindings: len(findings) - len(shown),
+		Silenced: first(silenced, mostRows), AllSilenced: len(silenced), Ended: first(f.matching(s.Ended), mostRows),
+		Unchecked: f.gaps(s.Unchecked), Instances: s.Instances, Collectors: snapshot.Collectors,
 	}
 	if s.Instances != nil {
 		p.Unanswered = first(s.Instances.Unanswered, mostRows)

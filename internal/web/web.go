@@ -24,7 +24,7 @@ type Options struct {
 	// LocalFindings keeps the pages and the JSON from a host's network, where no NetworkPolicy guards them.
 	LocalFindings bool
 	// AddOthers, if set, adds the findings of other instances to the pages and the JSON.
-	AddOthers func(finding.Summary) finding.Summary
+	AddOthers func(*finding.Summary) finding.Summary
 	// History, if set, answers for the findings from before a restart that cannot be confirmed yet.
 	History *history.History
 	Logger  *slog.Logger
@@ -63,12 +63,14 @@ func (s site) summary(snapshot *collectors.Snapshot) finding.Summary {
 	if s.AddOthers == nil {
 		return snapshot.Summary
 	}
-	return s.AddOthers(snapshot.Summary)
+	return s.AddOthers(&snapshot.Summary)
 }
 
 func (s site) findings(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = report.JSON(w, filterOf(r.URL.Query()).apply(s.summary(s.runner.Snapshot()))) // the client has gone
+	f, summary := filterOf(r.URL.Query()), s.summary(s.runner.Snapshot())
+	summary.Unchecked = f.gaps(summary.Unchecked)
+	_ = report.FilteredJSON(w, summary, f.shows) // the client has gone
 }
 
 func (s site) statusPage(w http.ResponseWriter, r *http.Request) {

@@ -24,7 +24,8 @@ func TestFiltersAndTheFindingsOwnPage(t *testing.T) {
 	logger := slog.New(slog.DiscardHandler)
 	handler, err := NewHandler(collectors.NewRunner(collectors.Options{Cluster: "eu-1", Logger: logger}), Options{
 		MetricsPath: "/metrics", Logger: logger,
-		AddOthers: func(s finding.Summary) finding.Summary {
+		AddOthers: func(own *finding.Summary) finding.Summary {
+			s := *own
 			s.Findings = []finding.Finding{hook, found("b2", "rbac", "shop", finding.Warning), found("c3", "rbac", "bank", finding.Warning)}
 			s.Instances = &finding.Instances{Asked: 2, Unanswered: []finding.Unanswered{{Pod: "silent-pod", Error: markup}}}
 			return s

@@ -162,7 +162,8 @@ func (m *mirror) page(ctx context.Context, conn *connection, next string, add fu
 	if err != nil {
 		return nil, err
 	}
-	err = meta.EachListItem(page, func(object runtime.Object) error {
+	// Copied out, an object that waits to be read keeps no page alive.
+	err = meta.EachListItemWithAlloc(page, func(object runtime.Object) error {
 		add(object)
 		return nil
 	})

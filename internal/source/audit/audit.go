@@ -5,12 +5,12 @@ package audit
 import (
 	"context"
 	"errors"
-	"hash/maphash"
 	"io"
 	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/blindspotexporter/blindspot-exporter/internal/recent"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/cloudwatch"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/files"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input"
@@ -57,7 +57,7 @@ func New(ctx context.Context, options Options) (*Stream, error) {
 		return nil, errors.New("--audit.peer needs --audit.listen-address")
 	}
 	s := &Stream{options: options, lifetime: ctx, caughtUp: make(chan struct{})}
-	s.hub = &hub{logger: options.Logger, seen: recentSet{seed: maphash.MakeSeed()}}
+	s.hub = &hub{logger: options.Logger, seen: recent.NewSet[requestKey](mostSeen)}
 	s.hub.clusters.wanted = options.GKECluster
 	s.hub.usage = options.Usage
 	s.addFiles()

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/recent"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input"
 )
 
@@ -19,10 +20,20 @@ type hub struct {
 
 	mu          sync.Mutex
 	subscribers []func(facts.AuditEvent)
-	seen        recentSet
+	seen        *recent.Set[requestKey]
 	clusters    clusterFilter
 	counts      facts.AuditCounts
 }
+
+// requestKey makes a request's second stage, a retried batch and overlapping
+// files all count once. Clients can choose their audit ID, so it is not the whole key.
+type requestKey struct {
+	id, user string
+	at       int64
+	access   facts.Access
+}
+
+const mostSeen = 100_000
 
 func (h *hub) subscribe(f func(facts.AuditEvent)) {
 	h.mu.Lock()
@@ -54,9 +65,11 @@ func (h *hub) Count(more facts.AuditCounts) {
 func (h *hub) Deliver(e facts.AuditEvent, arrival input.Arrival) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.clusters.admits(e.Cluster) || !h.seen.add(e) {
+	key := requestKey{e.ID, e.User, e.Time.UnixNano(), e.Access}
+	if !h.clusters.admits(e.Cluster) || h.seen.Has(key) {
 		return
 	}
+	h.seen.Add(key)
 	e.Replayed = arrival == input.Replayed
 	for _, subscriber := range h.subscribers {
 		h.notify(subscriber, e)

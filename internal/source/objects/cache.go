@@ -17,6 +17,8 @@ type Options struct {
 	// Patience is how long after a watch's start its readers wait for the first list.
 	// After that they get a gap at once, so that a slow list delays nothing else.
 	Patience time.Duration
+	// NamespaceMemory, if set, is how many bytes the facts of one namespace may take.
+	NamespaceMemory int
 	// Now, if set, replaces the clock by which changes count as recent.
 	Now    func() time.Time
 	Logger *slog.Logger
@@ -37,6 +39,7 @@ type Cache struct {
 	store    Store
 	options  Options
 	changes  changeLog
+	ledger   ledger
 
 	events         *Watch[facts.Event]
 	eventPhrases   []string
@@ -56,7 +59,7 @@ func NewCache(ctx context.Context, store Store, options Options) *Cache {
 	definitions := facts.V1("apiextensions.k8s.io", "customresourcedefinitions")
 	definitions.Page = 20 // a schema can be a megabyte
 
-	c := &Cache{lifetime: ctx, store: store, options: options}
+	c := &Cache{lifetime: ctx, store: store, options: options, ledger: ledger{budget: options.NamespaceMemory}}
 	if c.changes.now = options.Now; options.Now == nil {
 		c.changes.now = time.Now
 	}

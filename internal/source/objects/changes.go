@@ -80,13 +80,25 @@ func (l *changeLog) add(object finding.Object, change finding.Change) {
 	}
 	known := l.byKind[object.Kind]
 	if known[object] == nil && len(known) >= mostChanged {
-		for evicted := range known {
-			delete(known, evicted)
-			break
-		}
+		delete(known, crowding(known))
 	}
 	earlier := slices.DeleteFunc(known[object], func(c finding.Change) bool { return c.Object == change.Object })
 	known[object] = append(earlier[max(0, len(earlier)+1-mostPerObject):], change)
+}
+
+// crowding returns an object of the namespace that is commonest in a random sample.
+func crowding(known map[finding.Object][]finding.Change) (chosen finding.Object) {
+	const sample = 8
+	counts, seen := map[string]int{}, 0
+	for object := range known {
+		if counts[object.Namespace]++; counts[object.Namespace] >= counts[chosen.Namespace] {
+			chosen = object
+		}
+		if seen++; seen == sample {
+			break
+		}
+	}
+	return chosen
 }
 
 func (l *changeLog) sweep(now time.Time) {

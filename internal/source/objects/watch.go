@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -21,15 +20,19 @@ type Watch[T any] struct {
 	resource facts.Resource
 	project  func(runtime.Object) (T, bool)
 	followed followed
+	account  *account
+	// lanes is nil unless projecting may be slow.
+	lanes *lanes
 
 	// start returns when a reader stops waiting for the first list.
 	start   func() time.Time
 	settle  func()
 	settled chan struct{} // closed once the first list has succeeded or failed
 
-	mu       sync.Mutex
-	items    map[string]T // nil while there is no complete list
-	sorted   []T          // nil when items have changed
+	mu    sync.Mutex
+	table *table[T]
+	// listed says that the table comes from a complete list.
+	listed   bool
 	gap      *finding.Gap
 	gapSince time.Time
 	extent   *facts.Extent
@@ -38,6 +41,11 @@ type Watch[T any] struct {
 // NewWatch returns a watch that keeps what project makes of each object, if it returns true.
 func NewWatch[O runtime.Object, T any](c *Cache, resource facts.Resource, project func(O) (T, bool)) *Watch[T] {
 	w := &Watch[T]{cache: c, resource: resource, followed: follow(resource.Resource), settled: make(chan struct{})}
+	w.account = c.ledger.open()
+	w.table = newTable[T](w.account)
+	if resource.Costly {
+		w.lanes = newLanes()
+	}
 	w.settle = sync.OnceFunc(func() { close(w.settled) })
 	w.start = sync.OnceValue(func() time.Time {
 		c.store.Mirror(c.lifetime, resource, sink[T]{w})
@@ -60,21 +68,43 @@ func (w *Watch[T]) Start() { w.start() }
 // Observe returns the items ordered by namespace and name; they must not be modified.
 // Its source is finding.InCluster of the resource and its namespace.
 func (w *Watch[T]) Observe(ctx context.Context) facts.Fact[[]T] {
-	ctx, cancel := context.WithDeadline(ctx, w.start())
-	defer cancel()
 	select {
 	case <-w.settled:
+	case <-time.After(time.Until(w.start())):
 	case <-ctx.Done():
+	}
+	var lagging []string
+	if w.lanes != nil {
+		lagging = w.lanes.lagging(ctx, w.cache.options.Patience/2)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.sorted == nil {
-		w.sorted = make([]T, 0, len(w.items))
-		for _, key := range slices.Sorted(maps.Keys(w.items)) {
-			w.sorted = append(w.sorted, w.items[key])
-		}
+	fact := facts.NewFact(w.table.list(), w.reading())
+	if w.listed {
+		fact.Readings = append(fact.Readings, w.partialNamespaces(lagging)...)
 	}
-	return facts.NewFact(w.sorted, w.reading())
+	return fact
+}
+
+// partialNamespaces returns a reading for each namespace that is known only in part.
+func (w *Watch[T]) partialNamespaces(lagging []string) (readings facts.Readings) {
+	resource := w.resource.Resource
+	add := func(namespace, fix string) {
+		gap := finding.Gap{Source: resource, Cause: finding.Overflow, Fix: fix}
+		reading := facts.ReadPart(finding.InCluster(resource, namespace), time.Now(), &gap)
+		reading.Extent = &facts.Extent{AllBut: namespace, Gap: gap}
+		readings = append(readings, reading)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(w.table.omitted)) {
+		add(namespace, fmt.Sprintf("Namespace %s is past its budget, so %d of its %s are not checked. Other namespaces lose nothing. "+
+			"Delete what it does not need and restart the exporter, or raise --namespace.memory-limit (chart: extraArgs).",
+			namespace, len(w.table.omitted[namespace]), resource))
+	}
+	for _, namespace := range lagging {
+		add(namespace, fmt.Sprintf("The %s of namespace %s take so long to decrypt or verify that some are not checked yet. "+
+			"Other namespaces lose nothing. If this lasts, leave it out with --certificate.exclude-namespace (chart: extraArgs).", resource, namespace))
+	}
+	return readings
 }
 
 func (w *Watch[T]) reading() facts.Reading {
@@ -83,9 +113,9 @@ func (w *Watch[T]) reading() facts.Reading {
 	switch {
 	case w.gap != nil:
 		gap := *w.gap
-		gap.Stale = w.items != nil
+		gap.Stale = w.listed
 		return facts.Read(source, w.gapSince, &gap)
-	case w.items == nil:
+	case !w.listed:
 		return facts.Read(source, time.Time{}, &finding.Gap{Source: name, Cause: finding.TimedOut, Fix: fmt.Sprintf("Listing %s has not finished yet.", name)})
 	case w.extent != nil:
 		reading := facts.ReadPart(source, time.Now(), &w.extent.Gap)
@@ -113,82 +143,4 @@ func (ws Watches[T]) Observe(ctx context.Context) (all facts.Fact[[]T]) {
 		all.Value, all.Readings = append(all.Value, fact.Value...), append(all.Readings, fact.Readings...)
 	}
 	return all
-}
-
-// sink is a watch as its store sees it.
-type sink[T any] struct{ *Watch[T] }
-
-func (s sink[T]) Replace(list func(add func(runtime.Object)) error) error {
-	items := map[string]T{}
-	err := list(func(object runtime.Object) {
-		if item, keep := s.project(object); keep {
-			items[keyOf(object)] = item
-			s.noteChange(object, true, item)
-		}
-	})
-	if err == nil {
-		s.set(items, nil)
-	}
-	return err
-}
-
-func (s sink[T]) Forget(gap *finding.Gap) { s.set(nil, gap) }
-
-func (s sink[T]) set(items map[string]T, gap *finding.Gap) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.items, s.sorted, s.gap = items, nil, gap
-	s.settle()
-}
-
-func (s sink[T]) SetExtent(extent *facts.Extent) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.extent = extent
-}
-
-func (s sink[T]) SetGap(gap *finding.Gap) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.gap == nil {
-		s.gapSince = time.Now()
-	}
-	s.gap = gap
-	s.settle()
-}
-
-// noteChange takes the facts of the object from before and after.
-func (s sink[T]) noteChange(object runtime.Object, exists bool, items ...T) {
-	if o, ok := object.(metav1.Object); ok && s.followed.kind != "" {
-		s.cache.changes.note(s.followed, o, exists, concernsOf(items...))
-	}
-}
-
-func (s sink[T]) Update(object runtime.Object, exists bool) {
-	var item T
-	keep := false
-	if exists {
-		item, keep = s.project(object)
-	}
-	key := keyOf(object)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old, known := s.items[key]
-	if !known && !keep {
-		return
-	}
-	s.noteChange(object, exists, old, item)
-	s.sorted = nil
-	if keep {
-		s.items[key] = item
-	} else {
-		delete(s.items, key)
-	}
-}
-
-func keyOf(object runtime.Object) string {
-	if o, ok := object.(metav1.Object); ok {
-		return o.GetNamespace() + "/" + o.GetName()
-	}
-	return ""
 }

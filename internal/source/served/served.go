@@ -22,12 +22,12 @@ type Prober struct {
 	timeout, keep time.Duration
 
 	mu     sync.Mutex
-	recent map[facts.TLSTarget]func() facts.Handshake
+	recent map[facts.TLSTarget]*attempt
 }
 
 // NewProber returns a prober that reuses a result for the duration keep.
 func NewProber(timeout, keep time.Duration) *Prober {
-	return &Prober{timeout: timeout, keep: keep, recent: map[facts.TLSTarget]func() facts.Handshake{}}
+	return &Prober{timeout: timeout, keep: keep, recent: map[facts.TLSTarget]*attempt{}}
 }
 
 // Timeout is how long one attempt may take.
@@ -39,21 +39,34 @@ func (p *Prober) Handshake(ctx context.Context, target facts.TLSTarget) facts.Ha
 		return facts.Handshake{Err: facts.ErrOffLimits}
 	}
 	p.mu.Lock()
-	probe, shared := p.recent[target]
-	if !shared {
-		probe = sync.OnceValue(func() facts.Handshake {
-			defer time.AfterFunc(p.keep, func() { p.forget(target) })
-			// Others wait for this result, so the first caller's deadline must not cut it short.
-			ctx := context.WithoutCancel(ctx)
-			if result := p.handshake(ctx, target); result.Err == nil {
-				return result
-			}
-			return p.handshake(ctx, target)
-		})
-		p.recent[target] = probe
+	shared := p.recent[target]
+	if shared == nil {
+		shared = &attempt{done: make(chan struct{})}
+		p.recent[target] = shared
+		// Others wait for this result, so the first caller's deadline must not cut it short.
+		go p.try(context.WithoutCancel(ctx), target, shared)
 	}
 	p.mu.Unlock()
-	return probe()
+	select {
+	case <-shared.done:
+		return shared.result
+	case <-ctx.Done():
+		return facts.Handshake{Err: ctx.Err()}
+	}
+}
+
+// attempt has its result once done is closed.
+type attempt struct {
+	done   chan struct{}
+	result facts.Handshake
+}
+
+func (p *Prober) try(ctx context.Context, target facts.TLSTarget, a *attempt) {
+	if a.result = p.handshake(ctx, target); a.result.Err != nil {
+		a.result = p.handshake(ctx, target)
+	}
+	close(a.done)
+	time.AfterFunc(p.keep, func() { p.forget(target) })
 }
 
 func (p *Prober) forget(target facts.TLSTarget) {

@@ -63,7 +63,7 @@ func NoCluster(t testing.TB) *source.Cluster {
 }
 
 func newCache(t testing.TB, store objects.Store) *objects.Cache {
-	return objects.NewCache(t.Context(), store, objects.Options{Patience: time.Minute, Logger: slog.Default()})
+	return objects.NewCache(t.Context(), store, objects.Options{Patience: time.Minute, NamespaceMemory: 64 << 20, Logger: slog.Default()})
 }
 
 type api struct{ *Cluster }

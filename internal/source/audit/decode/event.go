@@ -26,10 +26,11 @@ func containsDenial(message string) bool {
 // Bound shortens what a client controls, so that a kept event has a known size.
 func Bound(e *facts.AuditEvent) {
 	const name, prose, groups = 320, 4000, 32
-	e.Groups = slices.Clone(e.Groups[:min(len(e.Groups), groups)])
-	e.FailedOpen = e.FailedOpen[:min(len(e.FailedOpen), groups)]
-	for i := range e.Groups {
-		e.Groups[i] = text.Shorten(e.Groups[i], name)
+	for _, list := range []*[]string{&e.Groups, &e.FailedOpen} {
+		*list = slices.Clone((*list)[:min(len(*list), groups)])
+		for i, item := range *list {
+			(*list)[i] = text.Shorten(item, name)
+		}
 	}
 	for _, field := range []*string{
 		&e.ID, &e.User, &e.Impersonator, &e.Pod, &e.UserAgent, &e.SourceIP,

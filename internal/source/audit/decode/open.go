@@ -13,7 +13,7 @@ import (
 // Real audit logs inflate about twentyfold. The limit is on all layers together.
 const (
 	maxInflation  = 500
-	freeInflation = MaxRecord
+	freeInflation = 256 << 10
 )
 
 // budget compares the bytes that decompression gave with the bytes that came in.

@@ -15,6 +15,8 @@ const (
 	maxNesting = 256
 	// maxWrappers bounds the envelopes, strings and encodings around an event.
 	maxWrappers = 8
+	// maxRescans bounds how often damage is searched for whole records.
+	maxRescans  = 8
 	maxTextLine = 64 << 10
 	readSize    = 256 << 10
 )
@@ -32,6 +34,8 @@ type scanner struct {
 	damagedUntil int64
 	// searchedUntil is how far the fast path has looked, so that one long line is not searched again and again.
 	searchedUntil int64
+	// damaged is the bytes of all bad records, which may lie within one another.
+	damaged int64
 }
 
 func (s *scanner) scan(r io.Reader, growing bool) (int64, error) {
@@ -86,6 +90,9 @@ func (s *scanner) next(ended bool) bool {
 	}
 	s.damagedUntil = max(s.damagedUntil, position+int64(length))
 	s.start++
+	if s.damaged += int64(length); s.damaged > maxRescans*s.damagedUntil+readSize {
+		s.start += max(0, length-1)
+	}
 	return true
 }
 

@@ -9,12 +9,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/blindspotexporter/blindspot-exporter/internal/atomicfile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/safefile"
 	"github.com/blindspotexporter/blindspot-exporter/internal/text"
 )
 
@@ -71,7 +70,8 @@ func (p *positions) find(head []byte) *position {
 
 // loadPositions sets aside a file that it cannot understand, which may be a newer release's.
 func loadPositions(path string) (p positions, gap error) {
-	data, err := os.ReadFile(path)
+	const largest = 64 << 20
+	data, err := safefile.Read(path, largest)
 	switch {
 	case path == "" || errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0:
 		return p, nil
@@ -84,13 +84,13 @@ func loadPositions(path string) (p positions, gap error) {
 	if err == nil {
 		return p, nil
 	}
-	aside, renameErr := atomicfile.SetAside(path)
+	aside, renameErr := safefile.SetAside(path)
 	return positions{}, positionGap(cmp.Or(renameErr, fmt.Errorf("%w; it was set aside as %s", err, aside)))
 }
 
 func (p positions) save(path string) error {
 	p.Version, p.Saved = positionsVersion, time.Now()
-	if err := atomicfile.Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(p) }); err != nil {
+	if err := safefile.Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(p) }); err != nil {
 		return positionGap(err)
 	}
 	return nil

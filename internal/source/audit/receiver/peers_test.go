@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -87,10 +88,41 @@ func TestReplicasTrustOnlyTheirOwnCertificate(t *testing.T) {
 
 func TestFullOutboxRefusesInsteadOfWaiting(t *testing.T) {
 	r, _ := newReceiver(t, Options{Insecure: true})
-	peers := r.Peers()
-	for i := range maxOutbox + 1 {
-		if taken := peers.Offer(facts.AuditEvent{}); taken != (i < maxOutbox) {
+	peers, event := r.Peers(), facts.AuditEvent{Message: strings.Repeat("x", maxOutbox*2/5)}
+	for i := range 3 {
+		if taken := peers.Offer(event); taken != (i < 2) {
 			t.Fatalf("event %d: taken is %t", i, taken)
+		}
+	}
+}
+
+func TestALargeBatchReachesThePeerWhole(t *testing.T) {
+	const refusals = 5000
+	other, sink := newReceiver(t, Options{Insecure: true})
+	server := httptest.NewServer(other)
+	defer server.Close()
+	r, _ := newReceiver(t, Options{Insecure: true, Peers: []string{server.Listener.Addr().String()}})
+	peers := r.Peers()
+	for i := range refusals {
+		peers.Offer(facts.AuditEvent{ID: strconv.Itoa(i), Message: strings.Repeat("x", 4000)})
+	}
+	if err := peers.Poll(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got := len(strings.Fields(sink.TakeIDs())); got != refusals {
+		t.Errorf("%d arrived", got)
+	}
+}
+
+func TestAPostThatNoPeerWouldSendIsRefused(t *testing.T) {
+	for name, body := range map[string]string{
+		"a million events": "[" + strings.Repeat("{},", 1_000_000) + "{}]",
+		"a million groups": `[{"Groups":[` + strings.Repeat(`"",`, 1_000_000) + `""]}]`,
+		"no list":          `{"ID":"1"}`,
+	} {
+		r, sink := newReceiver(t, Options{Insecure: true})
+		if answer := post(r, peerPath, body); answer.Code == http.StatusOK || sink.Counts().Bad != 1 || r.backlog.chunks != 0 {
+			t.Errorf("%s: status %d, %+v", name, answer.Code, sink.Counts())
 		}
 	}
 }

@@ -3,20 +3,19 @@
 package receiver
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/httpserver"
 	"github.com/blindspotexporter/blindspot-exporter/internal/source/audit/input"
 )
 
@@ -34,9 +33,8 @@ type Options struct {
 }
 
 const (
-	// maxQueued bounds the bodies that wait to be read, and so also the largest batch.
-	maxQueued = 64 << 20
-	chunkSize = 32 << 10
+	// longestBatch is how long the reading of one batch may hold up the others.
+	longestBatch = 10 * time.Second
 	// peerPath takes the events that another replica has received.
 	peerPath = "/peer"
 )
@@ -45,15 +43,17 @@ const (
 type Receiver struct {
 	options Options
 	sink    input.Sink
-	queue   chan [][]byte
-	queued  atomic.Int64
+	backlog backlog
+	queue   chan *body
+	// fromPeers lets one peer's events be decoded at a time.
+	fromPeers sync.Mutex
 	// heard is when a sender or a peer last posted, or nil.
 	heard atomic.Pointer[time.Time]
 }
 
 // New returns a receiver that does not listen yet, or says what is wrong with the options.
 func New(options Options, sink input.Sink) (*Receiver, error) {
-	r := &Receiver{options: options, sink: sink, queue: make(chan [][]byte, 1024)}
+	r := &Receiver{options: options, sink: sink, queue: make(chan *body, maxQueued/chunkSize)}
 	if err := r.validate(); err != nil {
 		return nil, err
 	}
@@ -77,9 +77,7 @@ func (r *Receiver) serve(ctx context.Context, listener net.Listener) {
 			ClientAuth:     tls.RequestClientCert, // verified in authorized, where a token may stand in for it
 		})
 	}
-	server := &http.Server{
-		Handler: r, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
-	}
+	server := httpserver.New(r)
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	go func() { _ = server.Serve(listener) }()
 	go r.work(ctx)
@@ -94,64 +92,57 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "POST audit events here.", http.StatusMethodNotAllowed)
 		return
 	}
+	in := r.backlog.receive(request.Body, func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) })
 	if request.URL.Path == peerPath {
-		r.fromPeer(request.Body)
+		if in == nil || !r.fromPeer(in) {
+			http.Error(w, "These events were not taken.", http.StatusServiceUnavailable)
+		}
 		return
 	}
 	r.heard.Store(new(time.Now()))
-	if !r.enqueue(request.Body) {
-		// An error would only make the API server retry, and wait if it sends in blocking mode.
+	if in != nil {
+		r.queue <- in // it has room for as many as the backlog
+	} else {
 		r.sink.Count(facts.AuditCounts{Dropped: 1})
 	}
-	// Firehose wants its request's ID back. The API server wants nothing.
+	// The API server gets no error, which would only make it retry, and wait if it sends in blocking mode.
 	if id := request.Header.Get("X-Amz-Firehose-Request-Id"); id != "" {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(struct {
-			ID   string `json:"requestId"`
-			Time int64  `json:"timestamp"`
-		}{id, time.Now().UnixMilli()})
+		answerFirehose(w, id, in != nil)
 	}
 }
 
-func (r *Receiver) enqueue(body io.Reader) bool {
-	var chunks [][]byte
-	var err error
-	for err == nil {
-		chunks = append(chunks, nil)
-		if r.queued.Add(chunkSize) > maxQueued {
-			break
-		}
-		var chunk bytes.Buffer
-		chunk.Grow(chunkSize + bytes.MinRead)
-		_, err = io.CopyN(&chunk, body, chunkSize)
-		chunks[len(chunks)-1] = chunk.Bytes()
+// answerFirehose gives the request's ID back, and has a batch that was not taken sent again.
+func answerFirehose(w http.ResponseWriter, id string, taken bool) {
+	answer := struct {
+		ID    string `json:"requestId"`
+		Time  int64  `json:"timestamp"`
+		Error string `json:"errorMessage,omitempty"`
+	}{ID: id, Time: time.Now().UnixMilli()}
+	w.Header().Set("Content-Type", "application/json")
+	if !taken {
+		answer.Error = "The exporter's queue is full."
+		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	if errors.Is(err, io.EOF) {
-		select {
-		case r.queue <- chunks:
-			return true
-		default:
-		}
-	}
-	r.release(chunks)
-	return false
+	_ = json.NewEncoder(w).Encode(answer)
 }
-
-func (r *Receiver) release(chunks [][]byte) { r.queued.Add(-chunkSize * int64(len(chunks))) }
 
 func (r *Receiver) work(ctx context.Context) {
 	for {
 		select {
-		case chunks := <-r.queue:
-			body := net.Buffers(chunks)
-			counts, err := input.ReadAll(ctx, r.sink, &body, input.Shared)
-			if err != nil || counts == (facts.AuditCounts{}) {
-				r.sink.Count(facts.AuditCounts{Bad: 1})
-			}
-			r.release(chunks)
+		case in := <-r.queue:
+			r.read(ctx, in)
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (r *Receiver) read(ctx context.Context, in *body) {
+	defer r.backlog.release(in)
+	ctx, cancel := context.WithTimeout(ctx, longestBatch)
+	defer cancel()
+	if counts, err := input.ReadAll(ctx, r.sink, in.reader(), input.Shared); err != nil || counts == (facts.AuditCounts{}) {
+		r.sink.Count(facts.AuditCounts{Bad: 1})
 	}
 }
 

@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -93,8 +94,8 @@ func TestPostsAreReadAfterTheyAreAnswered(t *testing.T) {
 		}
 		go r.work(t.Context())
 		synctest.Wait()
-		if got := sink.TakeIDs(); got != "shared:2" || sink.Counts().Bad != 1 || r.queued.Load() != 0 {
-			t.Errorf("delivered %q and counted %+v, with %d bytes queued", got, sink.Counts(), r.queued.Load())
+		if got := sink.TakeIDs(); got != "shared:2" || sink.Counts().Bad != 1 || r.backlog.chunks != 0 {
+			t.Errorf("delivered %q and counted %+v, with %d chunks queued", got, sink.Counts(), r.backlog.chunks)
 		}
 	})
 }
@@ -106,9 +107,32 @@ func TestFullQueueDropsInsteadOfWaiting(t *testing.T) {
 			t.Errorf("status %d", answer.Code)
 		}
 	}
-	if sink.Counts().Dropped != 1 || len(r.queue) != 2 || r.queued.Load() > maxQueued*9/10 {
-		t.Errorf("%+v, with %d batches of %d bytes queued", sink.Counts(), len(r.queue), r.queued.Load())
+	if sink.Counts().Dropped != 1 || len(r.queue) != 2 || r.backlog.chunks*chunkSize > maxQueued*9/10 {
+		t.Errorf("%+v, with %d batches of %d chunks queued", sink.Counts(), len(r.queue), r.backlog.chunks)
 	}
+	answer := post(r, "/", strings.Repeat(" ", maxQueued*2/5), "X-Amz-Firehose-Request-Id", "r")
+	if answer.Code != http.StatusServiceUnavailable || !strings.Contains(answer.Body.String(), `"requestId":"r"`) {
+		t.Errorf("Firehose is not told to send it again: %d %s", answer.Code, answer.Body)
+	}
+}
+
+func TestStalledPostsGiveWayToAWholeOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, sink := newReceiver(t, Options{Insecure: true})
+		go r.work(t.Context())
+		for range 4 {
+			rest, sender := io.Pipe()
+			defer sender.CloseWithError(io.ErrUnexpectedEOF)
+			body := io.MultiReader(strings.NewReader(strings.Repeat(" ", maxQueued/4)), rest)
+			go r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", body))
+			synctest.Wait()
+		}
+		post(r, "/", audittest.Line(1, 403))
+		synctest.Wait()
+		if got := sink.TakeIDs(); got != "shared:1" {
+			t.Errorf("delivered %q", got)
+		}
+	})
 }
 
 func TestUnsafeOrBrokenCredentialsAreRefused(t *testing.T) {

@@ -1,5 +1,5 @@
-// Package atomicfile replaces files so that a crash leaves the old one or the new one.
-package atomicfile
+// Package safefile reads files without hanging, and replaces them so that a crash leaves the old one or the new one.
+package safefile
 
 import (
 	"errors"
