@@ -122,6 +122,11 @@ func TestOtherVictimsOfAdmission(t *testing.T) {
 			w.evictions("admin", http.StatusBadRequest, 12)
 			w.expect("")
 		},
+		"a person who loops, where names are hidden": func(w *world) {
+			w.config.UserNames = "drop"
+			w.evictions("admin", http.StatusBadRequest, 24)
+			w.expect(denied, "User user cannot create")
+		},
 		"steady denials with no audit log": func(w *world) {
 			w.round()
 			w.count(facts.Denied, 30)

@@ -100,14 +100,17 @@ func (h *History) Update(s *finding.Summary, settled func(collector string) bool
 func (h *History) addNotices(findings []finding.Finding, now time.Time) {
 	var alerting []*finding.Finding
 	for i := range findings {
-		f := &findings[i]
-		if f.Notice = nil; f.Severity != finding.Info {
-			alerting = append(alerting, f)
+		if findings[i].Severity != finding.Info {
+			alerting = append(alerting, &findings[i])
 		}
 	}
 	alerting, _ = fair.Keep(alerting, h.options.Notices, namespaceOf)
-	for _, f := range alerting {
-		f.Notice = notice(f, now)
+	for i := range findings {
+		if f := &findings[i]; len(alerting) > 0 && alerting[0] == f {
+			f.Notice, alerting = notice(f, now), alerting[1:]
+		} else {
+			f.Notice = nil
+		}
 	}
 }
 

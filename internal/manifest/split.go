@@ -75,7 +75,8 @@ func split(file string, content io.Reader, emit func(document), logs LogSink) er
 			s.splitJSON()
 			continue
 		}
-		at, line := s.at, s.readLine()
+		at := s.at
+		line := s.readLine()
 		if len(line) > 0 && line[0] == '=' && logStart.Match(line) {
 			s.yaml.flush()
 			s.passLog(logStart.FindStringSubmatch(string(line)))

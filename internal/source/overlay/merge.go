@@ -28,9 +28,9 @@ import (
 // The manifest has the last word on the spec. What controllers write stays, unless the manifest replaces it.
 func merge(planned, live manifest.APIObject, now time.Time) manifest.APIObject {
 	o := deepCopy(planned)
+	setStatus(o, nil) // a manifest may have been saved from the cluster
 	if live == nil {
 		o.SetCreationTimestamp(metav1.NewTime(now))
-		setStatus(o, nil)
 		return o
 	}
 	o.SetCreationTimestamp(live.GetCreationTimestamp())

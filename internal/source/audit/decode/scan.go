@@ -92,6 +92,7 @@ func (s *scanner) next(ended bool) bool {
 	s.start++
 	if s.damaged += int64(length); s.damaged > maxRescans*s.damagedUntil+readSize {
 		s.start += max(0, length-1)
+		s.damagedUntil++ // what follows at once is the same damage
 	}
 	return true
 }
