@@ -77,7 +77,7 @@ bench: tools
 
 SOAK ?= 20m
 soak: test-tools
-	SOAK=$(SOAK) go test -count=1 -timeout=0 -v -run=TestSoak ./test/e2e
+	SOAK=$(SOAK) go test -count=1 -timeout=0 -v -run=TestSoak ./test/cluster ./test/e2e
 
 FUZZTIME ?= 3m
 fuzz:

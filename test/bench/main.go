@@ -23,6 +23,9 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{"peer", benchPeer},
 		{"scale", benchScale},
+		{"limit", benchLimit},
+		{"budgets", benchBudgets},
+		{"growth", benchGrowth},
 		{"incident", benchIncident},
 		{"webhooks", benchWebhooks},
 		{"audit", benchAudit},

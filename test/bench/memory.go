@@ -10,24 +10,28 @@ import (
 
 const podsPerWorkload = 5
 
+func team(i int) string { return fmt.Sprintf("team-%05d", i) }
+
+func app(i int) string { return fmt.Sprintf("app-%05d", i) }
+
 // createWorkloads makes Deployments with their ReplicaSets and pods, as the controllers would.
 // One in every violateEvery violates its namespace's level.
 func createWorkloads(l *lab.Lab, workloads, namespaces, violateEvery int) {
 	for i := range namespaces {
-		l.Namespace(fmt.Sprint("team-", i))
+		l.Namespace(team(i))
 	}
 	parallel.Map(8, upTo(workloads), func(i int) bool {
 		securityContext := lab.Restricted
 		if i%violateEvery == 0 {
 			securityContext = ""
 		}
-		name := fmt.Sprint("app-", i)
+		name := app(i)
 		meta := func(name, ownerKind, owner string) string {
 			owners := ""
 			if owner != "" {
 				owners = fmt.Sprintf("{apiVersion: apps/v1, kind: %s, name: %s, uid: u, controller: true}", ownerKind, owner)
 			}
-			return fmt.Sprintf("metadata: {namespace: team-%d, name: %s, labels: {app: app-%d, tier: web}, ownerReferences: [%s]}", i%namespaces, name, i, owners)
+			return fmt.Sprintf("metadata: {namespace: %s, name: %s, labels: {app: %s, tier: web}, ownerReferences: [%s]}", team(i%namespaces), name, app(i), owners)
 		}
 		spec := fmt.Sprintf(`spec: {nodeName: %s, volumes: [{name: config, configMap: {name: %s}}], containers: [{name: main, image: "registry.example.com/%[2]s:1.2.3",
 			args: [--config=/etc/app/config.yaml], env: [{name: MODE, value: production}, {name: NAME, value: %[2]s}], ports: [{containerPort: 8080}],
@@ -42,7 +46,7 @@ func createWorkloads(l *lab.Lab, workloads, namespaces, violateEvery int) {
 		return true
 	})
 	for i := range namespaces {
-		l.Namespace(fmt.Sprint("team-", i), "pod-security.kubernetes.io/enforce: restricted")
+		l.Namespace(team(i), "pod-security.kubernetes.io/enforce: restricted")
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 // writeSecrets writes TLS Secrets with distinct leaves and one ca.crt, in the namespaces team-N.
 func writeSecrets(l *lab.Lab, secrets, namespaces int, issuer, ca *pkitest.Pair) {
 	parallel.Map(8, upTo(secrets), func(i int) bool {
-		l.Apply(lab.Secret(fmt.Sprint("team-", i%namespaces), fmt.Sprint("tls-", i), "kubernetes.io/tls", lab.TLSData(issuer.Issue(fmt.Sprintf("app-%d.example.com", i)), ca)))
+		l.Apply(lab.Secret(team(i%namespaces), fmt.Sprint("tls-", i), "kubernetes.io/tls", lab.TLSData(issuer.Issue(fmt.Sprintf("app-%d.example.com", i)), ca)))
 		return true
 	})
 }
@@ -88,7 +88,7 @@ func benchPeer(t lab.T) {
 	const secrets, namespaces, address = 10_000, 200, "127.0.0.1:9793"
 	l := lab.New(t, lab.Options{NoControllers: true})
 	for i := range namespaces {
-		l.Namespace(fmt.Sprint("team-", i))
+		l.Namespace(team(i))
 	}
 	ca := pkitest.NewCA("issuer")
 	writeSecrets(l, secrets, namespaces, ca, ca)

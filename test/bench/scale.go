@@ -33,7 +33,7 @@ func measureScale(l *lab.Lab, divisor int) {
 	release := make([]byte, 500_000)
 	_, _ = rand.Read(release)
 	parallel.Map(4, upTo(500/divisor), func(i int) bool {
-		l.Apply(lab.Secret("team-0", fmt.Sprint("release-", i), "helm.sh/release.v1", map[string][]byte{"release": release}))
+		l.Apply(lab.Secret(team(0), fmt.Sprint("release-", i), "helm.sh/release.v1", map[string][]byte{"release": release}))
 		return true
 	})
 	deployWebhooks(l, 200/divisor, func(int) int { return 8443 })

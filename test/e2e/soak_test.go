@@ -1,12 +1,8 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
-	"os"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,7 +11,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/test/internal/lab"
 )
 
-// TestSoak churns a healthy cluster for as long as SOAK says. `make soak` runs the long form.
+// TestSoak makes the changes that need no node, and so can come fast. `make soak` runs the long form.
 func TestSoak(t *testing.T) {
 	l := newLab(t, lab.Options{})
 	hook, ca := l.Deploy(&lab.Webhook{Name: "rolling"}), pkitest.NewCA("issuer")
@@ -27,12 +23,10 @@ func TestSoak(t *testing.T) {
 	guard := l.Deploy(&lab.Webhook{Name: "guard", Port: 9443, Handler: denyWith(&denial)})
 	l.Deploy(&lab.Webhook{Name: "injector", Port: 9444, Mutating: true, Policy: "Ignore", Match: lab.Rule("pods", "CREATE")})
 
-	samples := map[string][]float64{}
-	cycles := 0
-	for end := time.Now().Add(lab.Must(time.ParseDuration(cmp.Or(os.Getenv("SOAK"), "45s")))); time.Now().Before(end) || cycles < 9; cycles++ {
+	l.Soak(map[string]*lab.Exporter{"exporter": exporter}, func(cycle int) {
 		hook.AddPod()
-		l.Delete(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {namespace: rolling, name: hook-%d}}", cycles))
-		namespace := fmt.Sprint("tenant-", cycles)
+		l.Delete(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {namespace: rolling, name: hook-%d}}", cycle))
+		namespace := fmt.Sprint("tenant-", cycle)
 		l.Namespace(namespace, enforce+"restricted")
 		l.Apply(lab.Secret(namespace, "tls", tlsType, lab.TLSData(ca.Issue("tenant"), ca)))
 		l.Apply(deployment(namespace, "app", "containers: [{name: a, image: a, securityContext: {"+lab.Restricted+"}}]"))
@@ -42,7 +36,7 @@ func TestSoak(t *testing.T) {
 		policySpec, bindingSpec, parameter := parameterOf("ConfigMap", namespace)
 		policy := parameter + "\n---\n" + admissionPolicy("Validating", namespace, policySpec+`, validations: [{expression: "true"}]`, bindingSpec)
 		l.Apply(policy)
-		if cycles%5 == 0 {
+		if cycle%5 == 0 {
 			denial.Store(http.StatusBadRequest)
 			_ = guard.Call()
 		}
@@ -51,30 +45,11 @@ func TestSoak(t *testing.T) {
 		denial.Store(0)
 		// The old pod drains, and the API server has a moment to see its connections close.
 		time.Sleep(2 * time.Second)
-		lab.Check(t, hook.Servers[cycles].Shutdown(t.Context()))
+		lab.Check(t, hook.Servers[cycle].Shutdown(t.Context()))
 		time.Sleep(time.Second)
 		l.Eventually("a real call", hook.Call)
 		l.Delete("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
 		l.Delete(policy)
-		for range 2 { // two collections empty the pools, so that the next goal is twice what is live
-			exporter.Get("/debug/pprof/heap?gc=1")
-		}
-		_, scrape := exporter.Get("/metrics")
-		samples["series"] = append(samples["series"], float64(strings.Count(scrape, "\nblindspot_")))
-		for _, name := range []string{"go_memstats_next_gc_bytes", "go_goroutines", "process_open_fds"} {
-			value, _ := exporter.Metric(name)
-			samples[name] = append(samples[name], value)
-		}
-	}
+	})
 	monitoring.Only()
-
-	// The first third is the warm-up. A round that is under way only adds to a sample, while a leak raises the least too.
-	// Scrapes keep one or two compressors of 1.2 MB in a pool, and the heap's goal is twice what is live.
-	for name, slack := range map[string]float64{"go_memstats_next_gc_bytes": 3 << 20, "go_goroutines": 8, "process_open_fds": 4, "series": 25} {
-		middle, last := slices.Min(samples[name][cycles/3:2*cycles/3]), slices.Min(samples[name][2*cycles/3:])
-		t.Logf("%s over %d cycles: %.0f, then %.0f", name, cycles, middle, last)
-		if middle == 0 || last > middle+slack {
-			t.Errorf("%s grows", name)
-		}
-	}
 }
