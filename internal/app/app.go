@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -40,9 +39,7 @@ type Streams struct {
 // Run runs the command line, whose first word is the program, and returns its exit code.
 // Extra collectors run beside those that the flags enable.
 func Run(ctx context.Context, args []string, streams Streams, extra ...collectors.Collector) int {
-	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" { // built by go install, without a stamp
-		version.Version = strings.Trim(info.Main.Version, "v()")
-	}
+	setVersion()
 	fail := func(err error) int {
 		fmt.Fprintf(streams.Err, "%s: %s\n", program, text.Line(err.Error()))
 		return exitTrouble
