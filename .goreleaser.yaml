@@ -19,3 +19,12 @@ archives:
     files: [LICENSE, README.md]
 checksum:
   name_template: checksums.txt
+sboms:
+  - artifacts: archive
+    documents: ["{{ .ArtifactName }}.spdx.json"]
+    # Spelled out, so that syft reads the archive and asks no server.
+    args: [$artifact, --output, spdx-json=$document]
+    env: [SYFT_CHECK_FOR_APP_UPDATE=false]
+release:
+  prerelease: auto
+  replace_existing_artifacts: true # so that a failed upload can be run again

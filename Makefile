@@ -3,12 +3,14 @@ export TOOLS ?= $(CURDIR)/.tools
 LAB_PROGRAMS := ip nft etcd kube-apiserver kube-controller-manager prometheus alertmanager
 NODE_PROGRAMS := kube-scheduler kube-proxy kubelet coredns containerd containerd-shim-runc-v2 ctr runc \
   cni-bridge cni-host-local cni-loopback helm kubectl
-TEST_PROGRAMS := kubeadm prometheus3 promtool promtool3 moto_server goreleaser openssl chromium
+TEST_PROGRAMS := kubeadm prometheus3 promtool promtool3 moto_server goreleaser syft openssl chromium
 
-.PHONY: build tools node-tools test-tools test test-older lint generate demo bench image release soak fuzz
+.PHONY: build tools node-tools test-tools test test-older lint generate demo bench image release publish-oci publish-archives soak fuzz
 
+# Go finds no version in a git worktree, or with -buildvcs=false. See internal/app/version.go for an empty one.
+build: DESCRIBED = $(shell git --git-dir=.git describe --tags --match='v[0-9]*' --dirty 2>/dev/null)
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/blindspot-exporter .
+	CGO_ENABLED=0 go build -trimpath -ldflags='-X github.com/prometheus/common/version.Version=$(DESCRIBED:v%=%)' -o bin/blindspot-exporter .
 
 tools:
 	@test/tools/get $(TOOLS) $(LAB_PROGRAMS)
@@ -43,7 +45,8 @@ $(TOOLS)/crds:
 # The cache holds absolute paths, and would replay another checkout's past this one's exclusions.
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache$(CURDIR)
 lint:
-	@test/tools/get $(TOOLS) golangci-lint
+	@test/tools/get $(TOOLS) golangci-lint actionlint
+	$(TOOLS)/bin/actionlint .github/workflows/*.yml
 	CGO_ENABLED=0 go build ./...
 	go vet ./...
 	go mod tidy -diff
@@ -61,10 +64,19 @@ generate:
 image:
 	go run -C deploy/image . $(IMAGE) $(abspath $(ARCHIVE))
 
-# Archives and checksums in dist/. Publishing them takes a tag and `goreleaser release`.
+# Archives, SBOMs and checksums in dist/. It needs no tag, and publishes nothing.
 release:
-	@test/tools/get $(TOOLS) goreleaser
-	$(TOOLS)/bin/goreleaser release --snapshot --clean
+	@test/tools/get $(TOOLS) goreleaser syft
+	PATH="$(TOOLS)/bin:$$PATH" goreleaser release --snapshot --clean
+
+# The release workflow's two steps. Both take TAG, and the first REGISTRY; see docs/releasing.md.
+publish-oci:
+	@test/tools/get $(TOOLS) helm
+	PATH="$(TOOLS)/bin:$$PATH" deploy/publish oci
+
+publish-archives:
+	@test/tools/get $(TOOLS) goreleaser syft
+	PATH="$(TOOLS)/bin:$$PATH" deploy/publish archives
 
 # KEEP=1 leaves the lab up until Ctrl-C.
 demo: node-tools

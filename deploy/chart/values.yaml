@@ -1,5 +1,5 @@
 image:
-  # Required. No image is published yet: push one with `make image IMAGE=REPOSITORY:TAG`.
+  # A released chart names its own image. In a checkout this is required: push one with `make image IMAGE=REPOSITORY:TAG`.
   repository: ""
   # The default is the chart's appVersion.
   tag: ""

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -76,8 +77,16 @@ func push(reference string) error {
 	return remote.WriteIndex(tag, index, remote.WithAuthFromKeychain(authn.DefaultKeychain))
 }
 
-func build(architecture, version string) (v1.Image, error) {
-	program, err := compile(architecture, version)
+// versionIn is empty for a tag such as "latest", which leaves the binary to find its version as under go build.
+func versionIn(tag string) string {
+	if match := regexp.MustCompile(`^v?(\d+\.\d+.*)`).FindStringSubmatch(tag); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+func build(architecture, tag string) (v1.Image, error) {
+	program, err := compile(architecture, versionIn(tag))
 	if err != nil {
 		return nil, err
 	}
