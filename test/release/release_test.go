@@ -59,7 +59,7 @@ func scrape(t *testing.T, folder string) string {
 		t.Fatal(err)
 	}
 	address := listener.Addr().String()
-	listener.Close()
+	_ = listener.Close() // only its port was wanted
 	command := exec.CommandContext(t.Context(), "./blindspot-exporter", "--web.listen-address="+address,
 		"--no-cluster", "--collector.disable-defaults", "--collector.certificate", "--certificate.path=a.crt")
 	command.Dir, command.Stderr = folder, t.Output()
