@@ -62,18 +62,20 @@ func (p *Parser) Parse(data []byte, passwords ...string) Contents {
 		return notPEM(p.parseJKS(data), "JKS")
 	case isPKCS12(data):
 		return notPEM(p.parsePKCS12(data, passwords), "PKCS#12")
-	}
-	contents := notPEM(Contents{Recognised: true}, "DER")
-	if certs, err := x509.ParseCertificates(data); err == nil && len(certs) > 0 {
-		p.add(&contents, certs)
-		return contents
-	} else if looksSigned(data) {
-		if contents.addCRL(data) != nil {
-			contents.Problems = []string{fmt.Sprintf("its DER: %v", err)}
-		}
-		return contents
+	case looksSigned(data):
+		return notPEM(p.parseDER(data), "DER")
 	}
 	return p.bundles.get(data, p.parsePEM)
+}
+
+func (p *Parser) parseDER(data []byte) Contents {
+	contents := Contents{Recognised: true}
+	if certs, err := x509.ParseCertificates(data); err == nil {
+		p.add(&contents, certs)
+	} else if contents.addCRL(data) != nil {
+		contents.Problems = []string{fmt.Sprintf("its DER: %v", err)}
+	}
+	return contents
 }
 
 func notPEM(contents Contents, format string) Contents {

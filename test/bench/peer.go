@@ -70,7 +70,7 @@ func measureExporter(l *lab.Lab, address, readyPath, leafSeries string, leaves i
 	parallel.Map(10, upTo(30), func(int) bool { scrape(l, address); return true })
 	f.rssAtTen = process.Memory("VmHWM")
 	if command[0] == "blindspot-exporter" {
-		saveProfile(l, address, "peer", "allocs")
+		saveProfile(l, address, "peer", "allocs?gc=1")
 	}
 	return f
 }

@@ -119,7 +119,11 @@ func TestSlowWorkForOneNamespaceHoldsUpNoOther(t *testing.T) {
 		})
 		watch.Start()
 		started := time.Now()
-		Fill(store["configmaps"], resource, append(many("hashing", slow, size), configMap("shop", "a", 1)))
+		Fill(store["configmaps"], resource, many("hashing", 1, size))
+		synctest.Wait()
+		for _, o := range append(many("hashing", slow, size)[1:], configMap("shop", "a", 1)) {
+			store["configmaps"].Update(o, true)
+		}
 		store["configmaps"].Update(configMap("hashing", "0", 0), false)
 		wantOnlyPartial(t, watch.Observe(t.Context()), "hashing")
 		if waited := time.Since(started); waited > 5*time.Second {
@@ -133,5 +137,23 @@ func TestSlowWorkForOneNamespaceHoldsUpNoOther(t *testing.T) {
 			t.Errorf("%d were read in the end", got)
 		}
 		wantOnlyPartial(t, fact, "hashing")
+	})
+}
+
+func TestALargeNamespaceOfCheapObjectsLosesNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 20_000
+		store, resource := sinks{}, facts.Core("configmaps")
+		resource.Costly = true
+		watch := NewWatch(NewCache(t.Context(), store, Options{Patience: 10 * time.Second}), resource, func(o *corev1.ConfigMap) (kept, bool) {
+			time.Sleep(cheapJob / 2)
+			return keep(o)
+		})
+		watch.Start()
+		all := many("shop", 2*laneBytes/size, size)
+		Fill(store["configmaps"], resource, all)
+		if fact := watch.Observe(t.Context()); !fact.Fresh() || len(fact.Value) != len(all) {
+			t.Errorf("%d are kept: %+v", len(fact.Value), fact.Readings)
+		}
 	})
 }

@@ -44,10 +44,13 @@ func NewWatch[O runtime.Object, T any](c *Cache, resource facts.Resource, projec
 	w.account = c.ledger.open()
 	w.table = newTable[T](w.account)
 	if resource.Costly {
-		w.lanes = newLanes()
+		w.lanes = newLanes(c.lifetime)
 	}
 	w.settle = sync.OnceFunc(func() { close(w.settled) })
 	w.start = sync.OnceValue(func() time.Time {
+		if w.lanes != nil {
+			w.lanes.start()
+		}
 		c.store.Mirror(c.lifetime, resource, sink[T]{w})
 		return time.Now().Add(c.options.Patience)
 	})

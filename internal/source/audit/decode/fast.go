@@ -20,28 +20,51 @@ func asWritten(object []byte) bool {
 // within strings are escaped, so no client can forge what it looks for; and
 // whatever it is unsure of is decoded.
 func boring(event []byte) bool {
-	const statusKey, codeKey = `Status":{`, `"code":`
+	const statusKey = `Status":{`
 	first := indexRare(event, statusKey)
 	if first < 0 && indexRare(event, `Status"`) >= 0 { // a pipeline has rewritten it
 		return false
 	}
 	for rest, at := event, first; at >= 0; at = indexRare(rest, statusKey) {
-		_, after, found := bytes.Cut(rest[at:], []byte(codeKey))
-		if !found || len(after) < 3 {
+		after := codeOf(rest[at+len(statusKey):])
+		if len(after) < 3 {
 			return false
 		}
 		switch code := string(after[:3]); {
 		case code == "401", code == "403", code[0] < '1', code[0] > '5':
 			return false
-		case code == "500" && bytes.Contains(event, []byte("webhook")):
+		case code == "500" && bytes.Contains(rest[at:], []byte("webhook")):
 			return false
-		case code[0] >= '4' && bytes.Contains(event, []byte("denied ")):
+		case code[0] >= '4' && bytes.Contains(rest[at:], []byte("denied ")):
 			return false
 		}
 		rest = after
 	}
-	annotations := event[max(first, 0):] // they come after the status
-	return indexRare(annotations, "forbid") < 0 && indexRare(annotations, "failed-open") < 0
+	return !mentionsFailure(event[max(first, 0):]) // annotations come after the status
+}
+
+// codeOf returns what follows the first "code" in a status.
+func codeOf(status []byte) []byte {
+	const codeKey, usual = `"code":`, `"metadata":{},"code":`
+	if after, isUsual := bytes.CutPrefix(status, []byte(usual)); isUsual {
+		return after
+	}
+	_, after, _ := bytes.Cut(status, []byte(codeKey))
+	return after
+}
+
+// mentionsFailure looks for two words in one pass, since both start with a rare letter.
+func mentionsFailure(annotations []byte) bool {
+	for {
+		i := bytes.IndexByte(annotations, 'f')
+		if i < 0 {
+			return false
+		}
+		annotations = annotations[i+1:]
+		if bytes.HasPrefix(annotations, []byte("orbid")) || bytes.HasPrefix(annotations, []byte("ailed-open")) {
+			return true
+		}
+	}
 }
 
 // indexRare is bytes.Index for a word whose first letter is rare.

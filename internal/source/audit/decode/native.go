@@ -2,10 +2,11 @@ package decode
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
 )

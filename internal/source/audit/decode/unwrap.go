@@ -3,11 +3,12 @@ package decode
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1" // Go 1.27's encoding/json, which is twice as fast
 )
 
 // record reads one JSON object: an event, or any envelope around events. It reports false if data is not JSON.
