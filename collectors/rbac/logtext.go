@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -42,23 +41,18 @@ const (
 )
 
 var (
-	loggedRefusal = lazily(`(?:"([\w.:@-]{1,253})" is forbidden: )?User "([^"]{1,400})" cannot ` + loggedVerb +
+	loggedRefusal = regexp.MustCompile(`(?:"([\w.:@-]{1,253})" is forbidden: )?User "([^"]{1,400})" cannot ` + loggedVerb +
 		` (?:` + loggedResource + loggedScope + `|path "(/[\w./-]{0,99})")`)
 	// A kubelet words its own, to agents that call it directly. Of several subresources, the first is the narrowest.
-	loggedByKubelet = lazily(`Forbidden \(user=([^,]{1,400}), verb=` + loggedVerb +
+	loggedByKubelet = regexp.MustCompile(`Forbidden \(user=([^,]{1,400}), verb=` + loggedVerb +
 		`, resource=nodes, ?subresource(?:\(s\))?=\[?([a-z]{1,20})[a-z ]*\]?\)`)
 	// This is all that older versions of client-go say of a refused watch.
-	loggedWatch = lazily(`Failed to watch .*unknown \(get ([a-z0-9]{1,63})(?:\.(` + loggedName + `))?\)`)
+	loggedWatch = regexp.MustCompile(`Failed to watch .*unknown \(get ([a-z0-9]{1,63})(?:\.(` + loggedName + `))?\)`)
 	// A bare 403 would match access logs, sizes and times.
 	loggedHint    = regexp.MustCompile(`is forbidden: |Forbidden \(user=|\b403\W{1,4}(?:message=\W|Client Error: )?Forbidden|Forbidden\W{1,4}403\b|ApiException\W{1,4}403\b`)
 	escapedQuote  = regexp.MustCompile(`\\+(?:u0022|x22|u0027|"|')|&(?:quot|#34|#x22|#39);|'`)
 	informerWords = regexp.MustCompile(`reflector|[Ff]ailed to (?:list|watch) \*`)
 )
-
-// lazily is for patterns with counted repeats, which take a megabyte that most instances never need.
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // readLog takes notes of a log whose lines start with the kubelet's time. A line without one was written at now.
 func readLog(log, account string, now time.Time) (notes logNotes) {
@@ -87,10 +81,10 @@ func readLine(line, account string) (sighting, bool) {
 	if user, a, ok := findRefusal(line); ok {
 		return sighting{access: a, informer: a.Verb == "list" && informerWords.MatchString(line)}, user == account
 	}
-	if m := cloned(loggedByKubelet().FindStringSubmatch(line)); m != nil {
+	if m := cloned(loggedByKubelet.FindStringSubmatch(line)); m != nil {
 		return sighting{access: facts.Access{Verb: m[2], Resource: "nodes", Subresource: m[3]}}, m[1] == account
 	}
-	if m := cloned(loggedWatch().FindStringSubmatch(line)); m != nil {
+	if m := cloned(loggedWatch.FindStringSubmatch(line)); m != nil {
 		return sighting{access: facts.Access{Verb: "watch", Resource: m[1], Group: m[2]}, unscoped: true}, true
 	}
 	if strings.Contains(line, " cannot ") { // a message that was not accepted above
@@ -106,7 +100,7 @@ func unescaped(line string) string {
 
 // findRefusal returns the refusal that a line of a log, or an Event, quotes.
 func findRefusal(line string) (user string, a facts.Access, ok bool) {
-	m := cloned(loggedRefusal().FindStringSubmatch(line))
+	m := cloned(loggedRefusal.FindStringSubmatch(line))
 	if m == nil {
 		return "", a, false
 	}

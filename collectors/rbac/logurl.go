@@ -15,14 +15,14 @@ import (
 
 var (
 	// A pod reaches the API server by its Service's name or address. Other servers have an /api/v1 too.
-	loggedURL = lazily(`https://(?:kubernetes\.default[a-z.]*|[\d.]+|\[[\da-f:]+\])(?::6?443)?` +
+	loggedURL = regexp.MustCompile(`https://(?:kubernetes\.default[a-z.]*|[\d.]+|\[[\da-f:]+\])(?::6?443)?` +
 		`(/(?:api/v1|apis/` + loggedName + `/v\d[a-z\d]*)(?:/[a-z0-9][\w.:@-]{0,99}){1,5}(?:\?[\w=&%.-]*)?)`)
 	loggedMethod = regexp.MustCompile(`\b(?:GET|POST|PUT|PATCH|DELETE)\b`)
 )
 
 // readURL takes the request from a line that has only a 403 and a URL. Without a method, it guesses that it was a read.
 func readURL(line string) (sighting, bool) {
-	m := cloned(loggedURL().FindStringSubmatch(line))
+	m := cloned(loggedURL.FindStringSubmatch(line))
 	if m == nil || !loggedHint.MatchString(line) {
 		return sighting{}, false
 	}

@@ -47,4 +47,4 @@ func heldBy(v reflect.Value) (bytes int) {
 	return bytes
 }
 
-func sizeOf(v reflect.Value) int { return int(v.Type().Size()) + heldBy(v) } //nolint:gosec // no type is that large
+func sizeOf(v reflect.Value) int { return int(v.Type().Size()) + heldBy(v) }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -144,16 +145,22 @@ func stallReaders(l *lab.Lab, exporter *lab.Exporter) {
 }
 
 func floodReceiver(l *lab.Lab, exporter *lab.Exporter) {
-	post := func(path string, body []byte) {
-		_ = lab.Must(l.Node.Client().Post("http://"+receiverAddress+path, "application/json", bytes.NewReader(body))).Body.Close()
-	}
-	post("/peer", []byte("["+strings.Repeat("{},", 1_000_000)+"{}]"))
-	post("/", gzipped(gzipped(bytes.Repeat([]byte("{}"), 8<<20))))
+	send := func(path string, body []byte) { post(l, l.Node.Client(), "http://"+receiverAddress+path, body) }
+	send("/peer", []byte("["+strings.Repeat("{},", 1_000_000)+"{}]"))
+	send("/", gzipped(gzipped(bytes.Repeat([]byte("{}"), 8<<20))))
 	for range 4 {
 		stall(l, receiverAddress, "POST / HTTP/1.1\r\nHost: exporter\r\nContent-Length: 99999999\r\n\r\n"+strings.Repeat(" ", 16<<20))
 	}
-	post("/", []byte(refusalOf("alice", "shop")))
+	send("/", []byte(refusalOf("alice", "shop")))
 	exporter.AwaitMetric(1, "blindspot_rbac_denials_total", "alice")
+}
+
+// post returns the answer's body, whatever its status.
+func post(l *lab.Lab, client *http.Client, url string, body []byte) []byte {
+	response, err := client.Post(url, "application/json", bytes.NewReader(body))
+	lab.Check(l.T, err)
+	defer response.Body.Close()
+	return lab.Must(io.ReadAll(response.Body))
 }
 
 func gzipped(data []byte) []byte {

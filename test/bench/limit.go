@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -83,8 +82,8 @@ func longestRound(scrape string) (longest float64) {
 	return longest
 }
 
-// fillCluster has the API server store two of everything, and copies those within etcd, which is twenty times
-// as fast. Names have a fixed length, so they can be replaced in the encoded objects. One workload in a hundred violates its level.
+// fillCluster has the API server store two of everything, and copies those within etcd, which is much
+// faster. Names have a fixed length, so they can be replaced in the encoded objects. One workload in a hundred violates its level.
 func fillCluster(l *lab.Lab, workloads, namespaces, nodes int) {
 	const violateEvery = 100
 	createWorkloads(l, 2, 2, violateEvery)
@@ -147,13 +146,11 @@ func (e etcd) copy(count int, describe func(i int) (key string, edit *strings.Re
 }
 
 func (e etcd) call(method string, request []byte) []etcdPair {
-	response := lab.Must(e.client.Post("http://127.0.0.1:2379/v3/kv/"+method, "application/json", bytes.NewReader(request)))
-	defer response.Body.Close()
 	var answer struct {
 		Pairs []etcdPair `json:"kvs"`
 		Error string     `json:"error"`
 	}
-	lab.Check(e.lab.T, json.NewDecoder(response.Body).Decode(&answer))
+	lab.Check(e.lab.T, json.Unmarshal(post(e.lab, e.client, "http://127.0.0.1:2379/v3/kv/"+method, request), &answer))
 	lab.Check(e.lab.T, lab.Expect(answer.Error == "", "etcd: %s", answer.Error))
 	return answer.Pairs
 }
