@@ -13,7 +13,8 @@ import (
 // TestServiceRoutingOnTheControlPlane breaks the one hop that no probe takes: from the API server to a ClusterIP.
 func TestServiceRoutingOnTheControlPlane(t *testing.T) {
 	c := newCluster(t, "blindspot-exporter", "workload")
-	stale := c.Deploy(&lab.Webhook{Name: "stale", Match: lab.Rule("configmaps", "CREATE, UPDATE") + ", objectSelector: {matchLabels: {hook: stale}}"})
+	// A dial to a pod that is gone fails after three seconds. Within a shorter timeout, the error would not name the ClusterIP.
+	stale := c.Deploy(&lab.Webhook{Name: "stale", Timeout: 5, Match: lab.Rule("configmaps", "CREATE, UPDATE") + ", objectSelector: {matchLabels: {hook: stale}}"})
 	c.Eventually("the hook to answer", func() error {
 		return c.TryApply("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: stale, name: guarded, labels: {hook: stale}}}")
 	})

@@ -116,9 +116,10 @@ func namespaceIn(file string, kind facts.Kind) string {
 }
 
 func shareLabel(items []manifest.Object) bool {
+	const onBuiltInRoles = "kubernetes.io/bootstrapping" // which are all that a new cluster has
 	for key, value := range items[0].GetLabels() {
 		differs := func(o manifest.Object) bool { own, has := o.GetLabels()[key]; return !has || own != value }
-		if !slices.ContainsFunc(items, differs) {
+		if key != onBuiltInRoles && !slices.ContainsFunc(items, differs) {
 			return true
 		}
 	}
