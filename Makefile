@@ -24,7 +24,8 @@ test-tools: node-tools $(TOOLS)/crds
 
 # The lab's tests mostly wait, so more of them run at once than there are cores.
 test: test-tools
-	PATH=$(TOOLS)/bin:$$PATH go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./...
+	PATH=$(TOOLS)/bin:$$PATH go test -race -count=1 $$(go list ./... | grep -v '/test/')
+	PATH=$(TOOLS)/bin:$$PATH go test -race -count=1 -p=1 -parallel=3 -timeout=40m ./test/...
 	go test -C deploy/image -count=1 -timeout=30m .
 
 # The five incidents again, on a second Kubernetes minor. That takes conda-forge.
