@@ -38,16 +38,11 @@ func benchLimit(t lab.T) {
 	exporter := l.Serve(l.Pods, slices.Concat([]string{chartMemory}, defaults(lab.MetadataFlags()...), []string{
 		"--audit.file=" + auditLog, "--state.configmap=state", "--web.enable-pprof", "--ignore=service-routing/not_probeable",
 	})...)
-	_, text := scrape(l, exporter.Address)
-	longest := longestRound(text)
-	for ; len(exporter.Summary().Unchecked) > 0; time.Sleep(5 * time.Second) {
-		lab.Check(t, lab.Expect(time.Since(started) < 5*time.Minute, "not everything is checked: %v", exporter.Summary().Unchecked))
-		_, text = scrape(l, exporter.Address)
-		longest = max(longest, longestRound(text))
-	}
+	longest := awaitAllChecked(l, exporter)
 	header("at Kubernetes' limit", "measured")
 	row("from the start until everything is checked", fmt.Sprintf("%s, with %s of CPU; the longest round %.1f s", seconds(time.Since(started)), seconds(exporter.CPU()), longest))
 
+	var text string
 	cpuBefore, started, longest := exporter.CPU(), time.Now(), 0.0
 	for second := range steady {
 		lines.appendTo(auditLog, eventsASecond)
@@ -71,6 +66,18 @@ func benchLimit(t lab.T) {
 	row("series, and findings", fmt.Sprintf("%d, %d", strings.Count(text, "\nblindspot_"), len(summary.Findings)))
 	saveProfile(l, exporter.Address, "limit", "heap")
 	saveProfile(l, exporter.Address, "limit", "profile?seconds=30")
+}
+
+// awaitAllChecked waits for the first lists, which may outlast a round. It returns the longest round meanwhile.
+func awaitAllChecked(l *lab.Lab, exporter *lab.Exporter) (longest float64) {
+	for started := time.Now(); ; time.Sleep(5 * time.Second) {
+		unchecked := exporter.Summary().Unchecked
+		_, text := scrape(l, exporter.Address)
+		if longest = max(longest, longestRound(text)); len(unchecked) == 0 {
+			return longest
+		}
+		lab.Check(l.T, lab.Expect(time.Since(started) < 5*time.Minute, "not everything is checked: %v", unchecked))
+	}
 }
 
 func longestRound(scrape string) (longest float64) {
