@@ -8,7 +8,7 @@ import (
 )
 
 // What an item takes in all: in its watch, its baseline, its series and a round.
-const itemBytes, bundledCABytes, secretBytes = 1500, 60, 100
+const itemBytes, bundledCABytes, secretBytes = 1000, 60, 100
 
 // itemList is the items of one object.
 type itemList []*item
