@@ -34,8 +34,8 @@ func TestSoak(t *testing.T) {
 		churnIssuance(l, ca, namespace)
 		// A chart brings its own policy, and a person is denied once. A drain is asked to wait.
 		policySpec, bindingSpec, parameter := parameterOf("ConfigMap", namespace)
-		policy := parameter + "\n---\n" + admissionPolicy("Validating", namespace, policySpec+`, validations: [{expression: "true"}]`, bindingSpec)
-		l.Apply(policy)
+		policy := admissionPolicy("Validating", namespace, policySpec+`, validations: [{expression: "true"}]`, bindingSpec)
+		l.Apply(parameter + "\n---\n" + policy)
 		if cycle%5 == 0 {
 			denial.Store(http.StatusBadRequest)
 			_ = guard.Call()
@@ -43,13 +43,14 @@ func TestSoak(t *testing.T) {
 		denial.Store(http.StatusTooManyRequests)
 		awaitFailure(l, guard.Call, "being drained")
 		denial.Store(0)
+		l.Delete(policy) // well before its parameter, without which it would really be broken
 		// The old pod drains, and the API server has a moment to see its connections close.
 		time.Sleep(2 * time.Second)
 		lab.Check(t, hook.Servers[cycle].Shutdown(t.Context()))
 		time.Sleep(time.Second)
 		l.Eventually("a real call", hook.Call)
 		l.Delete("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
-		l.Delete(policy)
+		l.Delete(parameter)
 	})
 	monitoring.Only()
 }
