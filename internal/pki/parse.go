@@ -50,7 +50,8 @@ type CRL struct {
 
 // Parser parses each CA once, however many objects hold it. The zero value is ready.
 type Parser struct {
-	cas     sync.Map // digest to weak.Pointer[Cert]
+	once    sync.Once
+	cas     *sync.Map // digest to weak.Pointer[Cert]
 	bundles bundleCache
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"runtime"
+	"sync"
 	"weak"
 )
 
@@ -27,8 +28,10 @@ func (c *Cert) Size() int {
 
 // cert parses a certificate, unless it is a CA that something still holds.
 func (p *Parser) cert(der []byte) (*Cert, error) {
-	key := sha256.Sum256(der)
-	stored, _ := p.cas.Load(key)
+	// The map is apart from the parser, which holds CAs: a cleanup that could reach its own CA would never run.
+	p.once.Do(func() { p.cas = new(sync.Map) })
+	cas, key := p.cas, sha256.Sum256(der)
+	stored, _ := cas.Load(key)
 	if pointer, ok := stored.(weak.Pointer[Cert]); ok {
 		if cert := pointer.Value(); cert != nil {
 			return cert, nil
@@ -45,8 +48,8 @@ func (p *Parser) cert(der []byte) (*Cert, error) {
 	cert := NewCert(parsed)
 	if cert.IsShared() {
 		pointer := weak.Make(cert)
-		p.cas.Store(key, pointer)
-		runtime.AddCleanup(cert, func(key [sha256.Size]byte) { p.cas.CompareAndDelete(key, pointer) }, key)
+		cas.Store(key, pointer)
+		runtime.AddCleanup(cert, func(key [sha256.Size]byte) { cas.CompareAndDelete(key, pointer) }, key)
 	}
 	return cert, nil
 }
