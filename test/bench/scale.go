@@ -43,7 +43,6 @@ func measureScale(l *lab.Lab, divisor int) {
 	metadata := lab.MetadataFlags()
 	exporter := l.Serve(l.Pods, defaults(append(metadata, "--audit.file="+auditLog, "--state.configmap=state", "--web.enable-pprof",
 		"--ignore=service-routing/not_probeable")...)...)
-	awaitAllChecked(l, exporter)
 	cpuBefore, logBefore, started := exporter.CPU(), lab.Must(os.Stat(l.AuditLog)).Size(), time.Now()
 	var text string
 	for second := range steady {
