@@ -139,7 +139,9 @@ func TestACrowdedFolderHidesNoCertificate(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	w.Round().Expect(bundleExpired+"; "+bundleExpired, "crowded was skipped: it holds more than 50000 files")
+	w.Round().Expect(bundleExpired+"; "+bundleExpired, "crowded holds more than 50000 files", "narrower")
+	tree{"next/ca": pkitest.PEM(pkitest.NewCA("expired"))}.write(t, w.folder)
+	w.Round().Expect(bundleExpired + "; info CertificateIssuerChanged/ca_key_changed") // what is cured beside it ends, and does not stay as stale
 }
 
 // hanging is a Prober for which every address that servers lacks is a black hole.

@@ -53,8 +53,7 @@ func walk(patterns []string) ([]file, facts.Readings) {
 		w.visitAll(pattern, matches, 0)
 	}
 	if w.entries > maxEntriesInAll {
-		tooMany := fmt.Errorf("there are more than %d files; name narrower folders", maxEntriesInAll)
-		w.readings = append(w.readings, unreadFile("", strings.Join(patterns, ", "), tooMany))
+		w.overflow("", fmt.Sprintf("%s hold more than %d files, and the rest were not read.", strings.Join(patterns, ", "), maxEntriesInAll))
 	}
 	return w.files, w.readings
 }
@@ -63,10 +62,17 @@ func (w *walker) skip(path string, err error) {
 	w.readings = append(w.readings, unreadFile(path, path, err))
 }
 
+// overflow says that a folder, or with none the whole scan, was read only in part.
+func (w *walker) overflow(folder, what string) {
+	gap := finding.Gap{Source: filesSource, Cause: finding.Unreadable, Fix: what + " Name narrower folders or globs in " + pathFlag + "."}
+	w.readings = append(w.readings, unread(fileSource(folder), gap))
+}
+
+func isGlob(path string) bool { return strings.ContainsAny(path, `*?[\`) }
+
 // skipUnreadable names what a pattern cannot be followed into, and reports whether there
 // is any. filepath.Glob takes such a folder for empty, as if its files had been deleted.
 func (w *walker) skipUnreadable(pattern string) (found bool) {
-	isGlob := func(s string) bool { return strings.ContainsAny(s, `*?[\`) }
 	parent, name := filepath.Dir(pattern), filepath.Base(pattern)
 	folders := []string{parent}
 	if isGlob(parent) {
@@ -141,8 +147,11 @@ func (w *walker) visitAll(holder string, paths []string, depth int) {
 	if len(paths) > maxEntries {
 		paths = slices.DeleteFunc(paths, func(path string) bool { return !looksRelevant(path) })
 		paths = paths[:min(len(paths), maxEntries)]
-		tooMany := fmt.Errorf("it holds more than %d files, so only those that are named like certificates were read", maxEntries)
-		w.readings = append(w.readings, unreadFile("", "Part of "+holder, tooMany))
+		folder := holder
+		for isGlob(folder) {
+			folder = filepath.Dir(folder)
+		}
+		w.overflow(folder, fmt.Sprintf("%s holds more than %d files, so only those that are named like certificates were read.", holder, maxEntries))
 	}
 	for _, path := range paths {
 		w.visit(path, false, depth)

@@ -289,3 +289,19 @@ func TestNewestMinorIsThatOfTheLibrary(t *testing.T) {
 		t.Error("newestMinor differs from go.mod")
 	}
 }
+
+func TestRaisingTheMemoryLimitCuresANamespacePastIt(t *testing.T) {
+	const mention = "Raise --namespace.memory-limit"
+	ca := pkitest.PEM(pkitest.NewCA("ca"))
+	var configMaps []string
+	for i := range 2000 {
+		configMaps = append(configMaps, object("v1", "ConfigMap", "crowd", fmt.Sprint("c", i), fmt.Sprintf("data: {ca.crt: %q}", ca)))
+	}
+	files := map[string]string{"a": documents(configMaps...)}
+	for limit, want := range map[string]string{"1Mi": mention, "1MiB": mention, "64Mi": "", "0": "not a positive size"} {
+		_, output := run(t, files, "--from=a", "--namespace.memory-limit="+limit)
+		if !strings.Contains(output, want) || want == "" && strings.Contains(output, mention) {
+			t.Errorf("with %s, want %q in:\n%s", limit, want, output)
+		}
+	}
+}

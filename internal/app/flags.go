@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/alecthomas/units"
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
@@ -30,7 +29,7 @@ type config struct {
 	pprof, localFindings bool
 	metricsPath          string
 	probeTimeout         time.Duration
-	namespaceMemory      units.Base2Bytes
+	namespaceMemory      int
 	passwordFiles        []string
 
 	stateFile, stateConfigMap string
@@ -98,7 +97,7 @@ func (c *config) generalFlags(app *kingpin.Application) {
 	app.Flag("collector.stale-duration", "How long a finding stays, marked stale, after its source is lost.").Default("1d").SetValue((*duration)(&c.runner.StaleFor))
 	app.Flag("interval", "Time between rounds.").Default("30s").SetValue((*duration)(&c.runner.Interval))
 	app.Flag("probe.timeout", "Longest wait for a webhook or TLS server to answer a probe. A failure is tried twice.").Default("4s").SetValue((*duration)(&c.probeTimeout))
-	app.Flag("namespace.memory-limit", "Most memory for what is kept of one namespace's objects. Those past it are unchecked.").Default("64MiB").BytesVar(&c.namespaceMemory)
+	app.Flag("namespace.memory-limit", "Most memory for what is kept of one namespace's objects. Those past it are unchecked.").Default("64MiB").SetValue((*size)(&c.namespaceMemory))
 	app.Flag("ignore", "Hide findings, or an unchecked SOURCE[/CAUSE]. Globs; repeatable.").PlaceHolder("REASON[:KIND/NAMESPACE/NAME]").SetValue(&c.runner.Ignores)
 	app.Flag("silences.file", "YAML list of silences, each with match (as --ignore), reason and until. It is read again when it changes.").PlaceHolder("FILE").StringVar(&c.silencesFile)
 	app.Flag("cluster.name", "Name of the cluster, for the pages and the JSON.").PlaceHolder("NAME").StringVar(&c.runner.Cluster)

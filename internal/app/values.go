@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/blindspotexporter/blindspot-exporter/collectors/certificate"
 )
@@ -59,6 +60,20 @@ func (c *count) Set(s string) error {
 		return errors.New(strconv.Quote(s) + " is not a positive number")
 	}
 	*c = count(n)
+	return nil
+}
+
+// size is a positive number of bytes, in Kubernetes' notation or with a final B.
+type size int
+
+func (s *size) String() string { return strconv.Itoa(int(*s)) }
+
+func (s *size) Set(value string) error {
+	quantity, err := resource.ParseQuantity(strings.TrimSuffix(value, "B"))
+	if err != nil || quantity.Sign() <= 0 {
+		return fmt.Errorf("%q is not a positive size such as 64Mi or 1GiB", value)
+	}
+	*s = size(quantity.Value())
 	return nil
 }
 

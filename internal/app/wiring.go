@@ -133,7 +133,7 @@ func (c *config) sources(ctx context.Context, f files, stdin io.Reader, logger *
 	s := sources{cluster: &source.Cluster{}, tls: served.NewProber(c.probeTimeout, min(interval/4, 5*time.Second)), version: client.Version}
 	view := c.view(&s, client, f)
 	s.cluster.API, s.cluster.Cache = view, objects.NewCache(ctx, view, objects.Options{
-		Patience: patience, NamespaceMemory: int(c.namespaceMemory), Now: c.runner.Now, Logger: logger,
+		Patience: patience, NamespaceMemory: c.namespaceMemory, Now: c.runner.Now, Logger: logger,
 	})
 	var err error
 	s.audit, err = audit.New(ctx, c.audit)

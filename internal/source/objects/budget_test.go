@@ -137,6 +137,9 @@ func TestSlowWorkForOneNamespaceHoldsUpNoOther(t *testing.T) {
 			t.Errorf("%d were read in the end", got)
 		}
 		wantOnlyPartial(t, fact, "hashing")
+		if fix := fact.Readings[1].Gaps[0].Fix; strings.Contains(fix, "memory") || !strings.Contains(fix, "--certificate.exclude-namespace") {
+			t.Errorf("more memory would not help: %s", fix)
+		}
 	})
 }
 

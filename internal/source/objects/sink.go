@@ -77,7 +77,7 @@ func (s sink[T]) take(t *table[T], object runtime.Object, exists bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if t.remove(key); exists {
-			t.omit(key)
+			t.omit(key, work)
 		}
 	})
 }

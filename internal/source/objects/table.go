@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -16,8 +17,8 @@ type table[T any] struct {
 	items   map[objectKey]T
 	// sorted is nil when the items have changed.
 	sorted []T
-	// omitted holds, by namespace, the hashed names of the objects that were past a budget.
-	omitted map[string]sets.Set[uint64]
+	// omitted holds the hashed names of the objects that were past a budget.
+	omitted map[excess]sets.Set[uint64]
 	seed    maphash.Seed
 	// retired says that another table has taken its place.
 	retired bool
@@ -25,14 +26,33 @@ type table[T any] struct {
 
 type objectKey struct{ namespace, name string }
 
+// excess is a namespace, and the budget that it is past.
+type excess struct {
+	namespace string
+	of        budget
+}
+
+type budget int
+
+const (
+	memory budget = iota
+	work
+)
+
+func (e excess) compare(other excess) int {
+	return cmp.Or(cmp.Compare(e.namespace, other.namespace), cmp.Compare(e.of, other.of))
+}
+
 func newTable[T any](a *account) *table[T] {
-	return &table[T]{account: a, sheet: newSheet(), items: map[objectKey]T{}, omitted: map[string]sets.Set[uint64]{}, seed: maphash.MakeSeed()}
+	return &table[T]{account: a, sheet: newSheet(), items: map[objectKey]T{}, omitted: map[excess]sets.Set[uint64]{}, seed: maphash.MakeSeed()}
 }
 
 // remove returns what was kept of an object.
 func (t *table[T]) remove(key objectKey) (old T, known bool) {
-	if names := t.omitted[key.namespace]; names != nil && names.Delete(maphash.String(t.seed, key.name)).Len() == 0 {
-		delete(t.omitted, key.namespace)
+	for _, e := range []excess{{key.namespace, memory}, {key.namespace, work}} {
+		if names := t.omitted[e]; names != nil && names.Delete(maphash.String(t.seed, key.name)).Len() == 0 {
+			delete(t.omitted, e)
+		}
 	}
 	if old, known = t.items[key]; known {
 		delete(t.items, key)
@@ -47,15 +67,16 @@ func (t *table[T]) add(key objectKey, item T) {
 	if charge(t.account, t.sheet, key.namespace, item) {
 		t.items[key], t.sorted = item, nil
 	} else {
-		t.omit(key)
+		t.omit(key, memory)
 	}
 }
 
-func (t *table[T]) omit(key objectKey) {
-	if t.omitted[key.namespace] == nil {
-		t.omitted[key.namespace] = sets.New[uint64]()
+func (t *table[T]) omit(key objectKey, past budget) {
+	e := excess{key.namespace, past}
+	if t.omitted[e] == nil {
+		t.omitted[e] = sets.New[uint64]()
 	}
-	t.omitted[key.namespace].Insert(maphash.String(t.seed, key.name))
+	t.omitted[e].Insert(maphash.String(t.seed, key.name))
 }
 
 // list returns the items ordered by namespace and name.

@@ -98,14 +98,19 @@ func (w *Watch[T]) partialNamespaces(lagging []string) (readings facts.Readings)
 		reading.Extent = &facts.Extent{AllBut: namespace, Gap: gap}
 		readings = append(readings, reading)
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(w.table.omitted)) {
-		add(namespace, fmt.Sprintf("Namespace %s is past its budget, so %d of its %s are not checked. Other namespaces lose nothing. "+
-			"Delete what it does not need and restart the exporter, or raise --namespace.memory-limit (chart: extraArgs).",
-			namespace, len(w.table.omitted[namespace]), resource))
+	const leaveOut = "leave it out with --certificate.exclude-namespace (chart: extraArgs)."
+	for _, e := range slices.SortedFunc(maps.Keys(w.table.omitted), excess.compare) {
+		why := "is past its budget of memory. Raise --namespace.memory-limit (chart: extraArgs), " +
+			"or delete what it does not need and run the exporter anew."
+		if e.of == work {
+			why = "brought more than could wait to be decrypted or verified. " +
+				"Delete its costly key stores and bundles and run the exporter anew, or " + leaveOut
+		}
+		add(e.namespace, fmt.Sprintf("%d %s are not checked, because namespace %s %s", len(w.table.omitted[e]), resource, e.namespace, why))
 	}
 	for _, namespace := range lagging {
-		add(namespace, fmt.Sprintf("The %s of namespace %s take so long to decrypt or verify that some are not checked yet. "+
-			"Other namespaces lose nothing. If this lasts, leave it out with --certificate.exclude-namespace (chart: extraArgs).", resource, namespace))
+		add(namespace, fmt.Sprintf("The %s of namespace %s take so long to decrypt or verify that some are not checked yet. If this lasts, %s",
+			resource, namespace, leaveOut))
 	}
 	return readings
 }
