@@ -54,6 +54,8 @@ type history struct {
 	total  calls
 	// answeredAfter is a time after which a real call was answered; failedBy is when one was last seen to fail.
 	answeredAfter, failedBy time.Time
+	// outlived is the failedBy that it has recovered from. That must stand when earlier failures leave the window.
+	outlived time.Time
 	// faultySince is when the probes began to find fault, or zero.
 	faultySince time.Time
 	// recovered is when they last stopped. Failures from before then are explained.
@@ -134,7 +136,8 @@ func (h *history) failures() (first, end int, recovered bool) {
 		end--
 	}
 	bad := sum(h.recent[first:end]...)
-	return first, end, sum(h.recent[end:]...).answered >= leastProof*max(1, bad.answered/bad.failed())
+	proven := sum(h.recent[end:]...).answered >= leastProof*max(1, bad.answered/bad.failed())
+	return first, end, proven || h.outlived.Equal(h.recent[end-1].until)
 }
 
 // telling returns the recent calls whose durations say how the hook is now. Those of an outage that is over do not.

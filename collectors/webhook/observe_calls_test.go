@@ -79,6 +79,16 @@ func TestFailingCalls(t *testing.T) {
 			w.calls(5, 0)
 			w.expect("")
 		},
+		"what is over stays over as its start leaves the window": func(w *world) {
+			for _, period := range [][2]float64{{0, 100}, {0, 1}, {20, 0}, {0, 2}} {
+				w.calls(period[0], period[1])
+				w.round()
+			}
+			w.calls(5, 0)
+			for range 20 {
+				w.expect("")
+			}
+		},
 		"an outage that is over leaves no slowness": func(w *world) {
 			w.calls(0, 12)
 			w.count(facts.Seconds, 120)

@@ -27,6 +27,9 @@ func (h *history) record(c calls, hook facts.Hook) calls {
 	} else if c.answered > 0 && c.since.After(h.answeredAfter) {
 		h.answeredAfter = c.since
 	}
+	if _, _, recovered := h.failures(); recovered {
+		h.outlived = h.failedBy
+	}
 	return c
 }
 
