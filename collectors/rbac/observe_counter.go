@@ -49,6 +49,11 @@ func (c *counter) blind() bool {
 
 func (c *counter) neverRefused() bool { return !c.blind() && refusalsIn(c.latest.Counters) == 0 }
 
+// steady goes by the latest sample and not by the clock, since a slow read is no pause in the refusals.
+func (c *counter) steady(config Config) bool {
+	return c.err == nil && c.streak.steady(c.latest.At, config)
+}
+
 // watch samples until the streak is steady, or the counter has stood still for too long. It is for
 // check, which has no later round. Unless there is a reason to be patient, it looks only once more.
 func (c *counter) watch(ctx context.Context, config Config, patient bool) {
@@ -61,9 +66,8 @@ func (c *counter) watch(ctx context.Context, config Config, patient bool) {
 			c.latest, c.err = previous, nil
 			return
 		}
-		now := time.Now()
-		stoodStill := now.Sub(later(started, c.streak.last)) > patience || !patient && c.streak.growths == 0
-		if c.err != nil || stoodStill || c.streak.steady(now, config) {
+		stoodStill := c.latest.At.Sub(later(started, c.streak.last)) > patience || !patient && c.streak.growths == 0
+		if c.err != nil || stoodStill || c.steady(config) {
 			return
 		}
 	}

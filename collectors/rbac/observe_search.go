@@ -41,7 +41,7 @@ func (ob *observer) attribute(ctx context.Context, o *observation) {
 	}
 	o.search = ob.logs.result
 	gaps := []error{o.search.forbidden}
-	if c.err == nil && c.streak.steady(time.Now(), ob.config) {
+	if c.steady(ob.config) {
 		o.unattributed = c.streak
 		// A kubelet that is down is no gap while nothing needs to be found.
 		gaps = append(gaps, o.search.failed)
@@ -78,7 +78,7 @@ func (ob *observer) searchOnce(ctx context.Context, o *observation, quoted []ref
 		ob.logs.result.containers > searchContainers || len(ob.logs.result.suspects) > 0
 	watching, cancel := leaving(ctx, 2*timeInAll)
 	defer cancel()
-	if c.watch(watching, ob.config, patient); c.streak.steady(time.Now(), ob.config) {
+	if c.watch(watching, ob.config, patient); c.steady(ob.config) {
 		// A young loop has grown meanwhile, and a large cluster has logs that were not yet read.
 		searching, cancel := leaving(ctx, timeInAll/3)
 		defer cancel()
@@ -104,7 +104,7 @@ func (ob *observer) searchDue(now time.Time) bool {
 	if c.blind() || ob.logs.result.forbidden != nil {
 		return rested
 	}
-	newStreak := c.streak.steady(now, ob.config) && !s.searched.After(c.streak.first)
+	newStreak := c.steady(ob.config) && !s.searched.After(c.streak.first)
 	return newStreak || rested && c.growths-s.growths >= leastGrowths
 }
 

@@ -222,6 +222,18 @@ func TestTheSearchKeepsToItsBudget(t *testing.T) {
 	})
 }
 
+func TestSlowMetricsAreNoPauseInRefusals(t *testing.T) {
+	run(t, "check", inCheck(), func(f *fixture) {
+		f.refused("working", schedule(time.Hour, time.Second, 9999))
+		sample := f.cluster.OnMetrics
+		f.cluster.OnMetrics = func() (facts.Sample, error) {
+			defer time.Sleep(21 * time.Second)
+			return sample()
+		}
+		f.Round().Expect("warning " + unattributed)
+	})
+}
+
 func TestServeSearchesLogs(t *testing.T) {
 	const m = time.Minute
 	nodes := message(account, "get nodes")
