@@ -147,6 +147,7 @@ func TestWebhookReach(t *testing.T) {
 		awaitFailure(l, read, "could not find the requested resource")
 		summary, _ := l.RunCheck(l.Pods, only("webhook")...)
 		lab.Check(l.T, summary.Has("critical WebhookBadResponse/path_not_found", "widgets.example.com", "at /convert"))
+		exporter.Await("critical", "widgets")
 		setPath("/admit")
 		l.Eventually("conversion to work", read)
 		exporter.AwaitQuiet("widgets")

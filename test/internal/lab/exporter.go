@@ -142,6 +142,7 @@ func (e *Exporter) Await(parts ...string) (found finding.Finding) {
 // AwaitQuiet waits until nothing above info holds every one of the parts, and sees that it stays so for some rounds.
 func (e *Exporter) AwaitQuiet(parts ...string) {
 	e.lab.T.Helper()
+	e.awaitRounds(func() {}) // or it may be quiet only because it has yet to see what came before
 	e.lab.Eventually(fmt.Sprintf("quiet about %q", parts), func() error { return e.Summary().Quiet(parts...) })
 	e.StaysQuiet(parts...)
 }
@@ -149,14 +150,25 @@ func (e *Exporter) AwaitQuiet(parts ...string) {
 // StaysQuiet fails if something above info holds every one of the parts before each collector has run twice more.
 func (e *Exporter) StaysQuiet(parts ...string) {
 	e.lab.T.Helper()
+	checkQuiet := func() {
+		e.lab.T.Helper()
+		Check(e.lab.T, e.Summary().Quiet(parts...))
+	}
+	e.awaitRounds(checkQuiet)
+	checkQuiet()
+}
+
+// awaitRounds keeps calling meanwhile until each collector has ended two more rounds, and so has run a whole one.
+func (e *Exporter) awaitRounds(meanwhile func()) {
+	e.lab.T.Helper()
 	const family = "blindspot_collector_duration_seconds"
 	var previous []string
 	var changes []int
 	e.lab.Eventually("more rounds", func() error {
-		Check(e.lab.T, e.Summary().Quiet(parts...))
+		meanwhile()
 		_, body := e.Get("/metrics")
 		lines := slices.DeleteFunc(strings.Split(body, "\n"), func(line string) bool { return !strings.HasPrefix(line, family) })
-		if previous == nil {
+		if len(lines) != len(previous) {
 			previous, changes = lines, make([]int, len(lines))
 		}
 		for i := range lines {
@@ -165,9 +177,8 @@ func (e *Exporter) StaysQuiet(parts ...string) {
 			}
 		}
 		previous = lines
-		return Expect(slices.Min(changes) >= 2, "rounds so far: %v", changes)
+		return Expect(len(changes) > 0 && slices.Min(changes) >= 2, "rounds so far: %v", changes)
 	})
-	Check(e.lab.T, e.Summary().Quiet(parts...))
 }
 
 // Result is the outcome of a command.
