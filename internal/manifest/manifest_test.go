@@ -55,6 +55,7 @@ func TestObjectsAsPeopleSaveThem(t *testing.T) {
 	}{
 		"documents":            {"---\n# Source: a\n" + pod + "--- # next\n\n---\n" + pod, []int{3, 13}},
 		"CRLF":                 {strings.ReplaceAll(pod+"---\n"+pod, "\n", "\r\n"), []int{1, 9}},
+		"CR alone":             {strings.ReplaceAll("# two\n"+pod+"---\n"+pod, "\n", "\r"), []int{2, 10}},
 		"no last line end":     {strings.TrimSpace(pod), []int{1}},
 		"a terminal":           {"$ kubectl get po -o yaml\nWarning: old: yes\n" + pod + "me@host:~$ kubectl get po\n" + pod + "$ \n", []int{3, 11}},
 		"Markdown":             {"See: this\n```yaml\n" + pod + "```\n- a bullet\n", []int{3}},
@@ -149,7 +150,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content string) {
 		for _, o := range read(t, Options{}, "cluster-resources/pods.json", content).Objects {
-			if o.GetName() == "" || o.At.Line < 1 || o.At.Line > strings.Count(content, "\n")+1 {
+			if o.GetName() == "" || o.At.Line < 1 || o.At.Line > strings.Count(content, "\n")+strings.Count(content, "\r")+1 {
 				t.Errorf("%q at line %d", o.GetName(), o.At.Line)
 			}
 		}

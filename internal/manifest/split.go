@@ -81,7 +81,7 @@ func split(file string, content io.Reader, emit func(document), logs LogSink) er
 			s.yaml.flush()
 			s.passLog(logStart.FindStringSubmatch(string(line)))
 		} else {
-			s.yaml.take(line, at)
+			s.takeYAML(line, at)
 		}
 	}
 	if !errors.Is(s.err, io.EOF) { // what was being read is incomplete, though it may parse
@@ -90,6 +90,20 @@ func split(file string, content io.Reader, emit func(document), logs LogSink) er
 	}
 	s.yaml.flush()
 	return nil
+}
+
+// takeYAML passes a line on, as several if it holds a carriage return, since YAML ends a line there too.
+func (s *splitter) takeYAML(line []byte, at finding.Location) {
+	for len(line) <= maxDocument {
+		end := bytes.IndexByte(line, '\r')
+		if end < 0 || end+1 < len(line) && line[end+1] == '\n' {
+			break
+		}
+		line[end] = '\n'
+		s.yaml.take(line[:end+1], at)
+		line, at.Line, s.at.Line = line[end+1:], at.Line+1, s.at.Line+1
+	}
+	s.yaml.take(line, at)
 }
 
 var jsonStart = regexp.MustCompile(`^ *(?:\[\s*)?\{\s*"`)
