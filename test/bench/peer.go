@@ -78,9 +78,12 @@ func measureExporter(l *lab.Lab, address, readyPath, leafSeries string, leaves i
 // saveProfile keeps a pprof profile if PROFILES names a folder.
 func saveProfile(l *lab.Lab, address, benchmark, profile string) {
 	if folder := os.Getenv("PROFILES"); folder != "" {
-		_, body := l.Pods.Get("http://" + address + "/debug/pprof/" + profile)
+		client := l.Pods.Client()
+		client.Timeout = 0 // a CPU profile takes as long as it asks for
+		response := lab.Must(client.Get("http://" + address + "/debug/pprof/" + profile))
+		defer response.Body.Close()
 		name, _, _ := strings.Cut(profile, "?")
-		lab.Check(l.T, os.WriteFile(filepath.Join(folder, benchmark+"-"+name+".pprof"), []byte(body), 0o600))
+		lab.Check(l.T, os.WriteFile(filepath.Join(folder, benchmark+"-"+name+".pprof"), lab.Must(io.ReadAll(response.Body)), 0o600))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/parallel"
@@ -43,7 +44,11 @@ func measureScale(l *lab.Lab, divisor int) {
 	metadata := lab.MetadataFlags()
 	exporter := l.Serve(l.Pods, defaults(append(metadata, "--audit.file="+auditLog, "--state.configmap=state", "--web.enable-pprof",
 		"--ignore=service-routing/not_probeable")...)...)
+	awaitAllChecked(l, exporter)
 	cpuBefore, logBefore, started := exporter.CPU(), lab.Must(os.Stat(l.AuditLog)).Size(), time.Now()
+	var profiling sync.WaitGroup
+	defer profiling.Wait()
+	profiling.Go(func() { saveProfile(l, exporter.Address, "scale", fmt.Sprint("profile?seconds=", steady-1)) })
 	var text string
 	for second := range steady {
 		lines.appendTo(auditLog, 5000/divisor)
