@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -13,7 +14,9 @@ func TestRulesOnBothPrometheusMajors(t *testing.T) {
 	tests := lab.Must(filepath.Glob(filepath.Join(lab.Root(), "alerts/tests/*.yml")))
 	for _, promtool := range []string{"promtool", "promtool3"} {
 		for _, args := range [][]string{{"check", "rules", "--lint-fatal", filepath.Join(lab.Root(), "alerts/rules.yml")}, append([]string{"test", "rules"}, tests...)} {
-			if output, err := exec.Command(promtool, args...).CombinedOutput(); err != nil {
+			command := exec.Command(promtool, args...)
+			command.Env = append(os.Environ(), "GOGC=800") // its heap is small, and its garbage is not
+			if output, err := command.CombinedOutput(); err != nil {
 				t.Errorf("%s: %v\n%s", promtool, err, output)
 			}
 		}

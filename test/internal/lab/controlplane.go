@@ -91,13 +91,13 @@ func (l *Lab) StartAPIServer(port string, flags ...string) *Process {
 		flags = append(l.options.APIServer(l), flags...)
 	}
 	isFlag := func(word string) bool { return strings.HasPrefix(word, "-") }
-	process := l.Start(l.Control, slices.Concat(slices.DeleteFunc(slices.Clone(flags), isFlag), []string{
+	process := l.Start(l.Control, slices.Concat(economicalEnvironment(), slices.DeleteFunc(slices.Clone(flags), isFlag), []string{
 		"kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=" + APIServerIP, "--advertise-address=" + APIServerIP, "--secure-port=" + port,
 		"--tls-cert-file=apiserver.pem", "--tls-private-key-file=apiserver.pem", "--client-ca-file=ca.crt", "--token-auth-file=tokens.csv",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=sa.pub", "--service-account-signing-key-file=sa.key",
 		"--authorization-mode=Node,RBAC", "--service-cluster-ip-range=" + serviceCIDR,
 		"--allow-privileged", "--kubelet-preferred-address-types=InternalIP", "--audit-policy-file=audit-policy.yaml",
-	}, l.apiServerFlags, slices.DeleteFunc(flags, func(word string) bool { return !isFlag(word) }))...)
+	}, economicalFlags(), l.apiServerFlags, slices.DeleteFunc(flags, func(word string) bool { return !isFlag(word) }))...)
 
 	config := l.ConfigFor(adminToken)
 	config.Host, config.TLSClientConfig = "https://"+APIServerIP+":"+port, rest.TLSClientConfig{Insecure: true}
