@@ -80,7 +80,8 @@ func saveProfile(l *lab.Lab, address, benchmark, profile string) {
 	if folder := os.Getenv("PROFILES"); folder != "" {
 		client := l.Pods.Client()
 		client.Timeout = 0 // a CPU profile takes as long as it asks for
-		response := lab.Must(client.Get("http://" + address + "/debug/pprof/" + profile))
+		response, err := client.Get("http://" + address + "/debug/pprof/" + profile)
+		lab.Check(l.T, err)
 		defer response.Body.Close()
 		name, _, _ := strings.Cut(profile, "?")
 		lab.Check(l.T, os.WriteFile(filepath.Join(folder, benchmark+"-"+name+".pprof"), lab.Must(io.ReadAll(response.Body)), 0o600))
