@@ -695,6 +695,20 @@ tests:
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityRootImage}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityRootImage}
       - {expr: 'ALERTS{alertname="BlindspotPodSecurityRootImage",alertstate="firing"}', eval_time: 38m, exp_samples: []}
+  - name: PodSecurityNodeRefused
+    interval: 1m
+    input_series:
+      # Two replicas on OpenShift. The cause changes at 1m, both restart at 21m, and it is mended at 31m.
+      - {series: 'blindspot_finding{reason="PodSecurityNodeRefused",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="first",pod="a"}', values: 1 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityNodeRefused",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="a"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityNodeRefused",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a",cause="second",pod="b"}', values: _ 1x19 stale _ 1x7 stale}
+      - {series: 'blindspot_finding{reason="PodSecurityNodeRefused",severity="info",name="weak"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityNodeRefused",alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityNodeRefused",alertstate="firing"}', eval_time: 1m, exp_samples: &PodSecurityNodeRefused [{value: 1, labels: 'ALERTS{alertname="BlindspotPodSecurityNodeRefused",alertstate="firing",reason="PodSecurityNodeRefused",severity="critical",cluster="eu",namespace="monitoring",exported_namespace="shop",name="a"}'}]}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityNodeRefused",alertstate="firing"}', eval_time: 22m, exp_samples: *PodSecurityNodeRefused}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityNodeRefused",alertstate="firing"}', eval_time: 24m, exp_samples: *PodSecurityNodeRefused}
+      - {expr: 'ALERTS{alertname="BlindspotPodSecurityNodeRefused",alertstate="firing"}', eval_time: 38m, exp_samples: []}
   - name: PodSecurityCrashLoop
     interval: 1m
     input_series:

@@ -52,7 +52,8 @@ func troubled(o observation, keep func(facts.Trouble) bool) (crashes []*crash) {
 // confinedCrashes returns the crashes that a pod's own settings may explain, with the clues that their status gives.
 func confinedCrashes(o observation) []*crash {
 	crashes := troubled(o, func(t facts.Trouble) bool {
-		return t.Crashing(o.now) && t.ExitReason != "OOMKilled" || t.Waiting == "CreateContainerError"
+		fails := t.Crashing(o.now) && t.ExitReason != "OOMKilled" || t.Waiting == "CreateContainerError"
+		return fails && refusedByRuntime(t, o.now).cause == ""
 	})
 	for _, c := range crashes {
 		said := c.trouble.TerminationMessage

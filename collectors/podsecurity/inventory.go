@@ -62,7 +62,7 @@ func (inv inventory) addFailed(pods []*facts.Pod, now time.Time) {
 	const forgotten = 24 * time.Hour
 	for _, pod := range pods {
 		job := inv.owners[pod.Owner]
-		if job == nil { // it has completed since
+		if job == nil || job.Kind != "Job" { // a Job that has completed since is not kept
 			continue
 		}
 		u := inv.byRef[inv.owners.Top(pod.Owner)]

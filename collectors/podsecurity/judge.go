@@ -9,7 +9,7 @@ import (
 )
 
 func judge(o observation) []finding.Finding {
-	findings := slices.Concat(judgeRejections(o), judgeNextPods(o), judgeRootImages(o), judgeCrashes(o))
+	findings := slices.Concat(judgeRejections(o), judgeNextPods(o), judgeRefusedPods(o), judgeRefusedContainers(o), judgeRootImages(o), judgeCrashes(o))
 	for i := range findings {
 		findings[i].Related = []finding.Object{{Kind: "Namespace", Name: findings[i].Namespace}}
 	}
@@ -44,6 +44,22 @@ func judgeNextPods(o observation) (findings []finding.Finding) {
 			f.ExplainedBy = []finding.Topic{rejectedTopic(u.Ref)}
 			findings = append(findings, f)
 		}
+	}
+	return findings
+}
+
+func judgeRefusedPods(o observation) (findings []finding.Finding) {
+	for ref, r := range o.refusedPods {
+		u := cmp.Or(o.byRef[ref], &unit{Ref: ref})
+		findings = append(findings, checkRefusedPod(u, r).On(ref.Object(""), u.sources()...))
+	}
+	return findings
+}
+
+func judgeRefusedContainers(o observation) (findings []finding.Finding) {
+	for _, c := range troubled(o, func(t facts.Trouble) bool { return refusedByRuntime(t, o.now).cause != "" }) {
+		v := checkRefusedContainer(c, refusedByRuntime(c.trouble, o.now))
+		findings = append(findings, v.On(c.object(), c.unit.sources()...))
 	}
 	return findings
 }

@@ -25,7 +25,9 @@ type observation struct {
 	violations facts.Fact[map[evaluation]*violation]
 	// rejections are those that still hold, by whom they concern.
 	rejections map[facts.Ref]rejection
-	logs       facts.Fact[map[crashKey]containerLog]
+	// refusedPods are those that a node has lately refused as a whole, by whom they concern.
+	refusedPods map[facts.Ref]refusedPod
+	logs        facts.Fact[map[crashKey]containerLog]
 
 	// These two arrange the facts above, once for all who need them.
 	levels map[string]namespace

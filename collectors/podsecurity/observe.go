@@ -16,9 +16,10 @@ type observer struct {
 	audit    source.Audit
 	events   *source.Events
 
-	evaluator  evaluator
-	rejections rejectionMemory
-	logs       logReader
+	evaluator   evaluator
+	rejections  rejectionMemory
+	refusedPods refusedPodMemory
+	logs        logReader
 }
 
 func (r *observer) observe(ctx context.Context, now time.Time) observation {
@@ -32,7 +33,7 @@ func (r *observer) observe(ctx context.Context, now time.Time) observation {
 	// Events first: the pods that are read after them may already disprove them.
 	o.events = r.events.Observe(ctx, o.now)
 	o.namespaces, o.workloads = r.cluster.Namespaces.Observe(ctx), r.cluster.Workloads.Observe(ctx)
-	o.pods, o.failedPods = r.cluster.Pods.Observe(ctx), r.cluster.FailedJobPods.Observe(ctx)
+	o.pods, o.failedPods = r.cluster.Pods.Observe(ctx), r.cluster.FailedPods.Observe(ctx)
 	if !o.pods.Known() {
 		return o
 	}
@@ -41,6 +42,7 @@ func (r *observer) observe(ctx context.Context, now time.Time) observation {
 	o.addFailed(o.failedPods.Value, now)
 	o.violations = r.evaluator.evaluate(o, r.cluster.MinorVersion())
 	o.rejections = r.rejections.current(o)
+	o.refusedPods = r.refusedPods.current(o)
 	o.logs = r.logs.read(ctx, logsWanted(o))
 	return o
 }

@@ -32,7 +32,7 @@ func New(config Config, cluster *source.Cluster, audit source.Audit) (collectors
 	}
 	o := &observer{
 		config: config, defaults: api.LevelVersion{Level: parsedLevel, Version: parsedVersion}, cluster: cluster, audit: audit,
-		events: cluster.WatchEvents(podSecurityPhrase, sccPhrase),
+		events: cluster.WatchEvents(append(sandboxPhrases(), podSecurityPhrase, sccPhrase)...),
 		logs:   logReader{enabled: config.ReadLogs, unlimited: cluster.IsDump(), readLog: cluster.CrashLog},
 	}
 	audit.Subscribe(o.rejections.audit)

@@ -110,8 +110,8 @@ func (ob *observer) searchDue(now time.Time) bool {
 
 // containers also has those of Jobs that failed, which the pods that run do not include.
 func (ob *observer) containers(ctx context.Context, o *observation) ([]container, bool) {
-	ob.cluster.FailedJobPods.Start()
-	pods, failed := ob.cluster.Pods.Observe(ctx), ob.cluster.FailedJobPods.Observe(ctx)
+	ob.cluster.FailedPods.Start()
+	pods, failed := ob.cluster.Pods.Observe(ctx), ob.cluster.FailedPods.Observe(ctx)
 	o.pods = pods.Readings
 	return containersToSearch(slices.Concat(pods.Value, failed.Value), ob.cluster.Now()), pods.Known()
 }

@@ -23,6 +23,8 @@ type Pod struct {
 	Secrets []string
 	// Troubled lists the containers that keep failing or cannot be created.
 	Troubled []Trouble
+	// NotAdmitted is the kubelet's message, if it refused the pod for its security settings.
+	NotAdmitted string
 	// Running names the containers that run, of whichever kind.
 	Running Names
 	// Planned says that it is yet to be created.
@@ -33,8 +35,13 @@ type Pod struct {
 func ProjectPod(o *corev1.Pod) (*Pod, bool) { return NewPod(o), o.DeletionTimestamp == nil }
 
 // ProjectFailedPod keeps the pods of Jobs in which a container has failed.
+// It also keeps those that were not admitted, even while they are deleted: a StatefulSet deletes them at once.
 func ProjectFailedPod(o *corev1.Pod) (*Pod, bool) {
 	pod, keep := ProjectPod(o)
+	if slices.Contains([]string{"SysctlForbidden", "AppArmor", "SupplementalGroupsPolicyNotSupported"}, o.Status.Reason) {
+		pod.NotAdmitted = o.Status.Message
+		return pod, true
+	}
 	return pod, keep && pod.Owner.Kind == "Job" && len(pod.Troubled) > 0
 }
 

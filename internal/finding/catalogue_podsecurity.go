@@ -2,10 +2,11 @@ package finding
 
 // Reasons of the podsecurity collector.
 const (
-	PodSecurityRejected   Reason = "PodSecurityRejected"
-	PodSecurityWillReject Reason = "PodSecurityWillReject"
-	PodSecurityRootImage  Reason = "PodSecurityRootImage"
-	PodSecurityCrashLoop  Reason = "PodSecurityCrashLoop"
+	PodSecurityRejected    Reason = "PodSecurityRejected"
+	PodSecurityWillReject  Reason = "PodSecurityWillReject"
+	PodSecurityRootImage   Reason = "PodSecurityRootImage"
+	PodSecurityNodeRefused Reason = "PodSecurityNodeRefused"
+	PodSecurityCrashLoop   Reason = "PodSecurityCrashLoop"
 )
 
 // Causes of podsecurity findings.
@@ -19,6 +20,12 @@ const (
 	CauseNonNumericUser          Cause = "non_numeric_user"
 	CauseRunAsUserZero           Cause = "run_as_user_zero"
 	CauseWindowsAdministrator    Cause = "windows_administrator"
+	CauseSysctl                  Cause = "sysctl"
+	CauseSeccomp                 Cause = "seccomp"
+	CauseAppArmor                Cause = "apparmor"
+	CauseSELinux                 Cause = "selinux"
+	CauseUserNamespace           Cause = "user_namespace"
+	CauseUserOrGroup             Cause = "user_or_group"
 	CauseNeedsRoot               Cause = "needs_root"
 	CauseReadOnlyRootFS          Cause = "readonly_rootfs"
 	CauseReadOnlyVolume          Cause = "readonly_volume"
@@ -40,6 +47,8 @@ func podSecurityEntries() []Entry {
 			Causes: []Cause{CauseWouldBeRejected, CauseWouldBeRejectedInjected}},
 		{Reason: PodSecurityRootImage, For: soon, Summary: "The kubelet will not start a container under runAsNonRoot.",
 			Causes: []Cause{CauseImageRunsAsRoot, CauseNonNumericUser, CauseRunAsUserZero, CauseWindowsAdministrator}},
+		{Reason: PodSecurityNodeRefused, For: soon, Summary: "A node cannot run a pod with its security settings.",
+			Causes: []Cause{CauseSysctl, CauseSeccomp, CauseAppArmor, CauseSELinux, CauseUserNamespace, CauseUserOrGroup}},
 		{Reason: PodSecurityCrashLoop, For: soon, Summary: "A workload crash-loops because of its confinement.",
 			Causes: []Cause{CauseNeedsRoot, CauseReadOnlyRootFS, CauseReadOnlyVolume, CauseVolumePermissions, CauseCapabilityDropped,
 				CausePrivilegedPort, CauseMountConflict, CauseUnknownUser, CauseUnknownGroup, CauseFileOwnership, CauseUnexplained, CauseSuspected}},

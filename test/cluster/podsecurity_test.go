@@ -63,6 +63,10 @@ func TestPodSecurityFixesLeadToAServingContainer(t *testing.T) {
 		"init-container": {"restricted", busybox("true"+serve, lab.Restricted) +
 			", initContainers: [{name: setup, image: lab.invalid/busybox:1, args: [touch /root/ready], securityContext: {" + lab.Restricted + "}}]",
 			[]string{"/needs_root", "(setup)", "/root/ready"}, "restricted"},
+		"no-seccomp-profile": {"baseline", busybox("true"+serve, "seccompProfile: {type: Localhost, localhostProfile: absent.json}"),
+			[]string{"PodSecurityNodeRefused/seccomp", "absent.json"}, "baseline"},
+		"unsafe-sysctl": {"privileged", busybox("true"+serve, "") + `, securityContext: {sysctls: [{name: net.core.somaxconn, value: "1024"}]}`,
+			[]string{"PodSecurityNodeRefused/sysctl", "allowedUnsafeSysctls"}, "privileged"},
 		"nginx-as-root": {"baseline", nginx(dropAll), []string{"/capability_dropped", "add: [CHOWN, NET_BIND_SERVICE, SETGID, SETUID]"}, "baseline"},
 		"nginx-refused": {"restricted", nginx(""), []string{"PodSecurityRejected", "must run as a non-root user", "enforce=baseline"}, "restricted"},
 		"redis": {"restricted", container("redis", "tcpSocket: {port: 6379}", lab.Restricted+", "+readOnlyRoot, `args: [--dir, /tmp, --appendonly, "yes"]`),

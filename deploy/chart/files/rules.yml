@@ -1409,6 +1409,40 @@ groups:
           link: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{(first .).Labels.link}}{{else}}https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityRootImage.md{{end}}'
           runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityRootImage.md
           summary: The kubelet will not start a container under runAsNonRoot.
+      - alert: BlindspotPodSecurityNodeRefused
+        expr: |-
+          max without (cause, severity, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="PodSecurityNodeRefused", severity="critical"}
+          )
+        for: 1m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          description: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with $labels}}{{.kind}} {{with or .exported_namespace .namespace}}{{.}}/{{end}}{{.name}}{{with .item}} ({{.}}){{end}}{{with .node}} on node {{.}}{{end}}{{end}}: A node cannot run a pod with its security settings.{{with print "blindspot_finding" $m | query}} Cause: {{(first .).Labels.cause}}.{{end}}{{range print "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects" $m ")" | query}}{{with .Labels}} Also affected: {{.affected_kind}} {{with .affected_namespace}}{{.}}/{{end}}{{.affected_name}}.{{end}}{{end}}'
+          evidence: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{(first .).Labels.evidence}}{{else}}A node cannot run a pod with its security settings.{{end}}'
+          fix: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{with (first .).Labels}}{{.fix}}{{with .fix_continued}}{{"\n"}}{{.}}{{end}}{{end}}{{else}}See the runbook, and the exporter''s status page.{{end}}'
+          link: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{(first .).Labels.link}}{{else}}https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityNodeRefused.md{{end}}'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityNodeRefused.md
+          summary: A node cannot run a pod with its security settings.
+      - alert: BlindspotPodSecurityNodeRefused
+        expr: |-
+          max without (cause, severity, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            last_over_time(blindspot_finding{reason="PodSecurityNodeRefused", severity="warning"}[3m])
+          ) and max without (cause, severity, instance, pod, container, endpoint, service, job, prometheus_replica) (
+            blindspot_finding{reason="PodSecurityNodeRefused", severity!="info"}
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with $labels}}{{.kind}} {{with or .exported_namespace .namespace}}{{.}}/{{end}}{{.name}}{{with .item}} ({{.}}){{end}}{{with .node}} on node {{.}}{{end}}{{end}}: A node cannot run a pod with its security settings.{{with print "blindspot_finding" $m | query}} Cause: {{(first .).Labels.cause}}.{{end}}{{range print "max by (affected_kind,affected_namespace,affected_name) (blindspot_finding_affects" $m ")" | query}}{{with .Labels}} Also affected: {{.affected_kind}} {{with .affected_namespace}}{{.}}/{{end}}{{.affected_name}}.{{end}}{{end}}'
+          evidence: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{(first .).Labels.evidence}}{{else}}A node cannot run a pod with its security settings.{{end}}'
+          fix: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{with (first .).Labels}}{{.fix}}{{with .fix_continued}}{{"\n"}}{{.}}{{end}}{{end}}{{else}}See the runbook, and the exporter''s status page.{{end}}'
+          link: '{{$l := $labels}}{{$m := printf "{cluster=%q,node=%q,reason=%q,kind=%q,namespace=%q,exported_namespace=%q,name=%q,item=%q}" $l.cluster $l.node $l.reason $l.kind $l.namespace $l.exported_namespace $l.name $l.item}}{{with print "blindspot_finding_info" $m | query}}{{(first .).Labels.link}}{{else}}https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityNodeRefused.md{{end}}'
+          runbook_url: https://github.com/blindspotexporter/blindspot-exporter/blob/main/alerts/runbooks/BlindspotPodSecurityNodeRefused.md
+          summary: A node cannot run a pod with its security settings.
       - alert: BlindspotPodSecurityCrashLoop
         expr: |-
           max without (cause, severity, instance, pod, container, endpoint, service, job, prometheus_replica) (

@@ -28,11 +28,12 @@ type Options struct {
 type Cache struct {
 	Namespaces *Watch[facts.Namespace]
 	// Pods are those that have not finished.
-	Pods          *Watch[*facts.Pod]
-	FailedJobPods *Watch[*facts.Pod]
-	Workloads     Watches[*facts.Workload]
-	Roles         Watches[facts.Role]
-	Bindings      Watches[facts.Binding]
+	Pods *Watch[*facts.Pod]
+	// FailedPods are those of Jobs, and those that a kubelet refused for their security settings.
+	FailedPods *Watch[*facts.Pod]
+	Workloads  Watches[*facts.Workload]
+	Roles      Watches[facts.Role]
+	Bindings   Watches[facts.Binding]
 
 	// lifetime ends the watches, which outlive the round that starts them.
 	lifetime context.Context
@@ -66,7 +67,7 @@ func NewCache(ctx context.Context, store Store, options Options) *Cache {
 	c.changes.byKind = map[string]map[finding.Object][]finding.Change{}
 	c.Namespaces = NewWatch(c, facts.Core("namespaces"), facts.ProjectNamespace)
 	c.Pods = NewWatch(c, where("pods", "status.phase!=Succeeded,status.phase!=Failed"), facts.ProjectPod)
-	c.FailedJobPods = NewWatch(c, where("pods", "status.phase=Failed"), facts.ProjectFailedPod)
+	c.FailedPods = NewWatch(c, where("pods", "status.phase=Failed"), facts.ProjectFailedPod)
 	c.Workloads = Watches[*facts.Workload]{
 		NewWatch(c, facts.V1("apps", "deployments"), facts.ProjectDeployment),
 		NewWatch(c, facts.V1("apps", "replicasets"), facts.ProjectReplicaSet),

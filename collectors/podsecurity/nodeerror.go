@@ -1,0 +1,71 @@
+package podsecurity
+
+import (
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
+	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
+	"github.com/blindspotexporter/blindspot-exporter/internal/text"
+)
+
+// nodeError is a kubelet's or a runtime's error about a security setting. The zero value is any other error.
+type nodeError struct {
+	cause finding.Cause
+	said  string
+}
+
+// These are phrases, not single words, because the errors also quote the names of pods and programs.
+var (
+	sysctlPattern   = regexp.MustCompile(`(?i)forbidden sysctl|(?:open|write|set) sysctl|sysctl "|(?:open|write) /proc/sys/`)
+	seccompPattern  = regexp.MustCompile(`(?i)seccomp (?:profile|spec|filter|is not)|(?:init|setup|loading) seccomp`)
+	appArmorPattern = regexp.MustCompile(`(?i)apparmor (?:profile|spec|failed|is not)|enforce apparmor|apparmor_parser`)
+	seLinuxPattern  = regexp.MustCompile(`(?i)/attr/(?:keycreate|exec)|selinux (?:label|is not)`)
+	userNSPattern   = regexp.MustCompile(`(?i)user namespaces? (?:is|are) not|support user namespaces|mount_attr_idmap|idmap mounts`)
+	identityPattern = regexp.MustCompile(`(?i)unable to setup user|cannot set [ug]id|supplementalGroupsPolicy=`)
+
+	// containerID differs with every attempt.
+	containerID = regexp.MustCompile(` ?"?\b[0-9a-f]{64}\b"?`)
+)
+
+// sandboxPhrases select the Events that tell of a pod which is refused as a whole.
+func sandboxPhrases() []string {
+	return []string{"sysctl", "/proc/sys/", "user namespace", "MOUNT_ATTR_IDMAP", "idmap mounts"}
+}
+
+func readNodeError(message string) nodeError {
+	const longest = 400
+	for _, setting := range []struct {
+		cause   finding.Cause
+		pattern *regexp.Regexp
+	}{
+		{finding.CauseSysctl, sysctlPattern},
+		{finding.CauseSeccomp, seccompPattern},
+		{finding.CauseAppArmor, appArmorPattern}, // before SELinux, which uses the same files in /proc
+		{finding.CauseSELinux, seLinuxPattern},
+		{finding.CauseUserNamespace, userNSPattern},
+		{finding.CauseUserOrGroup, identityPattern},
+	} {
+		if !setting.pattern.MatchString(message) {
+			continue
+		}
+		// Each layer between the kubelet and runc puts its own words first.
+		if _, innermost, wrapped := strings.Cut(message, "unable to start container process: "); wrapped {
+			message = innermost
+		}
+		return nodeError{setting.cause, text.Shorten(containerID.ReplaceAllString(message, ""), longest)}
+	}
+	return nodeError{}
+}
+
+// refusedByRuntime reads why a container's process was never started. A process cannot write these messages.
+func refusedByRuntime(t facts.Trouble, now time.Time) nodeError {
+	switch {
+	case t.Waiting == "CreateContainerError", t.Waiting == "CreateContainerConfigError":
+		return readNodeError(t.WaitingMessage)
+	case t.Crashing(now) && (t.ExitReason == "StartError" || t.ExitReason == "ContainerCannotRun"):
+		return readNodeError(t.TerminationMessage)
+	}
+	return nodeError{}
+}
