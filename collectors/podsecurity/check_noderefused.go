@@ -80,6 +80,7 @@ func nodeFix(cause finding.Cause) finding.Fix {
 		finding.CauseUserNamespace: "hostUsers: false needs containerd 2.0 or CRI-O 1.25, and ID-mapped mounts for all of the pod's volumes. " +
 			"That takes Linux 6.3, and excludes NFS. Run the pod on such nodes.",
 		finding.CauseUserOrGroup: "In a user namespace, keep runAsUser, runAsGroup, fsGroup and supplementalGroups within the mapped IDs, usually below 65536. " +
+			"The same goes for the owners of the image's files. If all of these fit, check the node's range for the user kubelet in /etc/subuid and /etc/subgid. " +
 			"supplementalGroupsPolicy: Strict needs containerd 2.0 or CRI-O 1.31.",
 	}[cause])
 }

@@ -2,7 +2,6 @@ package podsecurity
 
 import (
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/blindspotexporter/blindspot-exporter/internal/facts"
@@ -23,8 +22,10 @@ var (
 	appArmorPattern = regexp.MustCompile(`(?i)apparmor (?:profile|spec|failed|is not)|enforce apparmor|apparmor_parser`)
 	seLinuxPattern  = regexp.MustCompile(`(?i)/attr/(?:keycreate|exec)|selinux (?:label|is not)`)
 	userNSPattern   = regexp.MustCompile(`(?i)user namespaces? (?:is|are) not|support user namespaces|mount_attr_idmap|idmap mounts`)
-	identityPattern = regexp.MustCompile(`(?i)unable to setup user|cannot set [ug]id|supplementalGroupsPolicy=`)
+	identityPattern = regexp.MustCompile(`(?i)unable to setup user|cannot set [ug]id|cannot be mapped to a (?:host|container) ID|supplementalGroupsPolicy=`)
 
+	// outerLayers are the words of the programs between the kubelet and the one that failed.
+	outerLayers = regexp.MustCompile(`^.*(?:unable to start container process|mount callback failed on \S+): `)
 	// containerID differs with every attempt.
 	containerID = regexp.MustCompile(` ?"?\b[0-9a-f]{64}\b"?`)
 )
@@ -50,11 +51,8 @@ func readNodeError(message string) nodeError {
 		if !setting.pattern.MatchString(message) {
 			continue
 		}
-		// Each layer between the kubelet and runc puts its own words first.
-		if _, innermost, wrapped := strings.Cut(message, "unable to start container process: "); wrapped {
-			message = innermost
-		}
-		return nodeError{setting.cause, text.Shorten(containerID.ReplaceAllString(message, ""), longest)}
+		innermost := outerLayers.ReplaceAllString(message, "")
+		return nodeError{setting.cause, text.Shorten(containerID.ReplaceAllString(innermost, ""), longest)}
 	}
 	return nodeError{}
 }

@@ -101,6 +101,7 @@ func TestContainersThatTheRuntimeCannotStart(t *testing.T) {
 		return strings.Replace(crashed(3, "OCI runtime create failed: unable to start container process: "+message), "exitCode: 1", "exitCode: 128, reason: StartError", 1)
 	}
 	const noProfile = `failed to generate seccomp spec opts: cannot load seccomp profile "/var/lib/kubelet/seccomp/a.json": no such file or directory`
+	const unmappedOwner = "mount callback failed on /var/lib/containerd/tmpmounts/containerd-mount17: container ID 70000 cannot be mapped to a host ID"
 	for name, test := range map[string]struct{ settings, status, want, mention string }{
 		"no seccomp profile":  {"seccompProfile: {type: Localhost, localhostProfile: a.json}", notCreated(noProfile), found + "seccomp", "type: RuntimeDefault"},
 		"no seccomp":          {restricted, notCreated("failed to generate seccomp spec opts: seccomp is not supported"), found + "seccomp", "support seccomp"},
@@ -108,13 +109,24 @@ func TestContainersThatTheRuntimeCannotStart(t *testing.T) {
 		"AppArmor is denied":  {restricted, notStarted("unable to apply apparmor profile: write /proc/self/attr/exec: permission denied"), found + "apparmor", ""},
 		"no SELinux type":     {"seLinuxOptions: {type: web_t}", notStarted("write /proc/self/attr/keycreate: invalid argument"), found + "selinux", "seLinuxOptions"},
 		"an unmapped user":    {"runAsUser: 100000", notStarted("unable to setup user: cannot set uid to unmapped user in user namespace"), found + "user_or_group", "65536"},
+		"an unmapped owner":   {restricted, notCreated(unmappedOwner), found + "user_or_group", "the image's files"},
 		"a telling program":   {"", notStarted(`exec: "seccomp-loader": executable file not found in $PATH`), "", ""},
 		"a telling name":      {"", notCreated(`failed to reserve container name "apparmor-profile_sysctl_shop"`), "", ""},
 		"the process says so": {"", crashed(3, noProfile), "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := newRig(t, Config{}, failing(container(test.settings), test.status)...).Round().Expect(test.want, test.mention)
-			expectNoMention(t, result, "Unconfined", "OCI runtime")
+			expectNoMention(t, result, "Unconfined", "OCI runtime", "tmpmounts")
 		})
 	}
+}
+
+func FuzzNodeError(f *testing.F) {
+	f.Add(`create failed: unable to start container process: write sysctl key "a": open /proc/sys/net/a: no such file`)
+	f.Fuzz(func(t *testing.T, message string) {
+		e := readNodeError(message)
+		if e.cause == "" && e.said != "" || len(e.said) > 410 {
+			t.Errorf("read %+v", e)
+		}
+	})
 }
