@@ -80,10 +80,10 @@ func (o *observer) sendReview(ctx context.Context, h *hookState, q *question) re
 	response, err := o.network.Post(ctx, request)
 	var result review
 	switch {
+	case ctx.Err() != nil: // first, since a handler that is woken by our hanging up may still answer
+		result.fault = finding.CauseTimeout
 	case err == nil:
 		result = q.judge(response.Status, response.Body)
-	case ctx.Err() != nil:
-		result.fault = finding.CauseTimeout
 	default:
 		result.inconclusive = true // it hung up, wants a client certificate, or redirects to a server that we may not dial
 	}

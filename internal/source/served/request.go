@@ -79,10 +79,12 @@ func (p *Prober) Hangs(ctx context.Context, target facts.TLSTarget) bool {
 	}
 	unverified := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // nothing is sent or believed
 	response, err := transport(target, unverified).RoundTrip(request)
+	// Hanging up can wake the server's handler, whose answer may then still arrive. That one is too late to count.
+	outOfTime := ctx.Err() != nil
 	if err == nil {
 		_ = response.Body.Close()
 	}
-	return sent.Load() && err != nil && ctx.Err() != nil
+	return sent.Load() && outOfTime
 }
 
 // transport reaches one endpoint, by HTTP/1.1 like the API server, through no proxy.

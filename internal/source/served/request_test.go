@@ -41,7 +41,7 @@ func TestOnlyAServerThatNeverAnswersHangs(t *testing.T) {
 	if NewProber(time.Minute, 0).Hangs(t.Context(), answering) {
 		t.Error("a server that answers was said to hang")
 	}
-	if !NewProber(time.Second, 0).Hangs(t.Context(), hung) {
+	if !NewProber(3*time.Second, 0).Hangs(t.Context(), hung) {
 		t.Error("a hung server went unnoticed")
 	}
 }
