@@ -40,8 +40,12 @@ func (e *Exporter) holdings() map[string]float64 {
 		e.Get("/debug/pprof/heap?gc=1")
 	}
 	_, scrape := e.Get("/metrics")
-	// Each new namespace has a few refusals of its own, whose series last two days and have a cap.
-	values := map[string]float64{"series": float64(strings.Count(scrape, "\nblindspot_") - strings.Count(scrape, "\nblindspot_rbac_denials_total"))}
+	// A new namespace may have a few refusals of its own, whose series last two days and have a cap.
+	series := strings.Count(scrape, "\nblindspot_")
+	for _, perRefusal := range []string{"denials_total", "denials_per_second", "denial_last_seen_timestamp_seconds"} {
+		series -= strings.Count(scrape, "\nblindspot_rbac_"+perRefusal)
+	}
+	values := map[string]float64{"series": float64(series)}
 	for _, name := range []string{"go_memstats_next_gc_bytes", "go_goroutines", "process_open_fds"} {
 		values[name], _ = e.Metric(name)
 	}
