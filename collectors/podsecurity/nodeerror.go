@@ -22,17 +22,18 @@ var (
 	appArmorPattern = regexp.MustCompile(`(?i)apparmor (?:profile|spec|failed|is not)|enforce apparmor|apparmor_parser`)
 	seLinuxPattern  = regexp.MustCompile(`(?i)/attr/(?:keycreate|exec)|selinux (?:label|is not)`)
 	userNSPattern   = regexp.MustCompile(`(?i)user namespaces? (?:is|are) not|support user namespaces|mount_attr_idmap|idmap mounts`)
-	identityPattern = regexp.MustCompile(`(?i)unable to setup user|cannot set [ug]id|cannot be mapped to a (?:host|container) ID|supplementalGroupsPolicy=`)
+	identityPattern = regexp.MustCompile(`(?i)unable to setup user|cannot set [ug]id|cannot be mapped to a (?:host|container) ID|` +
+		`chown \S+/token: invalid argument|supplementalGroupsPolicy=`)
 
 	// outerLayers are the words of the programs between the kubelet and the one that failed.
 	outerLayers = regexp.MustCompile(`^.*(?:unable to start container process|mount callback failed on \S+): `)
-	// containerID differs with every attempt.
-	containerID = regexp.MustCompile(` ?"?\b[0-9a-f]{64}\b"?`)
+	// perAttempt differs with every attempt: a container's ID, and a projected volume's dated folder.
+	perAttempt = regexp.MustCompile(` ?"?\b[0-9a-f]{64}\b"?|\S+/\.\.\d[\d_.]+/`)
 )
 
 // sandboxPhrases select the Events that tell of a pod which is refused as a whole.
 func sandboxPhrases() []string {
-	return []string{"sysctl", "/proc/sys/", "user namespace", "MOUNT_ATTR_IDMAP", "idmap mounts"}
+	return []string{"sysctl", "/proc/sys/", "user namespace", "MOUNT_ATTR_IDMAP", "idmap mounts", "/token: invalid argument"}
 }
 
 func readNodeError(message string) nodeError {
@@ -52,7 +53,7 @@ func readNodeError(message string) nodeError {
 			continue
 		}
 		innermost := outerLayers.ReplaceAllString(message, "")
-		return nodeError{setting.cause, text.Shorten(containerID.ReplaceAllString(innermost, ""), longest)}
+		return nodeError{setting.cause, text.Shorten(perAttempt.ReplaceAllString(innermost, ""), longest)}
 	}
 	return nodeError{}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/blindspotexporter/blindspot-exporter/internal/finding"
 )
 
-// refusedPod is a pod that the kubelet did not admit, or whose sandbox the runtime cannot make.
+// refusedPod is a pod that the kubelet did not admit, or whose volumes or sandbox cannot be set up.
 type refusedPod struct {
 	nodeError
 	pod  *facts.Pod
@@ -52,7 +52,15 @@ func concerns(e nodeError, spec *corev1.PodSpec) bool {
 	if e.cause == finding.CauseUserNamespace {
 		return !ptr.Deref(spec.HostUsers, true)
 	}
+	if e.cause == finding.CauseUserOrGroup {
+		return setsUser(spec)
+	}
 	return e.cause == finding.CauseSysctl && slices.ContainsFunc(sysctlsOf(spec), e.names)
+}
+
+func setsUser(spec *corev1.PodSpec) bool {
+	hasOwn := func(c corev1.Container) bool { return c.SecurityContext != nil && c.SecurityContext.RunAsUser != nil }
+	return ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{}).RunAsUser != nil || slices.ContainsFunc(spec.Containers, hasOwn)
 }
 
 func sysctlsOf(spec *corev1.PodSpec) []corev1.Sysctl {

@@ -92,6 +92,22 @@ func TestSandboxErrorsCountForSettingsThatThePodHas(t *testing.T) {
 	}
 }
 
+func TestTokenThatCannotBeGivenToThePodsUser(t *testing.T) {
+	const warns = "warning " + nodeRefused + "user_or_group"
+	event := podEvent(`MountVolume.SetUp failed for volume "api" : chown /var/lib/kubelet/pods/a/api/..2026_01_02_03_04_05.678/token: invalid argument`)
+	for name, test := range map[string]struct{ spec, status, want string }{
+		"the pod's user":       {"containers: [{name: app}], securityContext: {runAsUser: 100000}", "", warns},
+		"the container's user": {container("runAsUser: 100000"), "", warns},
+		"it has started since": {container("runAsUser: 100000"), runs, ""},
+		"no user is set":       {container(""), "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, Config{}, shop("privileged"), statefulSet(test.spec, 1, 1), pod("StatefulSet/db", test.spec, 0, test.status), event)
+			expectNoMention(t, r.Round().Expect(test.want), "..2026")
+		})
+	}
+}
+
 func TestContainersThatTheRuntimeCannotStart(t *testing.T) {
 	const found = "critical " + nodeRefused
 	notCreated := func(message string) string {
